@@ -1,0 +1,91 @@
+"""The form that rows take between the readers and the statistics."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Kind = Literal["number", "logical", "date", "category"]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    """A category holds int32 codes into `levels`, with -1 for missing.
+
+    Every other kind holds float64, with NaN for missing: a logical is 0 or 1, and a date is days since 1970 on the
+    local clock, with the time of day as a fraction.
+    """
+
+    kind: Kind
+    values: Array
+    levels: Sequence[str] = ()
+
+    @property
+    def missing(self) -> Array:
+        return self.values < 0 if self.kind == "category" else np.isnan(self.values)
+
+    def take(self, index: Array | slice) -> "Column":
+        return Column(self.kind, self.values[index], self.levels)
+
+    def coded_as(self, levels: Sequence[str]) -> "Column":
+        """This category on other levels. A value that is not among them becomes missing."""
+        if levels is self.levels or levels == self.levels:
+            return self
+        position = {level: code for code, level in enumerate(levels)}
+        codes = np.array([*(position.get(level, -1) for level in self.levels), -1], np.int32)
+        return Column("category", codes[self.values], levels)
+
+    def as_category(self) -> "Column":
+        """R's factor(): the distinct values as levels, in order of value."""
+        if self.kind == "category":
+            return self
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        levels = tuple(level_name(value, self.kind) for value in distinct[~np.isnan(distinct)].tolist())
+        return Column("category", np.where(self.missing, -1, codes).astype(np.int32), levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of a table. `rows` identifies them: int64, ascending, and the same however the table is split."""
+
+    rows: Array
+    columns: Mapping[str, Column]
+    _latest: dict[Callable[..., Any], tuple[Hashable, Any]] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, index: Array | slice) -> "Block":
+        return Block(self.rows[index], {name: column.take(index) for name, column in self.columns.items()})
+
+    def with_columns(self, columns: Mapping[str, Column]) -> "Block":
+        return Block(self.rows, {**self.columns, **columns})
+
+    def shared(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(self, *arguments)`, computed once for consecutive callers with the same arguments."""
+        latest = self._latest.get(function)
+        if latest is None or latest[0] != arguments:
+            latest = self._latest[function] = (arguments, function(self, *arguments))
+        return latest[1]
+
+
+def level_name(value: float, kind: Kind = "number") -> str:
+    """How a number, a logical or a date is spelled as a level."""
+    if kind == "logical":
+        return "TRUE" if value else "FALSE"
+    if kind == "date":
+        return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def sort_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, and otherwise alphabetically ignoring case: the same in every locale."""
+    names = sorted(levels, key=lambda level: (level.lower(), level))
+    try:
+        return tuple(sorted(names, key=float))
+    except ValueError:
+        return tuple(names)

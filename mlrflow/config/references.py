@@ -1,0 +1,118 @@
+"""Resolves what the parts of a config say about each other: inheritance, and the names of models and sources."""
+
+from collections.abc import Collection
+from datetime import datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from mlrflow.config.document import Document, KeyPath
+from mlrflow.config.models import TUNING_KEYS, Model
+from mlrflow.config.schema import Config
+from mlrflow.config.steps import Validation
+from mlrflow.errors import FormulaError, listing, suggest
+from mlrflow.formula import amend
+
+
+def resolve(config: Config, document: Document, frames: Collection[str]) -> Config:
+    """The config with every model complete. `frames` names the sources that the caller supplies."""
+    if not config.data:
+        document.complain((), "'data' is required: the path of a file, for example.")
+    for name, source in config.data.items():
+        if name not in frames and source.path is None and source.url is None and source.database is None:
+            document.complain(("data", name), "give a 'path', a 'url' or a 'database'.")
+        if source.expect.fresh_within and not (config.period and config.period.column):
+            document.complain(("data", name, "expect", "fresh_within"), "it needs 'period' with a 'column' of dates.")
+    models = _inherit(config, document)
+    for name, model in models.items():
+        models[name] = _complete(name, model, config, document)
+    for name, comparison in config.comparisons.items():
+        path = ("comparisons", name)
+        members = [models[one] for one in comparison.models if _known(one, config.models, path, document) in models]
+        if len(set(comparison.models)) < len(comparison.models):
+            document.complain(path, "it names a model twice.")
+        if len({model.data for model in members}) > 1:
+            document.complain(path, "models on different sources share no rows, so they cannot be compared.")
+        if any(model.by for model in members):
+            document.complain(path, "a model with 'by' cannot be compared. Compare models with an interaction instead.")
+    for index, check in enumerate(config.checks):
+        if check.model is not None:
+            _known(check.model, config.models, ("checks", index, "model"), document)
+    _check_calendar(config, document)
+    return config.model_copy(update={"models": models})
+
+
+def _known(name: str, names: Collection[str], path: KeyPath, document: Document) -> str | None:
+    if name in names:
+        return name
+    document.complain(path, f"'{name}' is not defined." + (suggest(name, names) or f" Choose from {listing(names)}."))
+    return None
+
+
+def _inherit(config: Config, document: Document) -> dict[str, Model]:
+    resolved: dict[str, Model] = {}
+    for name in config.models:
+        chain: list[str] = []
+        parent: str | None = name
+        while parent is not None and parent not in resolved and parent not in chain:
+            chain.append(parent)
+            parent = config.models[parent].extends
+            if parent is not None:
+                parent = _known(parent, config.models, ("models", chain[-1], "extends"), document)
+        if parent in chain:
+            document.complain(("models", name, "extends"), f"models extend each other in a circle: {listing(chain)}.")
+        elif parent is not None or config.models[chain[-1]].extends is None:
+            for child in reversed(chain):
+                try:
+                    base = config.defaults if parent is None else resolved[parent]
+                    resolved[child], parent = config.models[child].inheriting(base), child
+                except FormulaError as error:
+                    document.complain(("models", child), str(error))
+                    break
+    return {name: resolved[name] for name in config.models if name in resolved}
+
+
+def _complete(name: str, model: Model, config: Config, document: Document) -> Model:
+    path = ("models", name)
+    if not model.formula:
+        document.complain(path, "give a 'formula', or a model that it 'extends'.")
+        return model
+    for key, methods in TUNING_KEYS.items():
+        if model.method not in methods and key in config.models[name].model_fields_set and getattr(model, key):
+            document.complain((*path, key), f"it goes with method: {' or '.join(methods)}, not {model.method}.")
+    if model.by and (model.select or model.method != "ols"):
+        document.complain(path, "'by' fits least squares on one shared formula, so it takes no 'select' or 'method'.")
+    for label, variant in (model.sensitivity.variants if model.sensitivity else {}).items():
+        try:
+            amend(variant.formula or model.formula, variant.add, variant.drop)
+        except FormulaError as error:
+            document.complain((*path, "sensitivity", "variants", label), str(error))
+    scored = {other.predict.data for other in (config.defaults, *config.models.values()) if other.predict}
+    if model.predict and model.predict.data is not None:
+        _known(model.predict.data, config.data, (*path, "predict", "data"), document)
+    candidates = [source for source in config.data if source not in scored] or list(config.data)
+    if model.data is not None:
+        _known(model.data, config.data, (*path, "data"), document)
+    elif len(candidates) > 1:
+        document.complain(path, f"there are several sources, so give 'data': one of {listing(candidates)}.")
+    elif candidates:
+        model = model.model_copy(update={"data": candidates[0]})
+    if config.goal == "predict" and "validation" not in model.model_fields_set:
+        model = model.model_copy(update={"validation": Validation()})
+    return model
+
+
+def _check_calendar(config: Config, document: Document) -> None:
+    if config.period:
+        zone = config.period.timezone
+        try:
+            ZoneInfo(zone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            document.complain(("period", "timezone"), f"unknown time zone.{suggest(zone, available_timezones())}")
+        if config.period.column is None and config.period.default == "latest":
+            document.complain(("period", "default"), "'latest' needs the 'column' of dates.")
+    if config.schedule is not None:
+        try:
+            CronSim(config.schedule, datetime(2000, 1, 1))
+        except CronSimError as error:
+            document.complain(("schedule",), f"not a cron expression such as '0 7 3 * *' ({error}).")

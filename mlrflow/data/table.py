@@ -1,0 +1,63 @@
+"""What the rest of mlrflow knows about a source once it has been read and checked."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from mlrflow.columns import Block, Kind, Moments
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Workers(Protocol):
+    """Where partitions are processed: threads here, or a cluster."""
+
+    remote: bool  # if so, functions, items and results are pickled, and each worker reads its own partitions
+    memory: int  # bytes of parsed data that may be kept between passes
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "") -> Iterator[Result]:
+        """Results in the order of `items`, of which only a few are in flight at once."""
+
+
+class Partition(Protocol):
+    def load(self) -> Block:
+        """Its rows after `derive` and `filter`. A category is coded on the table's levels, the same in every block."""
+
+
+@dataclass(frozen=True)
+class ColumnInfo:
+    """A column over all rows that the filter keeps."""
+
+    kind: Kind
+    missing: int
+    moments: Moments  # empty for a category
+    levels: Sequence[str] = ()  # the reference first
+    label: str | None = None  # the file's own, as SPSS and Stata have
+    fingerprint: str = ""  # changes with any value or with the order of rows; not with the file's format or split
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the rows came from, without secrets or absolute paths."""
+
+    location: str
+    sha256: str | None  # of the bytes read; None for a database or a data frame
+    notes: tuple[str, ...] = ()  # what a reader should know of how the file was understood
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    origin: Origin
+    columns: Mapping[str, ColumnInfo]  # those that were asked for, under the config's spelling
+    header: tuple[str, ...]  # each of `columns` once, in the source's order with derived ones last
+    partitions: Sequence[Partition]  # at least one, which may be empty
+    rows_read: int
+    dropped: Mapping[str, int]  # rows left out, by reason: "period", "filter"
+    name_rows: Callable[[Sequence[int]], list[str]]  # from `Block.rows` to ids, or else to "line 7" or "row 7"
+    newest: float | None = None  # the latest date in the period's column before any row is left out, in days
+
+    @property
+    def rows(self) -> int:
+        return self.rows_read - sum(self.dropped.values())

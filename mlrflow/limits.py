@@ -1,0 +1,11 @@
+"""Sizes past which input is refused. docs/limits.md lists them."""
+
+CONFIG_BYTES = 1_000_000
+CONFIG_VALUES = 200_000  # after aliases are expanded
+CONFIG_DEPTH = 40
+EXPRESSION_DEPTH = 150
+FORMULA_TERMS = 5_000
+POLYNOMIAL_DEGREE = 25
+FACTOR_LEVELS = 2_500
+DESIGN_COLUMNS = 5_000
+GROUP_CELLS = 100_000_000  # groups times the square of the design's width
