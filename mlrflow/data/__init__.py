@@ -1,0 +1,23 @@
+"""From a source to typed, checked blocks of rows.
+
+`readers` cut a source into chunks of cells. `extract` settles each column's type over all chunks and checks the
+contract. `build` applies the period, `derive` and `filter`, and describes what is left as a `Table`.
+"""
+
+from mlrflow.data.catalog import Catalog, frame_table
+from mlrflow.data.names import UnknownColumn
+from mlrflow.data.needs import Needs, Window
+from mlrflow.data.table import ColumnInfo, Origin, Partition, Table, Workers
+
+__all__ = [
+    "Catalog",
+    "ColumnInfo",
+    "Needs",
+    "Origin",
+    "Partition",
+    "Table",
+    "UnknownColumn",
+    "Window",
+    "Workers",
+    "frame_table",
+]

@@ -1,0 +1,99 @@
+"""One chunk's cells as a column. Text that is plainly numbers is converted; other text waits for `kinds`."""
+
+import unicodedata
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+import polars as pl
+
+from mlrflow.columns import Column
+from mlrflow.data.needs import DAY, Field
+from mlrflow.data.readers.base import Cells
+from mlrflow.data.spellings import CODE
+from mlrflow.data.texts import Texts, as_series, categorize, respelled
+from mlrflow.errors import DataError
+
+_EXACT = 2**53  # whole numbers past this do not survive as floats
+
+
+def to_column(cells: Cells, field: Field) -> Column:
+    column = cells if isinstance(cells, Column) else _from_series(cells, field)
+    if field.as_text:
+        column = column.as_category()
+    return _trimmed(column) if column.kind == "category" else without_codes(column, field)
+
+
+def without_codes(column: Column, field: Field) -> Column:
+    """Numbers such as -9999 that `missing` lists become missing, however they are spelled."""
+    codes = _numeric_codes(field.missing)
+    if column.kind != "number" or not codes:
+        return column
+    return Column("number", np.where(np.isin(column.values, codes), np.nan, column.values))
+
+
+def to_days(moments: pl.Series, zone: str) -> Column:
+    if getattr(moments.dtype, "time_zone", None):
+        moments = moments.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+    return Column("date", moments.cast(pl.Datetime("us")).to_physical().to_numpy() / DAY)
+
+
+@cache
+def _numeric_codes(missing: tuple[str, ...]) -> list[float]:
+    codes: list[float] = []
+    for text in missing:
+        with suppress(ValueError):
+            codes += [float(text), float(np.float32(text))] if abs(float(text)) < 1e38 else [float(text)]
+    return codes
+
+
+def _from_series(cells: pl.Series, field: Field) -> Column:
+    dtype = cells.dtype
+    if dtype == pl.String:
+        return (None if field.as_text else _plain_numbers(cells, field)) or categorize(cells)
+    if dtype == pl.Boolean:
+        return Column("logical", cells.cast(pl.Float64).to_numpy())
+    if dtype in (pl.Date, pl.Datetime):
+        return to_days(cells, field.zone)
+    if dtype.is_numeric():
+        values = cells.cast(pl.Float64).to_numpy()
+        long_ids = field.key and not dtype.is_float() and (field.as_text or (np.abs(values) >= _EXACT).any())
+        return categorize(cells.cast(pl.String)) if long_ids else Column("number", values)
+    if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
+        return categorize(cells.cast(pl.String))
+    raise DataError(
+        f"column '{field.name}' holds {dtype.base_type()} values, which are not numbers, dates or text. "
+        "Convert it at the source, or leave it out of the model."
+    )
+
+
+def _plain_numbers(text: pl.Series, field: Field) -> Column | None:
+    """The quick way for the usual column: bare numbers and missing values."""
+    if field.order is not None or field.type == "date" or (field.typed and field.type != "numeric"):
+        return None
+    if field.doubt_points:
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True) if field.decimal == "," else text
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == len(text):
+        return None
+    if numbers.null_count() > text.null_count():
+        text = text.str.strip_chars()
+        numbers = text.cast(pl.Float64, strict=False)
+        if not text.filter(numbers.is_null()).is_in(field.missing).all():
+            return None
+    values = numbers.to_numpy()
+    fractions = any((np.floor(part) < part).any() for part in (values[:64], values))
+    if not fractions and field.type != "numeric" and text.str.contains(CODE).any():
+        return None
+    return Column("number", values)
+
+
+def _trimmed(column: Column) -> Column:
+    """Levels without spaces round them, and in one Unicode form."""
+    if isinstance(column.levels, Texts):
+        trimmed = column.levels.series.str.strip_chars().str.normalize("NFC")
+        return column if trimmed.equals(column.levels.series) else respelled(column, trimmed)
+    levels = tuple(unicodedata.normalize("NFC", level.strip()) for level in column.levels)
+    return column if levels == column.levels else respelled(column, as_series(levels))

@@ -1,0 +1,62 @@
+"""Puts a category's levels in order, and codes every block on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from mlrflow.columns import Block, Column, sort_levels
+from mlrflow.config import Variable
+from mlrflow.data.names import Names
+from mlrflow.data.texts import FEW, Texts, as_series, positions, through
+from mlrflow.errors import DataError, listing, suggest
+
+_IDS = 250_000  # more levels than this can only be ids, whose order matters to no one
+
+
+def is_categorical(variable: Variable) -> bool:
+    return variable.type == "categorical" or bool(variable.levels) or variable.reference is not None
+
+
+def ordered(name: str, seen: Sequence[str], variable: Variable, own: Sequence[str], scoring: bool) -> Sequence[str]:
+    """The levels that occur: in the declared order, else in the file's `own`, else sorted; the reference first."""
+    if len(seen) > _IDS:
+        return Texts(as_series(seen).sort())
+    rank = {level: index for index, level in enumerate(variable.levels or own)}
+    levels = sorted(sort_levels(seen), key=lambda level: rank.get(level, len(rank)))
+    if variable.reference is None:
+        return tuple(levels)
+    if reference := Names(levels, name).find(variable.reference):
+        return (reference, *(level for level in levels if level != reference))
+    if scoring:
+        return tuple(levels)
+    raise DataError(
+        f"no row of column '{name}' has its `reference` level '{variable.reference}'."
+        + (suggest(variable.reference, levels) or f" Its levels are {listing(levels) or 'all missing'}.")
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    levels: Sequence[str]
+
+    def __call__(self, column: Column) -> Column:
+        column = column.as_category()
+        if len(self.levels) <= FEW and len(column.levels) <= FEW:
+            return Column("category", column.coded_as(self.levels).values, self.levels)
+        return Column("category", through(column, positions(as_series(column.levels), self._lookup), -1), self.levels)
+
+    @cached_property
+    def _lookup(self) -> pl.Enum:
+        return pl.Enum(as_series(self.levels))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Coding, (self.levels,)
+
+
+def finish(codings: Mapping[str, tuple[str, Coding | None]], block: Block) -> Block:
+    """Only the table's columns, as the config spells them, with categories on the table's levels."""
+    found = block.columns
+    return Block(block.rows, {new: code(found[old]) if code else found[old] for new, (old, code) in codings.items()})

@@ -1,0 +1,174 @@
+"""Reads the needed columns of a source once: typed over the whole source, and checked against the contract."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Column, Moments
+from mlrflow.config import Variable
+from mlrflow.data import contract
+from mlrflow.data.cells import to_column
+from mlrflow.data.kinds import Doubt, Evidence, convert, decide, examine
+from mlrflow.data.needs import Field
+from mlrflow.data.places import Places, Runs, runs_of
+from mlrflow.data.readers.base import Chunk, Reader
+from mlrflow.data.spellings import Spelling
+from mlrflow.data.store import Held, Step, Store
+from mlrflow.data.table import Partition
+from mlrflow.data.texts import as_series
+from mlrflow.errors import DataError
+
+_STORED_AS = {"date": ("date",), "logical": ("logical",), "numeric": ("number", "logical")}
+
+
+@dataclass(frozen=True)
+class Request:
+    fields: tuple[Field, ...]
+    checked: Mapping[str, Variable]  # the columns with a range or levels to check
+    id: str | None = None
+    clock: str | None = None  # the period's column
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    request: Request
+    partitions: list[Partition]
+    starts: list[int]  # the first row of each
+    spans: list[Moments]  # of the period's column in each
+    places: Places
+    notes: list[str]
+
+    def name_rows(self, rows: Sequence[int]) -> list[str]:
+        if self.request.id is None:
+            return [self.places.name(int(row)) for row in rows]
+        wanted = defaultdict(list)
+        for row in map(int, rows):
+            wanted[bisect_right(self.starts, row) - 1].append(row)
+        names = {}
+        for index, members in wanted.items():
+            ids = self.partitions[index].load().columns[self.request.id]
+            names |= {row: contract.spell(ids, row - self.starts[index]) for row in members}
+        return [names[int(row)] for row in rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A chunk as columns, with its lines for row numbers."""
+
+    chunk: Chunk
+    fields: tuple[Field, ...]
+
+    def load(self) -> Block:
+        lines, cells = self.chunk.read()
+        return Block(lines, {field.name: to_column(one, field) for field, one in zip(self.fields, cells, strict=True)})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Parsed, (self.chunk, self.fields)) if self.chunk.portable else (Held, (self.load(),))
+
+
+def extract(reader: Reader, request: Request, store: Store) -> Extract:
+    fields = request.fields
+    partitions, starts, places, evidence = _survey(reader, fields, store)
+    if any(_needs_text(field, evidence[field.name]) for field in fields):
+        fields = tuple(replace(field, as_text=_needs_text(field, evidence[field.name])) for field in fields)
+        del partitions
+        partitions, starts, places, evidence = _survey(reader, fields, store)
+    if not places.rows:
+        raise DataError(reader.why_empty())
+
+    conversions, notes = [], []
+    for field in fields:
+        found = evidence[field.name]
+        if found.stored <= {"category"}:
+            try:
+                spelling = decide(found, field)
+            except Doubt as doubt:
+                value, complaint = doubt.args
+                row = _first_row(partitions, starts, field.name, value)
+                raise places.error(row, f"column '{field.name}' has '{value}', {complaint}") from None
+            notes += _notes(field, found, spelling)
+            if spelling or field.variable.levels or found.levels is None or found.levels & {*field.missing}:
+                conversions.append((field, spelling))
+    partitions = [
+        Step(part, partial(_typed, start, conversions)) for part, start in zip(partitions, starts, strict=True)
+    ]
+
+    spans: list[Moments] = []
+    if request.checked or request.id or request.clock:
+        with places.located():
+            results = list(store.scan(partial(_check, request), partitions, f"Checking {reader.label}"))
+            partitions, spans = [part for part, _ in results], [span for _, (span, _) in results]
+            if request.id:
+                keys = np.concatenate([keys for _, (_, keys) in results])
+                contract.check_unique(keys, request.id, partitions, places)
+    return Extract(request, partitions, starts, spans, places, notes)
+
+
+def _survey(
+    reader: Reader, fields: tuple[Field, ...], store: Store
+) -> tuple[list[Partition], list[int], Places, dict[str, Evidence]]:
+    files: list[str] = []
+
+    def parsed() -> Iterator[Partition]:
+        for chunk in reader.chunks(fields):
+            files.append(chunk.file)
+            yield Parsed(chunk, fields)
+
+    rest = parsed()
+    first = list(islice(rest, 2))
+    chunks: Iterable[Partition] = first if len(first) < 2 else chain(first, rest)
+    partitions, starts, places = [], [], Places(reader.unit)
+    evidence = {field.name: Evidence() for field in fields}
+    results = store.scan(partial(_examine, fields), chunks, f"Reading {reader.label}")
+    for index, (partition, (rows, runs, found)) in enumerate(results):
+        if rows:
+            partitions.append(partition)
+            starts.append(places.rows)
+            places.add(files[index], runs, rows)
+            for field, one in zip(fields, found, strict=True):
+                evidence[field.name].absorb(one)
+    return partitions, starts, places, evidence
+
+
+def _examine(fields: tuple[Field, ...], block: Block) -> tuple[int, Runs, list[Evidence]]:
+    return len(block), runs_of(block.rows), [examine(block.columns[field.name], field) for field in fields]
+
+
+def _needs_text(field: Field, evidence: Evidence) -> bool:
+    """Whether its chunks disagree with each other or with its type, so that only their spelling can settle it."""
+    allowed = (*_STORED_AS.get(field.type or "", evidence.stored), "category")
+    return len(evidence.stored) > 1 or not evidence.stored.issubset(allowed)
+
+
+def _typed(start: int, conversions: list[tuple[Field, Spelling | None]], block: Block) -> Block:
+    converted = {field.name: convert(block.columns[field.name], spelling, field) for field, spelling in conversions}
+    return Block(np.arange(start, start + len(block)), {**block.columns, **converted})
+
+
+def _check(request: Request, block: Block) -> tuple[Moments, Array]:
+    contract.check_values(block, request.checked)
+    span = Moments.of(block.columns[request.clock].values) if request.clock else Moments()
+    return span, contract.id_keys(block, request.id) if request.id else np.empty(0, np.uint64)
+
+
+def _first_row(partitions: list[Partition], starts: list[int], name: str, value: str) -> int:
+    for partition, start in zip(partitions, starts, strict=True):
+        column: Column = partition.load().columns[name]
+        if (code := as_series(column.levels).index_of(value)) is not None:
+            return start + int((column.values == code).argmax())
+    raise DataError("the data changed while they were being read.")
+
+
+def _notes(field: Field, evidence: Evidence, spelling: Spelling | None) -> Iterator[str]:
+    if spelling and spelling.kind == "number":
+        for unit, example in evidence.units.items():
+            if unit:
+                yield f"Column '{field.name}' is read without its {unit} sign, as in '{example}', and is not rescaled."
+    elif not (spelling or field.type or field.key) and any(fit.stray is None for fit in evidence.fits.values()):
+        yield f"Column '{field.name}' holds numbers stored as codes, and is read as categories."

@@ -1,0 +1,54 @@
+"""What a caller asks of a source, and what follows from that for each column."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from mlrflow.config import Variable
+
+EPOCH = datetime(1970, 1, 1)
+DAY = 86_400e6  # microseconds
+
+
+@dataclass(frozen=True)
+class Needs:
+    columns: tuple[str, ...]  # named by the models, in the config's spelling; may include derived ones
+    everything: bool = False  # a formula has '.': load every column ...
+    excluded: tuple[str, ...] = ()  # ... except these, unless they are in `columns`
+    numeric: tuple[str, ...] = ()  # must be numbers or logical
+    keys: tuple[str, ...] = ()  # only group or order rows, so many levels and odd numbers are normal
+    scoring: bool = False  # new rows to predict for: any level and any number may occur
+
+
+@dataclass(frozen=True)
+class Window:
+    """A period: start <= t < end, on the clock of the period's time zone."""
+
+    start: datetime
+    end: datetime
+
+    @property
+    def days(self) -> tuple[float, float]:
+        tick = timedelta(microseconds=1)
+        return (self.start - EPOCH) // tick / DAY, (self.end - EPOCH) // tick / DAY
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a source, and all that is known of it before it is read."""
+
+    name: str  # as the config spells it
+    source: str  # as the source spells it
+    variable: Variable
+    type: str | None = None  # as declared, or as its use demands
+    key: bool = False
+    any_case: bool = False  # only ever used through tolower() or toupper()
+    missing: tuple[str, ...] = ("", "NA")
+    missing_declared: bool = False
+    marks: tuple[str, ...] = (".", ",")  # the decimal marks that the config allows
+    decimal: str | None = None  # the one that the file uses elsewhere
+    doubt_points: bool = False  # in this file, 1.234 may well mean 1234
+    date_format: str | None = None
+    zone: str = "UTC"
+    typed: bool = False  # the format has types, so whole numbers stored as text are codes
+    order: tuple[str, ...] | None = None  # the file's own categories
+    as_text: bool = False  # keep every cell's spelling until the whole column has been seen

@@ -1,0 +1,147 @@
+"""Works out from a source's header which columns to read and to derive, and under which names."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from mlrflow.config import Source, Variable
+from mlrflow.data.coding import is_categorical
+from mlrflow.data.extract import Request
+from mlrflow.data.names import Names, UnknownColumn, renamed
+from mlrflow.data.needs import Field, Needs
+from mlrflow.data.readers.base import Reader
+from mlrflow.errors import ConfigError
+from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression
+
+_PLAIN = Variable.model_construct()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Blocks use the header's spelling of each name. The config's own spelling comes back at the end."""
+
+    request: Request
+    derive: tuple[tuple[str, Expression], ...]
+    filter: Expression | None
+    outputs: Mapping[str, str]  # from the config's spelling to the header's, in the header's order
+    variables: Mapping[str, Variable]
+    numeric: frozenset[str]
+    keys: frozenset[str]
+    scoring: bool
+
+    def variable(self, name: str) -> Variable:
+        return self.variables.get(name, _PLAIN)
+
+
+def make_plan(
+    reader: Reader, source: Source, variables: Mapping[str, Variable], needs: Needs, clock: str | None, zone: str
+) -> Plan:
+    sources = renamed(reader.names, source.rename, reader.label)
+    own = known = Names(sources, reader.label)
+    derive = []
+    for name, text in source.derive.items():
+        derive.append((name, _resolved(parse_expression(text), known, f" to derive '{name}' from")))
+        known = Names([*sources, *(derived for derived, _ in derive)], reader.label)
+    condition = _resolved(parse_expression(source.filter), known, " to filter on") if source.filter else None
+
+    asked = {name: known.require(name) for name in (*needs.columns, *needs.numeric, *needs.keys)}
+    left_out = {known.require(name) for name in needs.excluded} | set(asked.values())
+    header = list(dict.fromkeys([*sources, *source.derive]))
+    spelled = {found: name for name in variables if (found := known.find(name))}
+    spelled |= {name: name for name in variables if known.find(name) == name}
+    if needs.everything:
+        asked |= {spelled.get(name, name): name for name in header if name not in left_out}
+    position = {name: index for index, name in enumerate(header)}
+    outputs = dict(sorted(asked.items(), key=lambda item: position[item[1]]))
+
+    used = {*outputs.values(), *(columns_of(condition) if condition else ())}
+    steps: list[tuple[str, Expression]] = []
+    for name, expression in reversed(derive):
+        if name in used:
+            steps.insert(0, (name, expression))
+            used = (used - {name}) | set(columns_of(expression))
+    row_id = own.require(source.id, " for `id`") if source.id else None
+    clock = own.require(clock, " for `period.column`") if clock else None
+    derived = {name for name, _ in steps}
+    declared = {found: variables[name] for found, name in spelled.items()}
+    numeric = frozenset(asked[name] for name in needs.numeric)
+    keys = frozenset(asked[name] for name in needs.keys) | ({row_id} - used if row_id else set())
+    expressions = [*(expression for _, expression in steps), *filter(None, [condition])]
+    case_matters = {*outputs.values()} - derived | {name for tree in expressions for name in _case_sensitive(tree)}
+
+    fields, stored = [], Names(reader.names, reader.label)
+    for name in (name for name in sources if name in used or name in (row_id, clock)):
+        variable = declared.get(name, _PLAIN)
+        if name in derived:  # `variables` describes the column that replaces this one
+            variable = Variable.model_construct(missing=variable.missing)
+        kind = "categorical" if is_categorical(variable) else variable.type
+        if name == clock:
+            kind = "date"
+        elif name in numeric and name not in derived and kind != "logical":
+            kind = "numeric"
+        elif variable.range and not kind:
+            kind = "numeric"
+        missing = ("", *(("NA",) if source.missing is None else source.missing), *(variable.missing or ()))
+        if source.missing is None and "NA" in (variable.levels or ()):
+            missing = ("", *missing[2:])
+        fields.append(
+            Field(
+                name,
+                stored.only(sources[name]),
+                variable,
+                type=kind,
+                key=name in keys,
+                any_case=name not in case_matters,
+                missing=tuple(code.strip() for code in missing),
+                missing_declared=source.missing is not None or bool(variable.missing or variable.levels),
+                marks=(source.decimal,) if source.decimal else (".", ","),
+                decimal=source.decimal or reader.decimal,
+                doubt_points=source.decimal == "," if source.decimal else reader.doubt_points,
+                date_format=source.date_format,
+                zone=zone,
+                typed=reader.typed,
+                order=reader.order(sources[name]),
+            )
+        )
+    for name in numeric:
+        if is_categorical(declared.get(name, _PLAIN)):
+            raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")
+    checked = contracts(declared, [field.name for field in fields if field.name not in derived], needs.scoring)
+    request = Request(tuple(fields), checked, row_id, clock)
+    return Plan(request, tuple(steps), condition, outputs, declared, numeric, keys, needs.scoring)
+
+
+def contracts(variables: Mapping[str, Variable], names: list[str], scoring: bool) -> dict[str, Variable]:
+    """Those of the named columns that have a range or levels to check."""
+    found = {name: variables[name] for name in names if name in variables}
+    if scoring:
+        found = {name: Variable.model_construct(range=variable.range) for name, variable in found.items()}
+    return {name: variable for name, variable in found.items() if variable.range or variable.levels}
+
+
+def check_variables(variables: list[str], header: list[str]) -> None:
+    """Every entry under `variables` describes some column."""
+    known = Names(header, "the data")
+    for name in variables:
+        try:
+            known.require(name, ", which `variables` describes")
+        except UnknownColumn as error:
+            raise ConfigError(str(error)) from None
+
+
+def _resolved(node: Expression, known: Names, purpose: str) -> Expression:
+    if isinstance(node, Name):
+        return Name(known.require(node.name, purpose))
+    if not isinstance(node, Call):
+        return node
+    arguments = tuple(_resolved(child, known, purpose) for child in node.arguments)
+    return Call(
+        node.function, arguments, tuple((key, _resolved(child, known, purpose)) for key, child in node.keywords)
+    )
+
+
+def _case_sensitive(node: Expression) -> Iterator[str]:
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call) and node.function not in ("tolower", "toupper", "is.na"):
+        for child in node.children:
+            yield from _case_sensitive(child)

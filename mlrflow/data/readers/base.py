@@ -1,0 +1,130 @@
+"""What every reader provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from mlrflow.columns import Array, Column, level_name
+from mlrflow.data.needs import Field, Window
+from mlrflow.errors import DataError, MlrflowError
+
+Cells = pl.Series | Column
+
+
+class Chunk(Protocol):
+    """Some rows of a source, which can be read any number of times."""
+
+    @property
+    def file(self) -> str: ...
+
+    @property
+    def portable(self) -> bool:
+        """Whether a worker on another machine can read it for itself."""
+
+    def read(self) -> tuple[Array, Sequence[Cells]]:
+        """The line or row number of each row, and the cells of each field."""
+
+
+class Reader(ABC):
+    label: str  # names the source in messages
+    names: Sequence[str]  # empty for a column without a name
+    unit = "row"
+    typed = True  # its format tells numbers from text
+    decimal: str | None = None
+    doubt_points = False
+    binds_period = False
+    notes: Sequence[str] = ()
+    labels: Mapping[str, str] = MappingProxyType({})
+
+    @abstractmethod
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]: ...
+
+    @property
+    def location(self) -> str:
+        return self.label
+
+    def order(self, name: str) -> tuple[str, ...] | None:
+        """The categories of a column that the source declares to be categorical, if need be none."""
+        return None
+
+    def sha256(self) -> str | None:
+        return None
+
+    def bind(self, window: Window) -> bool:
+        """Sets the period that a query selects, and tells whether that changes its rows."""
+        return False
+
+    def why_empty(self) -> str:
+        return f"{self.label} has column names but no rows."
+
+    def close(self) -> None:  # noqa: B027
+        """Most readers hold nothing open."""
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A chunk that is in memory."""
+
+    file: str
+    lines: Array
+    cells: Sequence[Cells]
+    portable = False
+
+    def read(self) -> tuple[Array, Sequence[Cells]]:
+        return self.lines, self.cells
+
+
+def chunk_rows(width: int) -> int:
+    """Rows in a chunk: enough to make calls cheap, and fewer when rows are very wide."""
+    return max(1024, min(65_536, 4_000_000 // max(width, 1)))
+
+
+def sliced(file: str, lines: Array, cells: Sequence[Cells]) -> Iterator[Chunk]:
+    """Whole columns as chunks."""
+    size = chunk_rows(len(cells))
+    if len(lines) <= size:
+        yield Loaded(file, lines, cells)
+        return
+    for part in (slice(start, start + size) for start in range(0, len(lines), size)):
+        yield Loaded(file, lines[part], [one.take(part) if isinstance(one, Column) else one[part] for one in cells])
+
+
+def numbered(rows: int, before: int = 0) -> Array:
+    return np.arange(before + 1, before + rows + 1)
+
+
+def series_of(values: Sequence[Any]) -> pl.Series:
+    """Python values as one column. Where their types differ, each becomes its text."""
+    types = {kind.__name__ for kind in set(map(type, values))} - {"NoneType"}
+    if types and types <= {"float", "int", "Decimal"} and types != {"int"}:
+        return pl.Series(np.array(values, float), nan_to_null=True)
+    if len(types) <= 1 and types <= {"str", "int", "bool", "date", "datetime"}:
+        try:
+            return pl.Series(values)
+        except (TypeError, OverflowError, pl.exceptions.PolarsError):
+            pass  # whole numbers past 64 bits, or times with and without a zone
+    return pl.Series([None if value is None else text_of(value) for value in values], dtype=pl.String)
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, bool | float):
+        return level_name(value, "logical" if isinstance(value, bool) else "number")
+    return str(value)
+
+
+@contextmanager
+def reading(label: str, what: str) -> Iterator[None]:
+    """Libraries signal a damaged file with all manner of exceptions, Rust's panics among them."""
+    try:
+        yield
+    except (MlrflowError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0] or type(error).__name__
+        raise DataError(f"cannot read {label} as {what}: {reason.rstrip('.')}.") from None

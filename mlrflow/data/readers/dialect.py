@@ -1,0 +1,133 @@
+"""Works out how a text file is laid out, from its first and last lines."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from mlrflow.config import Source
+from mlrflow.data.readers.layout import SAMPLE, Row, header_index, skipped
+from mlrflow.data.spellings import decimal_mark
+from mlrflow.errors import ConfigError, DataError
+
+WHITESPACE = " "
+_DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)  # the first wins a tie: commas may be decimal marks
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    names: tuple[str, ...]
+    header_lines: int  # the lines before the first row
+    decimal: str | None
+    notes: tuple[str, ...]
+
+
+class BadQuote(Exception):
+    """Its argument is the line, from 0, where the record with an unclosed or misplaced quote begins."""
+
+
+def records(text: str, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first line, the line after its last, and its cells."""
+    if delimiter == WHITESPACE:
+        text = re.sub(r" +(?=\r?$)", "", text.replace("\t", " "), flags=re.M)
+    elif '" ' in text:
+        text = re.sub(rf'" +(?={re.escape(delimiter)}|\r?$)', '"', text, flags=re.M)
+    reader = csv.reader(io.StringIO(text, newline="\n"), delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 0
+    try:
+        for cells in reader:
+            yield line, reader.line_num, cells
+            line = reader.line_num
+    except csv.Error:
+        raise BadQuote(line) from None
+
+
+def split_line(line: str, delimiter: str) -> Row:
+    """A line's trimmed cells; the whole line as one if its quotes do not pair up."""
+    with suppress(BadQuote):
+        return [cell.strip() for _, _, cells in records(line, delimiter) for cell in cells]
+    return [line.strip()]
+
+
+def sniff(head: str, source: Source, label: str) -> Dialect:
+    """`head` is the file's first lines."""
+    lines = head.split("\n")
+    declared = re.fullmatch(r'"?sep=(.)"?[;,\t]*\r?', lines[0])
+    skip = max(source.skip_rows or 0, bool(declared))
+    if not any(line.strip() for line in lines[skip:]):
+        raise DataError(f"{label} is empty" + (" below `skip_rows`." if source.skip_rows else "."))
+    lines = lines[skip:]
+    delimiter = _declared(source.delimiter) or (declared[1] if declared else _likeliest(lines))
+    sample = _sample(lines, delimiter)
+    rows = [row for _, row in sample]
+    if not any(map(any, rows)):
+        raise DataError(f"{label} is empty.")
+    index = header_index(rows) if source.skip_rows is None else next(i for i, row in enumerate(rows) if any(row))
+    names, body = list(rows[index]), [row for row in rows[index + 1 :] if any(row)]
+    if _has_row_names(names, body, delimiter, lines[sample[index][0] :]):
+        names.insert(0, "")
+    decimal = decimal_mark(cell for row in body for cell in row[:50] if "." in cell or "," in cell)
+    notes = skipped(rows[:index], "line", "above the header")
+    return Dialect(delimiter, tuple(names), skip + sample[index][0], decimal, tuple(notes))
+
+
+def _declared(delimiter: str | None) -> str | None:
+    named = {"tab": "\t", "\\t": "\t", "whitespace": WHITESPACE}.get(delimiter or "", delimiter)
+    if named is not None and (len(named.encode()) != 1 or named in '"\r\n'):
+        raise ConfigError(f"`delimiter` is one ASCII character, `tab` or `whitespace`, not '{delimiter}'.")
+    return named
+
+
+def _sample(lines: list[str], delimiter: str) -> list[tuple[int, Row]]:
+    """The first records, each with the line after it. A line with a stray quote, as a title may have, is one cell."""
+    sample: list[tuple[int, Row]] = []
+    start = 0
+    while start < len(lines) and len(sample) < SAMPLE:
+        try:
+            for _, end, cells in islice(records("\n".join(lines[start:]), delimiter), SAMPLE):
+                sample.append((start + end, [cell.strip() for cell in cells]))
+            break
+        except BadQuote as bad:
+            start += bad.args[0] + 1
+            sample.append((start, [lines[start - 1].strip()]))
+    return sample
+
+
+def _likeliest(lines: list[str]) -> str:
+    """The delimiter that splits the most lines into the same number of cells."""
+    lines = [line for line in lines[:SAMPLE] if not line.startswith("#")] or lines
+    text = "".join(lines)
+
+    def agreement(delimiter: str) -> float:
+        if delimiter not in text:
+            return 0
+        rows = [row for _, row in _sample(lines, delimiter) if any(row)]
+        width, count = (
+            Counter(len(row) for row in rows if len(row) > 1).most_common(1)[0]
+            if any(len(row) > 1 for row in rows)
+            else (0, 0)
+        )
+        if delimiter == WHITESPACE:
+            typical = [cell for row in rows if len(row) == width for cell in row]
+            joined = sum(bool(re.search(r"[;|]|,(?!\d)|(?<!\d),|,.*,", cell)) for cell in typical)
+            return 0 if 2 * joined > count or 2 * count <= len(rows) else count
+        return count
+
+    scores = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
+    return max(scores, key=lambda delimiter: scores[delimiter]) if any(scores.values()) else ","
+
+
+def _has_row_names(names: Row, body: list[Row], delimiter: str, lines: list[str]) -> bool:
+    """R's write.table() begins each row with a name that the header lacks."""
+    rows = [row for row in body if len(row) > 1]
+    if not rows or any(len(row) != len(names) + 1 for row in rows) or not any(row[-1] for row in rows):
+        return False
+    first = [row[0] for row in rows]
+    counted = first == [str(number) for number in range(1, len(rows) + 1)]
+    return len(set(first)) == len(first) and (counted or lines[0].startswith('"') or delimiter == WHITESPACE)

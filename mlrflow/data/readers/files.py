@@ -1,0 +1,116 @@
+"""A file on disk, unpacked and decoded into a temporary one where it has to be."""
+
+import codecs
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from mlrflow import limits
+from mlrflow.data.readers.base import Reader, reading
+from mlrflow.data.store import Scratch
+from mlrflow.errors import ConfigError, DataError, listing
+
+_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zip": "zipfile"}
+
+
+@dataclass
+class File:
+    label: str  # for messages: as the config names it
+    name: str  # tells its format
+    path: Path
+    original: Path  # as it was before unpacking or decoding
+    scratch: Scratch
+    portable: bool = True  # it is no temporary file
+    digest: str | None = None
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    def sha256(self) -> str:
+        if self.digest is None:
+            with reading(self.label, "a file"), self.original.open("rb") as file:
+                self.digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return self.digest
+
+    def hashed(self, digest: str) -> None:
+        """Takes the hash of `path` from a reader that went through it anyway."""
+        if self.path == self.original:
+            self.digest = digest
+
+    def head(self, size: int) -> bytes:
+        with reading(self.label, "a file"), self.path.open("rb") as file:
+            return file.read(size)
+
+    def unpacked(self) -> "File":
+        if self.suffix not in _PACKED:
+            return self
+        target, allowed = self.scratch.path(), self.unpacked_limit()
+        with reading(self.label, f"a {self.suffix} file"), self._opened() as (name, packed), target.open("wb") as out:
+            while block := packed.read(1 << 20):
+                out.write(block)
+                self.check_unpacked(out.tell(), allowed)
+        return replace(self, name=name, path=target, portable=False)
+
+    def unpacked_limit(self) -> int:
+        return max(limits.UNPACKED_BYTES, limits.UNPACKED_RATIO * self.path.stat().st_size)
+
+    def check_unpacked(self, size: int, allowed: int) -> None:
+        if size > allowed:
+            raise DataError(
+                f"{self.label} unpacks to more than {limits.UNPACKED_RATIO} times its size, which is the limit. "
+                "If it is genuine, unpack it or save it as CSV first."
+            )
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[str, IO[Any]]]:
+        if self.suffix == ".zst":
+            with import_module("pyarrow").input_stream(str(self.path), compression="zstd") as stream:
+                yield self.name[:-4], stream
+        elif self.suffix == ".zip":
+            with import_module("zipfile").ZipFile(self.path) as archive:
+                names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+                if len(names) != 1:
+                    raise DataError(
+                        f"{self.label} must hold one file, but holds {listing(names) or 'none'}. Unpack it."
+                    )
+                with archive.open(names[0]) as stream:
+                    yield names[0], stream
+        else:
+            with import_module(_PACKED[self.suffix]).open(self.path) as stream:
+                yield self.name[: -len(self.suffix)], stream
+
+    def as_utf8(self, encoding: str | None) -> "File":
+        """The text in UTF-8, with a line feed at the end of each line."""
+        if encoding is None and not re.search(rb"\r[^\r\n\0]", self.head(1 << 16)):
+            return self
+        try:
+            "".encode(encoding or "utf-8")
+            codecs.lookup(encoding or "utf-8")
+        except LookupError:
+            raise ConfigError(f"unknown `encoding` '{encoding}'. Usual ones are cp1252, latin-1 and utf-16.") from None
+        target = self.scratch.path()
+        with (
+            reading(self.label, "text"),
+            self.path.open(encoding=encoding or "utf-8") as text,
+            target.open("wb") as out,
+        ):
+            try:
+                while block := text.read(1 << 20):
+                    out.write(block.encode())
+            except UnicodeError:
+                raise DataError(f"{self.label} is not {encoding or 'UTF-8'} text. Give its `encoding:`.") from None
+        return replace(self, path=target, portable=False)
+
+
+class FileReader(Reader):
+    def __init__(self, file: File) -> None:
+        self.file, self.label = file, file.label
+
+    def sha256(self) -> str:
+        return self.file.sha256()

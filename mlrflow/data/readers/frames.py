@@ -1,0 +1,56 @@
+"""pandas and Polars data frames."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mlrflow.columns import Column
+from mlrflow.data.needs import Field
+from mlrflow.data.readers.base import Cells, Chunk, Reader, numbered, series_of, sliced, text_of
+from mlrflow.errors import DataError
+
+
+class FrameReader(Reader):
+    def __init__(self, frame: Any, label: str) -> None:
+        self.label = label
+        self._frame = frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+        if not (isinstance(frame, pl.DataFrame) or hasattr(frame, "iloc") and hasattr(frame, "columns")):
+            raise DataError(f"{label} must be a pandas or Polars DataFrame, not {type(frame).__name__}.")
+        self._keys = {str(key).strip(): key for key in frame.columns}
+        self.names = [str(key).strip() for key in frame.columns]
+        self._columns: dict[str, Any] = {}
+
+    def _column(self, name: str) -> Any:
+        if name not in self._columns:
+            self._columns[name] = self._frame[self._keys[name]]
+        return self._columns[name]
+
+    def order(self, name: str) -> tuple[str, ...] | None:
+        dtype = self._column(name).dtype
+        if isinstance(dtype, pl.Categorical):
+            return ()
+        return tuple(map(text_of, dtype.categories.to_list())) if hasattr(dtype, "categories") else None
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        columns = [(self._column(field.source), field) for field in fields]
+        cells = [column if isinstance(column, pl.Series) else from_pandas(column, field) for column, field in columns]
+        return sliced(self.label, numbered(len(self._frame)), cells)
+
+
+def from_pandas(column: Any, field: Field) -> Cells:
+    dtype = column.dtype
+    if field.order is not None:
+        return Column("category", np.asarray(column.array.codes, np.int32), field.order)
+    if isinstance(dtype, np.dtype) and (dtype.kind in "fb" or (dtype.kind in "iu" and not field.key)):
+        return Column("logical" if dtype.kind == "b" else "number", np.ascontiguousarray(column.values, float))
+    if dtype.kind == "c" or dtype == object or dtype.name.startswith(("period", "interval", "Sparse")):
+        return series_of(column.astype(object).where(column.notna(), None).tolist())
+    return pl.Series(column.values) if dtype.kind in "iu" and isinstance(dtype, np.dtype) else pl.Series(_arrow(column))
+
+
+def _arrow(column: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.array(column.array, from_pandas=True)

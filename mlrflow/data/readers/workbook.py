@@ -1,0 +1,100 @@
+"""Excel and OpenDocument workbooks."""
+
+import zipfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from mlrflow import limits
+from mlrflow.config import Source
+from mlrflow.data.names import Names
+from mlrflow.data.needs import Field
+from mlrflow.data.readers.base import Chunk, reading, series_of, sliced, text_of
+from mlrflow.data.readers.files import File, FileReader
+from mlrflow.data.readers.layout import SAMPLE, Row, footer_length, header_index, skipped
+from mlrflow.data.spellings import decimal_mark, looks_numeric
+from mlrflow.errors import ConfigError, DataError, listing
+
+
+class WorkbookReader(FileReader):
+    typed = False
+
+    def __init__(self, file: File, source: Source) -> None:
+        super().__init__(file)
+        with reading(self.label, "a workbook"), file.path.open("rb") as stream:
+            if zipfile.is_zipfile(file.path):
+                with zipfile.ZipFile(file.path) as archive:
+                    file.check_unpacked(sum(member.file_size for member in archive.infolist()), file.unpacked_limit())
+            rows, notes = self._sheet(CalamineWorkbook.from_filelike(stream), source.sheet)
+        filled = [index for index in range(source.skip_rows or 0, len(rows)) if _has_values(rows[index])]
+        if not filled:
+            raise DataError(f"{self.label} is empty" + (" below `skip_rows`." if source.skip_rows else "."))
+        top = [_texts(row) for row in rows[filled[0] : filled[0] + SAMPLE]]
+        header = header_index(top) if source.skip_rows is None else 0
+        self.names = top[header]
+        first, last = filled[0] + header + 1, filled[-1] + 1
+        bottom = [_texts(row) for row in rows[max(first, last - SAMPLE) : last]]
+        footer = footer_length(bottom, self.names)
+        self._lines = np.array([index + 1 for index in filled if first <= index < last - footer], np.int64)
+        self._rows = [rows[line - 1] for line in self._lines.tolist()]
+        self.decimal = decimal_mark(
+            cell.strip() for row in self._rows[:SAMPLE] for cell in row if isinstance(cell, str)
+        )
+        self.notes = [
+            *notes,
+            *skipped(top[:header], "row", "above the header"),
+            *skipped(bottom[len(bottom) - footer :], "row", "below the table"),
+        ]
+
+    def _sheet(self, book: CalamineWorkbook, wanted: str | None) -> tuple[list[list[Any]], list[str]]:
+        """The sheet asked for; else the only visible one that holds a table."""
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        names = [sheet.name for sheet in sheets]
+        if wanted is not None:
+            numbers = {str(number): name for number, name in enumerate(names, 1)}
+            if name := Names(names, self.label).find(wanted) or numbers.get(wanted):
+                return self._cells(book.get_sheet_by_name(name)), []
+            raise ConfigError(f"{self.label} has no `sheet` '{wanted}'. Its sheets are {listing(names, 12)}.")
+        visible = [book.get_sheet_by_name(sheet.name) for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        used = [sheet for sheet in visible if sheet.height]
+        tables = [sheet for sheet in used if self._is_table(sheet)] if len(used) > 1 else used
+        if used and len(tables) != 1:
+            raise DataError(
+                f"{self.label} has several sheets: {listing((sheet.name for sheet in tables or used), 12)}. Choose one with `sheet`."
+            )
+        return self._cells(tables[0]) if tables else [], [f"Read the sheet '{tables[0].name}'."] if len(
+            used
+        ) > 1 else []
+
+    def _is_table(self, sheet: Any) -> bool:
+        rows = [_texts(row) for row in self._cells(sheet, SAMPLE)]
+        return sum(sum(map(bool, row)) > 1 and any(map(looks_numeric, row)) for row in rows) > 2
+
+    def _cells(self, sheet: Any, most: int | None = None) -> list[list[Any]]:
+        rows, columns = (index + 1 for index in sheet.end or (0, 0))
+        if rows * columns > limits.SHEET_CELLS:
+            raise DataError(
+                f"sheet '{sheet.name}' of {self.label} spans more than the limit of {limits.SHEET_CELLS:,} cells."
+            )
+        return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True, empty_as_none=True)  # type: ignore[no-any-return]
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        indices = [self.names.index(field.source) for field in fields]
+        return sliced(self.label, self._lines, [series_of(_values([row[i] for row in self._rows])) for i in indices])
+
+
+def _has_values(row: list[Any]) -> bool:
+    return any(cell is not None and (not isinstance(cell, str) or cell.strip()) for cell in row)
+
+
+def _values(cells: list[Any]) -> list[Any]:
+    """An error such as #DIV/0! is text, so that it is refused unless `missing` lists it."""
+    if CellError not in set(map(type, cells)):
+        return cells
+    return [cell.value if isinstance(cell, CellError) else cell for cell in cells]
+
+
+def _texts(row: list[Any]) -> Row:
+    return ["" if cell is None else text_of(cell).strip() for cell in _values(row)]

@@ -1,0 +1,106 @@
+"""The ways in which people spell numbers, truth values and dates. Each reads text, giving null where it does not fit."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from mlrflow.data.needs import Field
+
+CODE = r"^(0\d+|\d{16,})$"  # 007, or an id too long for a float
+UNIT = r"[%$€£¥₹]"
+TRUTHS = {"true": 1.0, "false": 0.0}
+DECLARED_TRUTHS = TRUTHS | {"t": 1.0, "f": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
+_GAP = "[ '’\u00a0\u202f\u2009]"  # may group digits, whatever the decimal mark
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_TIME = r"(?:(?:T|,? +| at )(\d{1,2}:\d\d.*))?$"
+DATE_LIKE = rf"(?i)^(\d+[-/.] ?\d+[-/.] ?\d+|\d{{4}}-\d\d$|(\w+,? )?(\d\w*\W+)?{_MONTH}[a-z]*\W+\d)"
+_DATE_FORMATS = (
+    "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y",
+    "%Y %b %d",
+)  # fmt: skip
+_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y%m%d")  # only for a column that must be dates
+_TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
+
+
+def _number_pattern(mark: str) -> str:
+    point, group = re.escape(mark), re.escape("," if mark == "." else ".")
+    whole = rf"\d+|[1-9]\d{{0,2}}(({group}\d{{2,3}})*{group}\d{{3}}|({_GAP}\d{{3}})+)"
+    return rf"^[-+]?(({whole})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$|^[-+]?(?i:inf|infinity|nan)$"
+
+
+_NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
+_IS_NUMBER = {mark: re.compile(pattern).match for mark, pattern in _NUMBER.items()}
+
+
+def looks_numeric(cell: str) -> bool:
+    return any(matches(cell) for matches in _IS_NUMBER.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that these cells prove, if they prove just one."""
+    fits = ([mark for mark, matches in _IS_NUMBER.items() if matches(cell)] for cell in cells)
+    proven = {marks[0] for marks in fits if len(marks) == 1}
+    return proven.pop() if len(proven) == 1 else None
+
+
+@dataclass(frozen=True)
+class Spelling:
+    kind: Literal["number", "logical", "date"]
+    form: str = ""  # a decimal mark, or a date format
+
+    def read(self, text: pl.Series, field: Field) -> pl.Series:
+        cell = pl.col("cell")
+        if self.kind == "number":
+            value = _number(cell, self.form)
+        elif self.kind == "logical":
+            truths = DECLARED_TRUTHS if field.type == "logical" else TRUTHS
+            value = cell.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
+        elif field.date_format:
+            value = _local(cell.str.to_datetime(self.form, time_unit="us", strict=False), "z" in self.form, field.zone)
+        else:
+            value = _date(cell, self.form, field.zone)
+        return text.to_frame("cell").select(value).to_series()
+
+
+def spellings(field: Field) -> Iterator[Spelling]:
+    """Those that the column may be in."""
+    if field.type in (None, "numeric", "categorical"):
+        yield from (Spelling("number", mark) for mark in field.marks)
+    if field.type != "date":
+        yield Spelling("logical")
+    if field.type in (None, "date"):
+        formats = _DATE_FORMATS + (_MONTH_FORMATS if field.type else ())
+        yield from (Spelling("date", form) for form in ([field.date_format] if field.date_format else formats))
+
+
+def _number(cell: pl.Expr, mark: str) -> pl.Expr:
+    bare = cell.str.replace(rf"\s*{UNIT}\s*", "").str.replace("[−–]", "-").str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2")
+    digits = bare.str.replace_all(_GAP + ("|," if mark == "." else r"|\."), "").str.replace(",", ".", literal=True)
+    return pl.when(bare.str.contains(_NUMBER[mark])).then(digits.cast(pl.Float64, strict=False))
+
+
+def _date(cell: pl.Expr, form: str, zone: str) -> pl.Expr:
+    """The day's parts are reduced to single words, so that one format serves every separator."""
+    words = cell.str.replace(_TIME, "").str.to_lowercase().str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "")
+    words = words.str.replace(rf"({_MONTH})[a-z]*", "$1").str.replace(r"(\d)(st|nd|rd|th)", "$1")
+    words = words.str.replace_all(r"[-/., ]+", " ").str.strip_chars()
+    widths = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
+    shape = r"\d{8}" if " " not in form else " ".join(widths[part] for part in form.split())
+    words = pl.when(words.str.contains(f"^{shape}$")).then(words)
+    day = (words if "%d" in form else words + " 1").str.to_date(form if "%d" in form else form + " %d", strict=False)
+
+    time = cell.str.extract(_TIME).fill_null("0:00").str.replace_all(" ", "").str.to_uppercase()
+    offset = r"(?:Z|UTC|GMT|([-+]\d\d):?(\d\d)?)$"
+    clock = pl.coalesce(time.str.replace(offset, "").str.to_time(spelled, strict=False) for spelled in _TIME_FORMATS)
+    moment = day.dt.combine(clock, "us")
+    hours, minutes = (time.str.extract(offset, group).cast(pl.Int64).fill_null(0) for group in (1, 2))
+    shift = pl.duration(minutes=hours * 60 + pl.when(time.str.contains("-")).then(-minutes).otherwise(minutes))
+    universal = (moment - shift).dt.replace_time_zone("UTC")
+    return pl.when(time.str.contains(offset)).then(_local(universal, True, zone)).otherwise(moment)
+
+
+def _local(moment: pl.Expr, aware: bool, zone: str) -> pl.Expr:
+    return moment.dt.convert_time_zone(zone).dt.replace_time_zone(None) if aware else moment

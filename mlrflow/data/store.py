@@ -1,0 +1,124 @@
+"""Passes over partitions, and the memory and temporary files that hold blocks between passes."""
+
+import shutil
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mlrflow.columns import Block
+from mlrflow.data.table import Partition, Workers
+from mlrflow.data.texts import Texts
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    block: Block
+
+    def load(self) -> Block:
+        return self.block
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A partition, changed by a function each time that it is loaded."""
+
+    partition: Partition
+    function: Callable[[Block], Block]
+
+    def load(self) -> Block:
+        return self.function(self.partition.load())
+
+
+class Serial:
+    """Workers for data that are already in memory: the calling thread."""
+
+    remote = False
+    memory = 0
+
+    def map(self, function: Callable[[Any], Summary], items: Iterable[Any], label: str = "") -> Iterator[Summary]:
+        return map(function, items)
+
+
+class Scratch:
+    """A temporary folder, made when it is first needed."""
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        self._serial = count()
+
+    def path(self) -> Path:
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="mlrflow-"))
+        return self._folder / str(next(self._serial))
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder = None
+
+
+class Store:
+    def __init__(self, workers: Workers, unlimited: bool = False) -> None:
+        self.workers = workers
+        self._unlimited = unlimited
+        self._sizes: dict[int, int] = {}  # of the arrays held, by identity: blocks share most of theirs
+        self._used = 0
+
+    def map(
+        self, inspect: Callable[[Block], Summary], partitions: Sequence[Partition], label: str
+    ) -> Iterator[Summary]:
+        return (summary for _, summary in self.workers.map(partial(_visit, inspect, False), partitions, label))
+
+    def scan(
+        self, inspect: Callable[[Block], Summary], partitions: Iterable[Partition], label: str
+    ) -> Iterator[tuple[Partition, Summary]]:
+        """As `map`, and with each summary its partition: now held in memory, if there is room."""
+        sent: deque[Partition] = deque()
+
+        def send() -> Iterator[Partition]:
+            for partition in partitions:
+                sent.append(partition)
+                yield partition
+
+        items = list(send()) if isinstance(partitions, Sequence) else send()
+        for block, summary in self.workers.map(partial(_visit, inspect, not self.workers.remote), items, label):
+            partition = sent.popleft()
+            yield Held(block) if block is not None and self._admit(block) else partition, summary
+
+    def _admit(self, block: Block) -> bool:
+        if self._unlimited:
+            return True
+        columns = block.columns.values()
+        parts: list[tuple[Any, int]] = [(column.values, column.values.nbytes) for column in columns]
+        parts += [
+            (c.levels, int(c.levels.series.estimated_size()) + 16 * len(c.levels))
+            for c in columns
+            if isinstance(c.levels, Texts)
+        ]
+        new = {
+            id(part): (part, size)
+            for part, size in [(block.rows, block.rows.nbytes), *parts]
+            if id(part) not in self._sizes
+        }
+        if self._used + sum(size for _, size in new.values()) > self.workers.memory:
+            return False
+        for key, (part, size) in new.items():
+            self._sizes[key] = size
+            self._used += size
+            weakref.finalize(part, self._release, key).atexit = False
+        return True
+
+    def _release(self, key: int) -> None:
+        self._used -= self._sizes.pop(key)
+
+
+def _visit(inspect: Callable[[Block], Summary], keep: bool, partition: Partition) -> tuple[Block | None, Summary]:
+    block = partition.load()
+    return block if keep else None, inspect(block)
