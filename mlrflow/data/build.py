@@ -66,7 +66,7 @@ def build(
         columns[spelling], codings[spelling] = info, (column, Coding(info.levels) if info.kind == "category" else None)
     return Table(
         name,
-        Origin(reader.location, reader.sha256(), (*reader.notes, *extract.notes)),
+        Origin(reader.label, reader.sha256(), (*reader.notes, *extract.notes)),
         columns,
         tuple(columns),
         [Step(partition, partial(finish, codings)) for partition in kept],
@@ -150,9 +150,9 @@ def _derive(name: str, expression: Expression, plan: Plan, block: Block) -> Bloc
 
 def _filter(condition: Expression, block: Block) -> Block:
     verdict = evaluate(condition, block)
-    if verdict.kind != "logical":
-        if verdict.kind != "number" or not np.isin(verdict.values[~verdict.missing], (0, 1)).all():
-            raise FormulaError(f"`filter` must be TRUE or FALSE for each row, as x > 0 is, but {condition} is not.")
+    is_flag = verdict.kind == "number" and np.isin(verdict.values[~verdict.missing], (0, 1)).all()
+    if verdict.kind != "logical" and not is_flag:
+        raise FormulaError(f"`filter` must be TRUE or FALSE for each row, as x > 0 is, but {condition} is not.")
     return _where(block, verdict.values == 1)
 
 

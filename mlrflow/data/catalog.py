@@ -1,5 +1,6 @@
 """A project's sources, opened when they are first needed and read once."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,6 +17,7 @@ from mlrflow.data.needs import EPOCH, Needs, Window
 from mlrflow.data.plan import Plan, check_variables, make_plan
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.readers.frames import FrameReader
+from mlrflow.data.readers.snapshots import save_snapshot
 from mlrflow.data.readers.sources import open_source
 from mlrflow.data.store import Scratch, Serial, Store
 from mlrflow.data.table import Table, Workers
@@ -35,7 +37,7 @@ class Catalog:
         self._frames, self._snapshots = frames, snapshots
         self._store, self._scratch = Store(workers), Scratch()
         self._readers: dict[str, Reader] = {}
-        self._extracts: dict[str, Extract] = {}
+        self._extracts: dict[str, list[Extract]] = defaultdict(list)
 
     def __enter__(self) -> Self:
         return self
@@ -71,8 +73,8 @@ class Catalog:
         if not (self._config.period and self._config.period.column):
             return None
         reader = self._reader(name, Window(datetime(1, 1, 2), datetime(9999, 12, 30)))
-        found = self._extracts.get(name)
-        if not (found and found.request.clock):
+        found = next((one for one in self._extracts[name] if one.request.clock), None)
+        if found is None:
             source = self._config.data[name].model_copy(update={"derive": {}, "filter": None, "id": None})
             period = self._config.period
             plan = make_plan(reader, source, self._config.variables, Needs(()), period.column, period.timezone)
@@ -82,8 +84,6 @@ class Catalog:
 
     def save_snapshot(self, name: str, folder: Path) -> Path:
         """Writes what the last `table` call read from a database or a URL."""
-        from mlrflow.data.readers.snapshots import save_snapshot
-
         return save_snapshot(self._reader(name), name, folder)
 
     def _reader(self, name: str, window: Window | None = None) -> Reader:
@@ -105,15 +105,16 @@ class Catalog:
             clock = None
         if period and dated and not (period.column or reader.binds_period):
             raise ConfigError(
-                f"`period` needs the `column` of dates in {reader.label}, or a query that uses :period_start and :period_end."
+                f"`period` needs the `column` of dates in {reader.label}, "
+                "or a query that uses :period_start and :period_end."
             )
         return make_plan(reader, source, self._config.variables, needs, clock, period.timezone if period else "UTC")
 
     def _extract(self, name: str, reader: Reader, plan: Plan) -> Extract:
-        if name not in self._extracts or self._extracts[name].request != plan.request:
-            self._extracts.pop(name, None)
-            self._extracts[name] = extract(reader, plan.request, self._store)
-        return self._extracts[name]
+        found = next((one for one in self._extracts[name] if one.request == plan.request), None)
+        if found is None:
+            self._extracts[name].append(found := extract(reader, plan.request, self._store))
+        return found
 
     def _check_variables(self, name: str) -> None:
         """Other sources are opened only for an entry that this one does not account for."""

@@ -59,7 +59,7 @@ def check_unique(keys: Array, name: str, partitions: Sequence[Partition], places
     seen: dict[str, int] = {}
     for partition in partitions if len(repeated) else ():
         block = partition.load()
-        for index in np.flatnonzero(np.isin(id_keys(block, name), repeated)):
+        for index in np.flatnonzero(np.isin(id_keys(block, name), repeated)).tolist():
             value, row = spell(block.columns[name], index), int(block.rows[index])
             if (first := seen.setdefault(value, row)) != row:
                 raise BadRow(

@@ -14,7 +14,7 @@ from mlrflow.columns import Array, Block, Column, Moments
 from mlrflow.config import Variable
 from mlrflow.data import contract
 from mlrflow.data.cells import to_column
-from mlrflow.data.kinds import Doubt, Evidence, convert, decide, examine
+from mlrflow.data.kinds import Doubt, Evidence, convert, decide, examine, needs_converting
 from mlrflow.data.needs import Field
 from mlrflow.data.places import Places, Runs, runs_of
 from mlrflow.data.readers.base import Chunk, Reader
@@ -50,7 +50,7 @@ class Extract:
         wanted = defaultdict(list)
         for row in map(int, rows):
             wanted[bisect_right(self.starts, row) - 1].append(row)
-        names = {}
+        names: dict[int, str] = {}
         for index, members in wanted.items():
             ids = self.partitions[index].load().columns[self.request.id]
             names |= {row: contract.spell(ids, row - self.starts[index]) for row in members}
@@ -82,19 +82,19 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
     if not places.rows:
         raise DataError(reader.why_empty())
 
-    conversions, notes = [], []
+    conversions: list[tuple[Field, Spelling | None]] = []
+    notes: list[str] = []
     for field in fields:
         found = evidence[field.name]
-        if found.stored <= {"category"}:
-            try:
-                spelling = decide(found, field)
-            except Doubt as doubt:
-                value, complaint = doubt.args
-                row = _first_row(partitions, starts, field.name, value)
-                raise places.error(row, f"column '{field.name}' has '{value}', {complaint}") from None
-            notes += _notes(field, found, spelling)
-            if spelling or field.variable.levels or found.levels is None or found.levels & {*field.missing}:
-                conversions.append((field, spelling))
+        try:
+            spelling = decide(found, field)
+        except Doubt as doubt:
+            value, complaint = doubt.args
+            row = _first_row(partitions, starts, field.name, value)
+            raise places.error(row, f"column '{field.name}' has '{value[:80]}', {complaint}") from None
+        notes += _notes(field, found, spelling)
+        if needs_converting(found, spelling, field):
+            conversions.append((field, spelling))
     partitions = [
         Step(part, partial(_typed, start, conversions)) for part, start in zip(partitions, starts, strict=True)
     ]
@@ -167,8 +167,8 @@ def _first_row(partitions: list[Partition], starts: list[int], name: str, value:
 
 def _notes(field: Field, evidence: Evidence, spelling: Spelling | None) -> Iterator[str]:
     if spelling and spelling.kind == "number":
-        for unit, example in evidence.units.items():
+        for unit in sorted(evidence.units):
             if unit:
-                yield f"Column '{field.name}' is read without its {unit} sign, as in '{example}', and is not rescaled."
+                yield f"Column '{field.name}' is read without its {unit} sign, and is not rescaled."
     elif not (spelling or field.type or field.key) and any(fit.stray is None for fit in evidence.fits.values()):
         yield f"Column '{field.name}' holds numbers stored as codes, and is read as categories."

@@ -1,7 +1,8 @@
 """Settles a column's kind from the evidence of all its chunks, and refuses where they leave doubt."""
 
 import re
-from dataclasses import dataclass, field as default
+from dataclasses import dataclass
+from dataclasses import field as default
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,7 @@ class Fit:
 
 @dataclass
 class Evidence:
+    seen: set[Kind] = default(default_factory=set)  # the kinds of all chunks
     stored: set[Kind] = default(default_factory=set)  # the kinds of chunks that have any value
     text: Fit = Fit()  # all the text: its `stray` is the first value
     fits: dict[Spelling, Fit] = default(default_factory=dict)
@@ -55,6 +57,7 @@ class Evidence:
     marked: str | None = None  # a value with a point or a comma
 
     def absorb(self, other: "Evidence") -> None:
+        self.seen |= other.seen
         self.stored |= other.stored
         self.fits = {
             spelling: self.fits.get(spelling, Fit(stray=self.text.stray))
@@ -73,8 +76,10 @@ class Evidence:
 
 def examine(column: Column, field: Field) -> Evidence:
     if column.kind != "category":
-        return Evidence(set() if np.isnan(column.values[:1]).all() and column.missing.all() else {column.kind})
-    evidence = Evidence(levels=set(column.levels) if len(column.levels) <= limits.FACTOR_LEVELS else None)
+        return Evidence(
+            {column.kind}, set() if np.isnan(column.values[:1]).all() and column.missing.all() else {column.kind}
+        )
+    evidence = Evidence({"category"}, levels=set(column.levels) if len(column.levels) <= limits.FACTOR_LEVELS else None)
     counts = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:]
     if isinstance(column.levels, Texts):
         kept = ~column.levels.series.is_in(field.missing).to_numpy() & (counts > 0)
@@ -120,7 +125,9 @@ def decide(evidence: Evidence, field: Field) -> Spelling | None:
     """The spelling of a column of text, or None for categories."""
     demanded = _KINDS.get(field.type)
     if not evidence.text.rows:
-        return None if field.type == "categorical" or field.order else Spelling(demanded or "number", ".")  # type: ignore[arg-type]
+        kind = next(iter(evidence.stored), demanded or "number")
+        is_category = not evidence.stored and (field.type == "categorical" or field.order)
+        return None if is_category else Spelling(kind)
     whole = [spelling for spelling, fit in evidence.fits.items() if fit.stray is None]
     if whole and whole[0].kind == "number":
         is_code = not evidence.fractions and (evidence.coded or field.typed)
@@ -129,7 +136,7 @@ def decide(evidence: Evidence, field: Field) -> Spelling | None:
         raise Doubt(
             evidence.text.stray,
             "which is a date in more than one order of day, month and year. "
-            'Settle it with `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y".',
+            'Settle it with `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y", or with `type: categorical`.',
         )
     if whole:
         return whole[0]
@@ -185,12 +192,17 @@ def _check_levels(levels: set[str], field: Field) -> None:
         )
     seen: dict[str, str] = {}
     for level in () if field.variable.levels or field.any_case else others:
-        if (twin := seen.setdefault(fold(level), level)) != level:
+        if (twin := seen.setdefault(_gist(level), level)) != level:
             raise Doubt(
                 twin,
                 f"and elsewhere '{level}'. List its `levels` under `variables`: "
                 "one spelling to merge the two, or both to keep them apart.",
             )
+
+
+def _gist(level: str) -> str:
+    """The same for levels that differ only by a slip: in case, in spacing or in a closing full stop."""
+    return fold(level).removesuffix(".")
 
 
 def _are_codes(levels: list[str]) -> bool:
@@ -199,12 +211,23 @@ def _are_codes(levels: list[str]) -> bool:
     return telling and all(re.fullmatch("[A-Z]{2,5}", level) for level in levels)
 
 
+def needs_converting(evidence: Evidence, spelling: Spelling | None, field: Field) -> bool:
+    if evidence.seen != {spelling.kind if spelling else "category"}:
+        return True
+    return not spelling and bool(evidence.levels is None or evidence.levels & {*field.missing} or field.variable.levels)
+
+
 def convert(column: Column, spelling: Spelling | None, field: Field) -> Column:
-    """A chunk of text as the kind that was decided."""
+    """A chunk as the kind that was decided."""
+    if spelling and column.kind == spelling.kind:
+        return column
     if column.kind != "category":  # it has no values, or the column would have been read as text
         column = Column("category", np.full(len(column.values), -1, np.int32))
     text = as_series(column.levels)
-    text = text.set(text.is_in(field.missing), None)
+    absent = text.is_in(field.missing)
+    if not (spelling or field.variable.levels or absent.any()):
+        return column
+    text = text.set(absent, None)
     if spelling is None:
         return respelled(column, _as_declared(text, field.variable.levels or []))
     values = spelling.read(text, field) if text.count() else text.cast(pl.Float64)
@@ -213,9 +236,11 @@ def convert(column: Column, spelling: Spelling | None, field: Field) -> Column:
 
 
 def _as_declared(text: pl.Series, levels: list[str]) -> pl.Series:
-    """Values that differ from a declared level only in case or spacing take its spelling."""
+    """Values that differ from a declared level only by a slip take its spelling."""
     if not levels:
         return text
-    declared = {fold(level): level for level in levels}
+    declared = {_gist(level): level for level in levels}
     exact = {None, *levels}
-    return pl.Series([value if value in exact else declared.get(fold(value), value) for value in text], dtype=pl.String)
+    return pl.Series(
+        [value if value in exact else declared.get(_gist(value), value) for value in text], dtype=pl.String
+    )

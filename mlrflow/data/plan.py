@@ -1,6 +1,6 @@
 """Works out from a source's header which columns to read and to derive, and under which names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mlrflow.config import Source, Variable
@@ -76,9 +76,7 @@ def make_plan(
         kind = "categorical" if is_categorical(variable) else variable.type
         if name == clock:
             kind = "date"
-        elif name in numeric and name not in derived and kind != "logical":
-            kind = "numeric"
-        elif variable.range and not kind:
+        elif (name in numeric and name not in derived and kind != "logical") or (variable.range and not kind):
             kind = "numeric"
         missing = ("", *(("NA",) if source.missing is None else source.missing), *(variable.missing or ()))
         if source.missing is None and "NA" in (variable.levels or ()):
@@ -98,7 +96,7 @@ def make_plan(
                 doubt_points=source.decimal == "," if source.decimal else reader.doubt_points,
                 date_format=source.date_format,
                 zone=zone,
-                typed=reader.typed,
+                typed=reader.typed(sources[name]),
                 order=reader.order(sources[name]),
             )
         )
@@ -118,7 +116,7 @@ def contracts(variables: Mapping[str, Variable], names: list[str], scoring: bool
     return {name: variable for name, variable in found.items() if variable.range or variable.levels}
 
 
-def check_variables(variables: list[str], header: list[str]) -> None:
+def check_variables(variables: Sequence[str], header: Sequence[str]) -> None:
     """Every entry under `variables` describes some column."""
     known = Names(header, "the data")
     for name in variables:

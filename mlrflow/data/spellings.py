@@ -1,13 +1,14 @@
-"""The ways in which people spell numbers, truth values and dates. Each reads text, giving null where it does not fit."""
+"""How people spell numbers, truth values and dates. Each reads text, giving null where it does not fit."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import polars as pl
 
+from mlrflow.columns import Kind
 from mlrflow.data.needs import Field
+from mlrflow.errors import ConfigError
 
 CODE = r"^(0\d+|\d{16,})$"  # 007, or an id too long for a float
 UNIT = r"[%$€£¥₹]"
@@ -21,7 +22,7 @@ _DATE_FORMATS = (
     "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y",
     "%Y %b %d",
 )  # fmt: skip
-_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y%m%d")  # only for a column that must be dates
+_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y%m%d", "%Y")  # only for a column that must be dates
 _TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
@@ -48,7 +49,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 @dataclass(frozen=True)
 class Spelling:
-    kind: Literal["number", "logical", "date"]
+    kind: Kind
     form: str = ""  # a decimal mark, or a date format
 
     def read(self, text: pl.Series, field: Field) -> pl.Series:
@@ -59,7 +60,7 @@ class Spelling:
             truths = DECLARED_TRUTHS if field.type == "logical" else TRUTHS
             value = cell.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
         elif field.date_format:
-            value = _local(cell.str.to_datetime(self.form, time_unit="us", strict=False), "z" in self.form, field.zone)
+            return _declared_dates(text, self.form, field.zone)
         else:
             value = _date(cell, self.form, field.zone)
         return text.to_frame("cell").select(value).to_series()
@@ -88,9 +89,10 @@ def _date(cell: pl.Expr, form: str, zone: str) -> pl.Expr:
     words = words.str.replace(rf"({_MONTH})[a-z]*", "$1").str.replace(r"(\d)(st|nd|rd|th)", "$1")
     words = words.str.replace_all(r"[-/., ]+", " ").str.strip_chars()
     widths = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
-    shape = r"\d{8}" if " " not in form else " ".join(widths[part] for part in form.split())
+    shape = r"\d{8}" if form == "%Y%m%d" else " ".join(widths[part] for part in form.split())
     words = pl.when(words.str.contains(f"^{shape}$")).then(words)
-    day = (words if "%d" in form else words + " 1").str.to_date(form if "%d" in form else form + " %d", strict=False)
+    absent = [] if "%d" in form else [" %d"] if " " in form else [" %m", " %d"]
+    day = (words + " 1" * len(absent)).str.to_date(form + "".join(absent), strict=False)
 
     time = cell.str.extract(_TIME).fill_null("0:00").str.replace_all(" ", "").str.to_uppercase()
     offset = r"(?:Z|UTC|GMT|([-+]\d\d):?(\d\d)?)$"
@@ -100,6 +102,23 @@ def _date(cell: pl.Expr, form: str, zone: str) -> pl.Expr:
     shift = pl.duration(minutes=hours * 60 + pl.when(time.str.contains("-")).then(-minutes).otherwise(minutes))
     universal = (moment - shift).dt.replace_time_zone("UTC")
     return pl.when(time.str.contains(offset)).then(_local(universal, True, zone)).otherwise(moment)
+
+
+def _declared_dates(text: pl.Series, form: str, zone: str) -> pl.Series:
+    """`date_format` settles the order of the parts. ISO dates, as other columns may have, are read too."""
+    cell, words = pl.col("cell"), " ".join(re.findall("%.", form.replace("%B", "%b"))[:3])
+    readings = [
+        _local(cell.str.to_datetime(form, time_unit="us", strict=False), bool(re.search("%[:#]?z", form)), zone)
+    ]
+    readings += [
+        _date(cell, known, zone) for known in dict.fromkeys([words, _DATE_FORMATS[0]]) if known in _DATE_FORMATS
+    ]
+    if "%Y" in form:  # which would take 26 for the year 26
+        readings[0] = pl.when(readings[0].dt.year() >= 1000).then(readings[0])
+    try:
+        return text.to_frame("cell").select(pl.coalesce(readings)).to_series()
+    except pl.exceptions.PolarsError:
+        raise ConfigError(f"`date_format` '{form}' does not describe a date, as %d/%m/%Y does.") from None
 
 
 def _local(moment: pl.Expr, aware: bool, zone: str) -> pl.Expr:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -12,7 +13,7 @@ import polars as pl
 
 from mlrflow.columns import Array, Column, level_name
 from mlrflow.data.needs import Field, Window
-from mlrflow.errors import DataError, MlrflowError
+from mlrflow.errors import ConfigError, DataError, MlrflowError
 
 Cells = pl.Series | Column
 
@@ -35,7 +36,6 @@ class Reader(ABC):
     label: str  # names the source in messages
     names: Sequence[str]  # empty for a column without a name
     unit = "row"
-    typed = True  # its format tells numbers from text
     decimal: str | None = None
     doubt_points = False
     binds_period = False
@@ -45,9 +45,9 @@ class Reader(ABC):
     @abstractmethod
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]: ...
 
-    @property
-    def location(self) -> str:
-        return self.label
+    def typed(self, name: str) -> bool:
+        """Whether the source could have stored this column as numbers, so that text in it is meant as text."""
+        return True
 
     def order(self, name: str) -> tuple[str, ...] | None:
         """The categories of a column that the source declares to be categorical, if need be none."""
@@ -62,6 +62,10 @@ class Reader(ABC):
 
     def why_empty(self) -> str:
         return f"{self.label} has column names but no rows."
+
+    def save(self, stem: Path) -> Path:
+        """Writes a snapshot, at `stem` with a suffix."""
+        raise ConfigError(f"{self.label} is not a database or a URL, so it has no `snapshot`.")
 
     def close(self) -> None:  # noqa: B027
         """Most readers hold nothing open."""

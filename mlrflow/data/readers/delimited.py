@@ -24,14 +24,14 @@ _FOOTER_LINES = 30
 
 class DelimitedReader(FileReader):
     unit = "line"
-    typed = False
 
     def __init__(self, file: File, source: Source) -> None:
         super().__init__(file.as_utf8(source.encoding))
         head = self._head(source.skip_rows or 0)
         text = decode(b"".join(head).removeprefix(codecs.BOM_UTF8), self.label, 1)
         if "\0" in text:
-            raise not_text(self.label)
+            line = text.count("\n", 0, text.index("\0")) + 1
+            raise not_text(f"{self.label}, line {line}, has a NUL character")
         self._dialect = dialect = sniff(text, source, self.label)
         self.names, self.decimal = dialect.names, dialect.decimal
         self.doubt_points = dialect.decimal == "," or (dialect.delimiter == ";" and dialect.decimal is None)
@@ -42,6 +42,9 @@ class DelimitedReader(FileReader):
         self.notes = [*dialect.notes, *below]
         if self.decimal == "," and not source.decimal:
             self.notes.append("Commas are read as decimal marks.")
+
+    def typed(self, name: str) -> bool:
+        return False
 
     def _head(self, skip: int) -> list[bytes]:
         head: list[bytes] = []
@@ -75,21 +78,23 @@ class DelimitedReader(FileReader):
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         position = {name: index for index, name in enumerate(self.names)}
         wanted = tuple(position[field.source] for field in fields)
+        dialect = self._dialect
+        numbers = {
+            index: "NA" if "NA" in field.missing else ""
+            for index, field in zip(wanted, fields, strict=True)
+            if index in dialect.fractional and not (field.as_text or field.doubt_points or field.type == "date")
+        }
         size = min(chunk_rows(len(self.names)) * self._line_bytes, _CHUNK_BYTES)
-        start, line = self._start, self._dialect.header_lines + 1
+        start, line = self._start, dialect.header_lines + 1
         with reading(self.label, "text"), self.file.path.open("rb") as file:
             digest = hashlib.sha256(file.read(start))
             while start < self._stop:
                 left = self._stop - start
                 data = file.read(left if left < 1.5 * size else size)
-                if not data:
-                    raise DataError(f"{self.label} changed while it was being read.")
+                self.on_disk.unchanged()
                 pieces = [data, *self._rest_of_record(file, data)] if len(data) < left else [data]
                 stop = min(start + sum(map(len, pieces)), self._stop)
-                yield Records(
-                    self.label, self.file.portable, self.file.path, start, stop, line,
-                    self._dialect.delimiter, self._dialect.names, wanted,
-                )  # fmt: skip
+                yield Records(self.on_disk, start, stop, line, dialect.delimiter, dialect.names, wanted, numbers)
                 for piece in pieces:
                     digest.update(piece)
                 start, line = stop, line + sum(_count(piece, NEWLINE) for piece in pieces)

@@ -16,6 +16,7 @@ from mlrflow.errors import ConfigError, DataError
 
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)  # the first wins a tie: commas may be decimal marks
+_FRACTION = re.compile(r"-?\d*\.\d+([eE][-+]?\d+)?")
 csv.field_size_limit(2**31 - 1)
 
 
@@ -25,6 +26,7 @@ class Dialect:
     names: tuple[str, ...]
     header_lines: int  # the lines before the first row
     decimal: str | None
+    fractional: frozenset[int]  # the columns that begin with numbers such as 1.5, so are not codes
     notes: tuple[str, ...]
 
 
@@ -73,8 +75,9 @@ def sniff(head: str, source: Source, label: str) -> Dialect:
     if _has_row_names(names, body, delimiter, lines[sample[index][0] :]):
         names.insert(0, "")
     decimal = decimal_mark(cell for row in body for cell in row[:50] if "." in cell or "," in cell)
+    fractional = frozenset(i for row in body[:5] for i, cell in enumerate(row) if _FRACTION.fullmatch(cell))
     notes = skipped(rows[:index], "line", "above the header")
-    return Dialect(delimiter, tuple(names), skip + sample[index][0], decimal, tuple(notes))
+    return Dialect(delimiter, tuple(names), skip + sample[index][0], decimal, fractional, tuple(notes))
 
 
 def _declared(delimiter: str | None) -> str | None:

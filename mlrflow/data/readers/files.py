@@ -1,8 +1,8 @@
 """A file on disk, unpacked and decoded into a temporary one where it has to be."""
 
-import codecs
 import hashlib
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +15,41 @@ from mlrflow.data.readers.base import Reader, reading
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError, listing
 
-_PACKED = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zip": "zipfile"}
+PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_PACKINGS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "lzma": rb"\xfd7zXZ", "zstd": rb"\x28\xb5\x2f\xfd"}
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """What a chunk knows of its file. Every pass over the rows must see the same one."""
+
+    label: str
+    path: Path
+    portable: bool
+    stamp: tuple[int, int]
+
+    def unchanged(self) -> Path:
+        if _stamp(self.path) != self.stamp:
+            raise DataError(f"{self.label} changed while it was being read. Run again once it is complete.")
+        return self.path
+
+
+@dataclass(frozen=True)
+class FileChunk:
+    on_disk: OnDisk
+
+    @property
+    def file(self) -> str:
+        return self.on_disk.label
+
+    @property
+    def portable(self) -> bool:
+        return self.on_disk.portable
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 @dataclass
@@ -48,10 +82,16 @@ class File:
             return file.read(size)
 
     def unpacked(self) -> "File":
-        if self.suffix not in _PACKED:
+        head = self.head(8)
+        by_content = (packing for packing, start in _PACKINGS.items() if re.match(start, head))
+        if not (packing := next(by_content, "zip" if self.suffix == ".zip" else None)):
             return self
         target, allowed = self.scratch.path(), self.unpacked_limit()
-        with reading(self.label, f"a {self.suffix} file"), self._opened() as (name, packed), target.open("wb") as out:
+        with (
+            reading(self.label, "a compressed file"),
+            self._opened(packing) as (name, packed),
+            target.open("wb") as out,
+        ):
             while block := packed.read(1 << 20):
                 out.write(block)
                 self.check_unpacked(out.tell(), allowed)
@@ -68,11 +108,12 @@ class File:
             )
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[str, IO[Any]]]:
-        if self.suffix == ".zst":
+    def _opened(self, packing: str) -> Iterator[tuple[str, IO[Any]]]:
+        name = self.name[: -len(self.suffix)] if self.suffix in PACKED else self.name
+        if packing == "zstd":
             with import_module("pyarrow").input_stream(str(self.path), compression="zstd") as stream:
-                yield self.name[:-4], stream
-        elif self.suffix == ".zip":
+                yield name, stream
+        elif packing == "zip":
             with import_module("zipfile").ZipFile(self.path) as archive:
                 names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
                 if len(names) != 1:
@@ -82,8 +123,8 @@ class File:
                 with archive.open(names[0]) as stream:
                     yield names[0], stream
         else:
-            with import_module(_PACKED[self.suffix]).open(self.path) as stream:
-                yield self.name[: -len(self.suffix)], stream
+            with import_module(packing).open(self.path) as stream:
+                yield name, stream
 
     def as_utf8(self, encoding: str | None) -> "File":
         """The text in UTF-8, with a line feed at the end of each line."""
@@ -91,7 +132,6 @@ class File:
             return self
         try:
             "".encode(encoding or "utf-8")
-            codecs.lookup(encoding or "utf-8")
         except LookupError:
             raise ConfigError(f"unknown `encoding` '{encoding}'. Usual ones are cp1252, latin-1 and utf-16.") from None
         target = self.scratch.path()
@@ -111,6 +151,15 @@ class File:
 class FileReader(Reader):
     def __init__(self, file: File) -> None:
         self.file, self.label = file, file.label
+        with reading(file.label, "a file"):
+            self.on_disk = OnDisk(file.label, file.path, file.portable, _stamp(file.path))
 
     def sha256(self) -> str:
         return self.file.sha256()
+
+    def save(self, stem: Path) -> Path:
+        suffixes = re.search(r"(\.[A-Za-z0-9]{1,8}){1,2}$", self.label.rpartition("/")[2])
+        path = stem.with_name(stem.name + (suffixes[0] if suffixes else ".data"))
+        if path != self.file.original:
+            shutil.copyfile(self.file.original, path)
+        return path

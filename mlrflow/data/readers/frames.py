@@ -16,7 +16,7 @@ class FrameReader(Reader):
     def __init__(self, frame: Any, label: str) -> None:
         self.label = label
         self._frame = frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
-        if not (isinstance(frame, pl.DataFrame) or hasattr(frame, "iloc") and hasattr(frame, "columns")):
+        if not (isinstance(frame, pl.DataFrame) or (hasattr(frame, "iloc") and hasattr(frame, "columns"))):
             raise DataError(f"{label} must be a pandas or Polars DataFrame, not {type(frame).__name__}.")
         self._keys = {str(key).strip(): key for key in frame.columns}
         self.names = [str(key).strip() for key in frame.columns]
@@ -45,7 +45,7 @@ def from_pandas(column: Any, field: Field) -> Cells:
         return Column("category", np.asarray(column.array.codes, np.int32), field.order)
     if isinstance(dtype, np.dtype) and (dtype.kind in "fb" or (dtype.kind in "iu" and not field.key)):
         return Column("logical" if dtype.kind == "b" else "number", np.ascontiguousarray(column.values, float))
-    if dtype.kind == "c" or dtype == object or dtype.name.startswith(("period", "interval", "Sparse")):
+    if dtype.name.startswith(("object", "complex", "period", "interval", "Sparse")):
         return series_of(column.astype(object).where(column.notna(), None).tolist())
     return pl.Series(column.values) if dtype.kind in "iu" and isinstance(dtype, np.dtype) else pl.Series(_arrow(column))
 

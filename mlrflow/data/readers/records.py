@@ -1,8 +1,8 @@
 """Parses a range of bytes of a delimited file: with Polars where it is regular, and otherwise row by row."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,52 +10,50 @@ import polars as pl
 from mlrflow.columns import Array
 from mlrflow.data.readers.base import Cells, reading
 from mlrflow.data.readers.dialect import WHITESPACE, BadQuote, records
+from mlrflow.data.readers.files import FileChunk
 from mlrflow.errors import DataError
 
 NEWLINE, RETURN, QUOTE = b'\n\r"'
 
 
 @dataclass(frozen=True)
-class Records:
-    file: str
-    portable: bool
-    path: Path
+class Records(FileChunk):
     start: int
     stop: int
     first_line: int
     delimiter: str
     names: tuple[str, ...]
     wanted: tuple[int, ...]
+    numbers: dict[int, str]  # columns that are probably plain numbers, each with its usual code for missing
 
     def read(self) -> tuple[Array, Sequence[Cells]]:
-        with reading(self.file, "text"), self.path.open("rb") as file:
+        with reading(self.file, "text"), self.on_disk.unchanged().open("rb") as file:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
-        if len(data) < self.stop - self.start:
-            raise DataError(f"{self.file} changed while it was being read.")
         data = data if data.endswith(b"\n") else data + b"\n"
         if not data.isascii():
             decode(data, self.file, self.first_line)
         lines = _regular_lines(data, self.delimiter, len(self.names))
-        if lines is None:
-            return self._row_by_row(data.decode())
-        frame = pl.read_csv(
-            data,
-            has_header=False,
-            separator=self.delimiter,
-            schema={str(index): pl.String for index in range(len(self.names))},
-            columns=sorted({*self.wanted}) or [0],
-        )
-        if len(frame) != len(lines):
-            return self._row_by_row(data.decode())
-        return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
+        for numbers in () if lines is None else (self.numbers, {}):
+            with suppress(pl.exceptions.PolarsError):
+                frame = pl.read_csv(
+                    data,
+                    has_header=False,
+                    separator=self.delimiter,
+                    schema={str(i): pl.Float64 if i in numbers else pl.String for i in range(len(self.names))},
+                    null_values={str(index): code for index, code in numbers.items()} or None,
+                    columns=sorted({*self.wanted}) or [0],
+                )
+                if lines is not None and len(frame) == len(lines):
+                    return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
+        return self._row_by_row(data.decode())
 
     def _row_by_row(self, text: str) -> tuple[Array, Sequence[Cells]]:
         width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
         lines, rows = [], []
         try:
             for line, _, cells in records(text, self.delimiter):
-                if not "".join(cells).strip() or (len(cells) < width and cells[0].startswith("#")):
+                if not "".join(cells).strip() or (len(cells) < width and cells[0].startswith(("#", "```"))):
                     continue
                 if len(cells) < width or "".join(cells[len(self.names) :]).strip():
                     raise DataError(
@@ -83,7 +81,8 @@ def decode(data: bytes, file: str, first_line: int) -> str:
 
 def not_text(where: str) -> DataError:
     return DataError(
-        f"{where}: this is not UTF-8 text. Give its `encoding:`, such as cp1252 or utf-16, or its `format:` if it is not text."
+        f"{where}: this is not UTF-8 text. Give its `encoding:`, such as cp1252 or utf-16, "
+        "or its `format:` if it is not text."
     )
 
 

@@ -19,8 +19,6 @@ from mlrflow.errors import ConfigError, DataError, listing
 
 
 class WorkbookReader(FileReader):
-    typed = False
-
     def __init__(self, file: File, source: Source) -> None:
         super().__init__(file)
         with reading(self.label, "a workbook"), file.path.open("rb") as stream:
@@ -48,6 +46,9 @@ class WorkbookReader(FileReader):
             *skipped(bottom[len(bottom) - footer :], "row", "below the table"),
         ]
 
+    def typed(self, name: str) -> bool:
+        return False
+
     def _sheet(self, book: CalamineWorkbook, wanted: str | None) -> tuple[list[list[Any]], list[str]]:
         """The sheet asked for; else the only visible one that holds a table."""
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -61,12 +62,10 @@ class WorkbookReader(FileReader):
         used = [sheet for sheet in visible if sheet.height]
         tables = [sheet for sheet in used if self._is_table(sheet)] if len(used) > 1 else used
         if used and len(tables) != 1:
-            raise DataError(
-                f"{self.label} has several sheets: {listing((sheet.name for sheet in tables or used), 12)}. Choose one with `sheet`."
-            )
-        return self._cells(tables[0]) if tables else [], [f"Read the sheet '{tables[0].name}'."] if len(
-            used
-        ) > 1 else []
+            choices = listing((sheet.name for sheet in tables or used), 12)
+            raise DataError(f"{self.label} has several sheets: {choices}. Choose one with `sheet`.")
+        notes = [f"Read the sheet '{tables[0].name}'."] if len(used) > 1 else []
+        return self._cells(tables[0]) if tables else [], notes
 
     def _is_table(self, sheet: Any) -> bool:
         rows = [_texts(row) for row in self._cells(sheet, SAMPLE)]
@@ -78,7 +77,7 @@ class WorkbookReader(FileReader):
             raise DataError(
                 f"sheet '{sheet.name}' of {self.label} spans more than the limit of {limits.SHEET_CELLS:,} cells."
             )
-        return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True, empty_as_none=True)  # type: ignore[no-any-return]
+        return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True, empty_as_none=True)
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         indices = [self.names.index(field.source) for field in fields]

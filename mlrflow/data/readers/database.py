@@ -1,0 +1,146 @@
+"""A database table or query, streamed in batches."""
+
+import json
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from mlrflow.columns import level_name
+from mlrflow.config import Project, Source
+from mlrflow.data.needs import EPOCH, Field, Window
+from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
+from mlrflow.data.readers.files import File
+from mlrflow.data.readers.spool import FETCHED, Spool
+from mlrflow.data.readers.sql import PERIOD, Query, address, connect
+from mlrflow.data.store import Scratch
+from mlrflow.errors import ConfigError, DataError
+
+_NO_PERIOD = Window(EPOCH, EPOCH)  # selects nothing, when only names are wanted
+
+
+def open_database(source: Source, project: Project, scratch: Scratch, snapshot: Path | None) -> Reader:
+    return Snapshot(source, project, scratch, snapshot) if snapshot else DatabaseReader(source, project, scratch)
+
+
+class DatabaseReader(Reader):
+    def __init__(self, source: Source, project: Project, scratch: Scratch) -> None:
+        self._source, self._config, self._scratch = source, project.config, scratch
+        self._url = address(source.database or "", project.folder)
+        self._query = None if source.table else Query(source.query or _query_file(source, project.folder))
+        what = f"table '{source.table}'" if source.table else Path(source.query_file or "the query").name
+        self.label = f"{what} in {Path(self._url.database or self._url.get_backend_name()).name}"
+        self.binds_period = bool(self._query and self._config.period and self._query.parameters.intersection(PERIOD))
+        self._window = _NO_PERIOD
+        self._names: list[str] | None = None
+        self._started: Generator[Any, None, None] | None = None  # a query that ran for its names, and has rows to give
+        self._spool = Spool(self.label, scratch)
+        self._fetched: set[str] | None = None
+
+    @property
+    def names(self) -> list[str]:  # type: ignore[override]
+        if self._names is None:
+            self._started = self._run(None)
+            self._names = next(self._started)
+            if not self._query:
+                self.close()
+        return self._names
+
+    def typed(self, name: str) -> bool:
+        return self._url.get_backend_name() != "sqlite"
+
+    def bind(self, window: Window) -> bool:
+        if not self.binds_period or window == self._window:
+            return False
+        self.close()
+        self._window, self._fetched = window, None
+        return True
+
+    def why_empty(self) -> str:
+        period = " in the period from {} until {}".format(*(level_name(day, "date") for day in self._window.days))
+        return f"{self.label} gives no rows{period if self.binds_period else ''}."
+
+    def close(self) -> None:
+        if self._started:
+            self._started.close()
+        self._started = None
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        """The database is asked again only for a new period or a new column."""
+        asked = tuple(field.source for field in fields)
+        if self._fetched is not None and self._fetched.issuperset(asked):
+            yield from self._spool.chunks(fields)
+            return
+        wanted = [name for name in self.names if name in asked or name in (self._fetched or ())]
+        if self._started:
+            batches, names = self._started, self.names
+        else:
+            names = next(batches := self._run(wanted))
+        self._spool, self._fetched, self._started, done = Spool(self.label, self._scratch), None, None, 0
+        with closing(batches):
+            for rows in batches:
+                columns = {name: series_of(list(map(itemgetter(names.index(name)), rows))) for name in wanted}
+                yield replace(self._spool.add(columns, range(done + 1, done + len(rows) + 1)), columns=asked)
+                done += len(rows)
+        self._fetched = set(wanted)
+
+    def save(self, stem: Path) -> Path:
+        path = stem.with_name(f"{stem.name}.parquet")
+        self._spool.write_parquet(self.names, path)
+        return path
+
+    def _run(self, columns: Sequence[str] | None) -> Generator[Any, None, None]:
+        """The names, and then batches of rows. A table gives only `columns`, and no rows if that is None."""
+        statement: sa.Executable
+        if self._query:
+            period = dict(zip(PERIOD, (self._window.start, self._window.end), strict=True)) if self.binds_period else {}
+            statement = self._query.bound({**self._config.params, **period}, self._url.get_backend_name())
+        else:
+            schema, _, name = (self._source.table or "").rpartition(".")
+            selected: list[Any] = [sa.column(column) for column in columns or ()] or [sa.text("*")]
+            statement = sa.select(*selected).select_from(sa.table(name, schema=schema or None))
+            statement = statement.where(sa.false()) if columns is None else statement
+        zone = self._config.period.timezone if self._config.period else "UTC"
+        with (
+            connect(self._url, zone, self.label) as connection,
+            connection.execute(statement, execution_options={"stream_results": True}) as result,
+        ):
+            yield list(result.keys())
+            yield from result.partitions(chunk_rows(len(self.names)))
+
+
+class Snapshot(DatabaseReader):
+    """A saved extract, which stands in for the database."""
+
+    def __init__(self, source: Source, project: Project, scratch: Scratch, path: Path) -> None:
+        from mlrflow.data.readers.columnar import ParquetReader
+
+        super().__init__(source, project, scratch)
+        self._saved = ParquetReader(File(self.label, path.name, path, path, scratch, portable=False), source)
+        self._names = list(self._saved.names)
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        for field in fields:
+            if field.source not in json.loads(self._saved.metadata.get(FETCHED, "[]")):
+                raise DataError(
+                    f"the snapshot of {self.label} lacks column '{field.source}', which its run did not use."
+                )
+        return self._saved.slices(fields, self._saved.groups)
+
+    def save(self, stem: Path) -> Path:
+        return self._saved.save(stem)
+
+
+def _query_file(source: Source, folder: Path) -> str:
+    try:
+        return (folder / (source.query_file or "")).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read the `query_file` {source.query_file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(
+            f"the `query_file` {source.query_file} is not UTF-8 text. Save it with that encoding."
+        ) from None

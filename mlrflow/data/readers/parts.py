@@ -1,0 +1,83 @@
+"""Several files as one table. A folder named like year=2026 gives its files a column."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+import polars as pl
+
+from mlrflow.columns import Array
+from mlrflow.data.names import Names
+from mlrflow.data.needs import Field
+from mlrflow.data.readers.base import Cells, Chunk, Reader
+from mlrflow.data.readers.files import FileReader
+from mlrflow.errors import DataError
+
+
+@dataclass(frozen=True)
+class Part:
+    chunk: Chunk
+    constants: tuple[str | None, ...]  # for each field, its value from a folder's name, or None if the file has it
+
+    @property
+    def file(self) -> str:
+        return self.chunk.file
+
+    @property
+    def portable(self) -> bool:
+        return self.chunk.portable
+
+    def read(self) -> tuple[Array, Sequence[Cells]]:
+        lines, cells = self.chunk.read()
+        stored = iter(cells)
+        return lines, [
+            next(stored) if one is None else pl.repeat(one, len(lines), eager=True) for one in self.constants
+        ]
+
+
+class PartsReader(Reader):
+    def __init__(self, label: str, parts: Sequence[FileReader]) -> None:
+        self.label, self._parts, first = label, parts, parts[0]
+        self.unit, self.labels = first.unit, first.labels
+        self._folders = [_folder_values(part.label) for part in parts]
+        known = Names(first.names, label)
+        self.names = [*first.names, *(name for name in self._folders[0] if not known.find(name))]
+        marks = {part.decimal for part in parts} - {None}
+        self.decimal = marks.pop() if len(marks) == 1 else None
+        self.doubt_points = self.decimal != "." and any(part.doubt_points for part in parts)
+
+    @property
+    def notes(self) -> Sequence[str]:  # type: ignore[override]
+        own = list(dict.fromkeys(note for part in self._parts for note in part.notes))
+        return [f"Read {len(self._parts):,} files as one table.", *own[:10]] if len(self._parts) > 1 else own
+
+    def typed(self, name: str) -> bool:
+        return name in self._parts[0].names and self._parts[0].typed(name)
+
+    def order(self, name: str) -> tuple[str, ...] | None:
+        orders = [order for part in self._parts if name in part.names and (order := part.order(name)) is not None]
+        return tuple(dict.fromkeys(level for order in orders for level in order)) if orders else None
+
+    def sha256(self) -> str:
+        """Of the list that sha256sum prints for the files."""
+        return hashlib.sha256("".join(f"{part.sha256()}  {part.label}\n" for part in self._parts).encode()).hexdigest()
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        for part, folder in zip(self._parts, self._folders, strict=True):
+            known = Names(part.names, part.label)
+            stored, constants = [], []
+            for field in fields:
+                if inside := known.find(field.source):
+                    stored.append(replace(field, source=known.only(inside)))
+                elif field.source not in folder:
+                    raise DataError(
+                        f"{part.label} lacks the column '{field.source}', which {self._parts[0].label} has."
+                    )
+                constants.append(None if inside else folder[field.source])
+            yield from (Part(chunk, tuple(constants)) for chunk in part.chunks(stored))
+
+
+def _folder_values(path: str) -> dict[str, str]:
+    pairs = (folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder)
+    return {unquote(key): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, value in pairs}
