@@ -1,0 +1,170 @@
+"""The model matrix, a block at a time. Matrices are columns by rows, so that each column is contiguous."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design.encoder import Encoder
+from mlrflow.design.rows import Rows
+from mlrflow.formula import Expression, Formula, label
+
+INTERCEPT = "(Intercept)"
+Part = tuple[Encoder, bool]  # a variable, and whether a factor keeps its reference level's column
+
+
+@dataclass(frozen=True, eq=False)
+class TermColumns:
+    label: str
+    parts: tuple[Part, ...]
+    start: int
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(encoder.names(every_level)) for encoder, every_level in self.parts)
+
+    @cached_property
+    def span(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+    @property
+    def positions(self) -> range:
+        return range(self.span.start, self.span.stop)
+
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(column for encoder, _ in self.parts for column in encoder.reads)
+
+    @property
+    def names(self) -> list[str]:
+        choices = [encoder.names(every_level) for encoder, every_level in reversed(self.parts)]
+        return [":".join(reversed(names)) for names in product(*choices)]
+
+    def columns(self, block: Block) -> Array:
+        return crossed(encoder.columns(block, every_level) for encoder, every_level in self.parts)
+
+
+def crossed(parts: Iterable[Array]) -> Array:
+    """Every product of one column from each part. The first part varies fastest, as in R."""
+    result, *others = parts
+    for other in others:
+        result = (other[:, None] * result[None]).reshape(len(other) * len(result), -1 if result.size else 0)
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: Formula
+    rows: Rows
+    n: int
+    outcome: Encoder
+    encoders: Mapping[Expression, Encoder]  # the formula's variables and offsets
+    weights: str | None = None
+
+    @cached_property
+    def terms(self) -> tuple[TermColumns, ...]:
+        terms, start = [], int(self.formula.intercept)
+        for term, coding in zip(self.formula.terms, self._codings(), strict=True):
+            parts = tuple(zip((self.encoders[variable] for variable in term), coding, strict=True))
+            terms.append(TermColumns(label(term), parts, start))
+            start = terms[-1].span.stop
+        return tuple(terms)
+
+    @cached_property
+    def width(self) -> int:
+        return self.terms[-1].span.stop if self.terms else int(self.formula.intercept)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (INTERCEPT,) * self.formula.intercept + tuple(name for term in self.terms for name in term.names)
+
+    @cached_property
+    def readers(self) -> dict[str, list[TermColumns]]:
+        """For each data column, the terms that are built on it."""
+        readers: dict[str, list[TermColumns]] = {column: [] for column in self.formula.predictors}
+        for term in self.terms:
+            for column in term.reads:
+                readers[column].append(term)
+        return readers
+
+    @cached_property
+    def alone(self) -> tuple[TermColumns, ...]:
+        """The terms whose coefficients can be read by themselves: no interaction, no power of another term."""
+        return tuple(
+            term
+            for term in self.terms
+            if len(term.parts) == 1
+            and (len(term.positions) == 1 or term.parts[0][0].levels)
+            and all(len(self.readers[column]) == 1 for column in term.reads)
+        )
+
+    @cached_property
+    def offsets(self) -> tuple[Encoder, ...]:
+        return tuple(self.encoders[offset] for offset in self.formula.offsets)
+
+    @cached_property
+    def shift(self) -> Array:
+        """A value near the middle of each column and of the outcome. An intercept absorbs it, and digits are saved."""
+        shift = np.zeros(self.width + 1)
+        if self.formula.intercept:
+            for term in self.terms:
+                if not any(encoder.levels or encoder.polynomial for encoder, _ in term.parts):
+                    shift[term.span] = math.prod(encoder.moments.mean for encoder, _ in term.parts)
+            shift[-1] = self.outcome.moments.mean - sum(offset.moments.mean for offset in self.offsets)
+        return shift
+
+    def predictors(self, block: Block) -> Array:
+        """X as R builds it."""
+        return self._fill(np.empty((self.width, len(block))), block, np.zeros(self.width))
+
+    def offset(self, block: Block) -> Array | float:
+        return sum((offset.values(block) for offset in self.offsets), 0.0)
+
+    def root_weights(self, block: Block) -> Array | None:
+        return np.sqrt(block.columns[self.weights].values) if self.weights else None
+
+    def matrix(self, block: Block, shift: Array | None = None) -> Array:
+        """[X, y - offset] less the shift, times the root of each row's weight."""
+        shift = self.shift if shift is None else shift
+        matrix = self._fill(np.empty((self.width + 1, len(block))), block, shift)
+        outcome = self.outcome.values(block)
+        np.subtract(outcome - self.offset(block) if self.offsets else outcome, shift[-1], out=matrix[-1])
+        if self.weights:
+            matrix *= self.root_weights(block)
+        return matrix
+
+    def columns_of(self, terms: Iterable[int]) -> list[int]:
+        """The positions of the intercept and of these terms' columns."""
+        return [0] * self.formula.intercept + [at for term in terms for at in self.terms[term].positions]
+
+    def _fill(self, matrix: Array, block: Block, shift: Array) -> Array:
+        matrix[: self.formula.intercept] = 1.0
+        for term in self.terms:
+            if shift[term.start]:
+                np.subtract(term.columns(block), shift[term.start], out=matrix[term.span])
+            else:
+                matrix[term.span] = term.columns(block)
+        return matrix
+
+    def _codings(self) -> list[Sequence[bool]]:
+        """R's rule: a factor drops its reference level if the rest of its term lies within an earlier term.
+
+        Without an intercept, the first factor keeps every level.
+        """
+        codings: list[Sequence[bool]] = []
+        earlier: list[frozenset[Expression]] = []
+        lacks_constant = not self.formula.intercept
+        for term in self.formula.terms:
+            coding = []
+            for variable in term:
+                is_factor, rest = bool(self.encoders[variable].levels), frozenset(term) - {variable}
+                spanned = not (is_factor and rest) or any(rest <= other for other in earlier)
+                coding.append(is_factor and (lacks_constant or not spanned))
+                lacks_constant &= not is_factor
+            codings.append(coding)
+            earlier.append(frozenset(term))
+        return codings

@@ -1,0 +1,127 @@
+"""Runs many computations side by side, so that they share passes over the data.
+
+A computation is a coroutine that reads as plain code: `await scan(table, function, ...)` gives the merged value of
+`function(block, ...)` over all blocks. `gather` advances several coroutines together, and `run` serves all the scans
+that are waiting in one pass. There is no event loop, so this also works inside a notebook.
+"""
+
+import types
+from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mlrflow.columns import Block
+from mlrflow.data import Partition, Table, Workers
+from mlrflow.errors import MlrflowError
+
+T = TypeVar("T")
+Task = Coroutine[Any, Any, T]
+_CACHE_CELLS = 1 << 20
+_MOST_CELLS = 1 << 24
+
+
+class Scan(NamedTuple):
+    table: Table
+    function: Callable[..., Any]
+    arguments: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class _Failure:
+    error: MlrflowError
+
+
+@types.coroutine
+def _served(scans: list[Scan]) -> Generator[list[Scan], Any, Any]:
+    return (yield scans)
+
+
+async def scan(table: Table, function: Callable[..., T], *arguments: Hashable) -> T:
+    """`function` returns a summary: a value that merges with `+`, None, or a tuple of such values.
+
+    Equal scans in one pass are computed once. For Dask, the function and its arguments must pickle.
+    """
+    request = Scan(table, function, arguments)
+    summary = (await _served([request]))[request]
+    if isinstance(summary, _Failure):
+        raise summary.error
+    return summary
+
+
+async def gather(*tasks: Task[Any]) -> list[Any]:
+    results: list[Any] = [None] * len(tasks)
+    waiting, summaries = list(enumerate(tasks)), None
+    try:
+        while True:
+            scans, unfinished = [], []
+            for position, task in waiting:
+                try:
+                    scans.extend(task.send(summaries))
+                    unfinished.append((position, task))
+                except StopIteration as stop:
+                    results[position] = stop.value
+            if not unfinished:
+                return results
+            waiting, summaries = unfinished, await _served(scans)
+    finally:
+        for task in tasks:
+            task.close()
+
+
+async def gather_named(tasks: Mapping[Any, Task[T]]) -> dict[Any, T]:
+    return dict(zip(tasks, await gather(*tasks.values()), strict=True))
+
+
+def run(task: Task[T], workers: Workers) -> T:
+    summaries: dict[Scan, Any] | None = None
+    passes = 0
+    with np.errstate(all="ignore"):  # an undefined statistic is NaN, and the steps say why
+        while True:
+            try:
+                scans = list(dict.fromkeys(task.send(summaries)))
+            except StopIteration as stop:
+                return stop.value
+            summaries, passes = {}, passes + 1
+            for table in dict.fromkeys(request.table for request in scans):
+                own = [request for request in scans if request.table is table]
+                work = partial(_summarize, [(request.function, request.arguments) for request in own])
+                merged = reduce(merge, workers.map(work, table.partitions, f"Pass {passes} over the rows"))
+                summaries.update(zip(own, merged, strict=True))
+
+
+def merge(first: Any, second: Any) -> Any:
+    if first is None or isinstance(second, _Failure):
+        return first if isinstance(first, _Failure) else second
+    if second is None or isinstance(first, _Failure):
+        return first
+    if isinstance(first, tuple):
+        merged = map(merge, first, second)
+        return type(first)(*merged) if hasattr(first, "_fields") else tuple(merged)
+    return first + second
+
+
+def _summarize(work: Sequence[tuple[Callable[..., Any], tuple[Any, ...]]], partition: Partition) -> tuple[Any, ...]:
+    width = max((getattr(argument, "width", 1) for _, arguments in work for argument in arguments), default=1) + 1
+    with np.errstate(all="ignore"):
+        pieces = _split(partition.load(), width)
+        return reduce(merge, (tuple(_attempt(function, piece, given) for function, given in work) for piece in pieces))
+
+
+def _attempt(function: Callable[..., Any], block: Block, arguments: tuple[Any, ...]) -> Any:
+    """An error travels as a summary, to be raised in the computation that asked."""
+    try:
+        return function(block, *arguments)
+    except MlrflowError as error:
+        return _Failure(error)
+
+
+def _split(block: Block, width: int) -> Iterable[Block]:
+    """Pieces whose matrix fits the cache, or that are at least much taller than they are wide."""
+    rows = max(_CACHE_CELLS // width, min(8 * width, _MOST_CELLS // width))
+    if len(block) <= rows:
+        return [Block(block.rows, block.columns)]
+    size = -(-len(block) // -(-len(block) // rows))
+    return (block.take(slice(start, start + size)) for start in range(0, len(block), size))

@@ -1,0 +1,127 @@
+"""Summaries of blocks that merge with `+`, in the order of the rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.engine.triangles import triangle
+
+_SLACK_CELLS = 4_000_000
+Reduction = Callable[[Array, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """Rows with a key each, which `reduction` shrinks whenever they have doubled. That keeps the total work linear."""
+
+    reduction: Reduction
+    pieces: tuple[tuple[Array, Array], ...]
+    settled: int = 0  # cells after the last reduction
+
+    @classmethod
+    def sums(cls, keys: Array, rows: Array) -> "Keyed":
+        return cls(_sum_by_key, ((keys, rows),)).reduced()
+
+    @classmethod
+    def triangles(cls, keys: Array, rows: Array, distinct: int) -> "Keyed":
+        summary = cls(_factor_by_key, ((keys, rows),))
+        return summary.reduced() if len(rows) > 4 * distinct * rows.shape[1] else summary
+
+    def __add__(self, other: "Keyed") -> "Keyed":
+        both = replace(self, pieces=self.pieces + other.pieces)
+        return both.reduced() if sum(rows.size for _, rows in both.pieces) > 2 * both.settled + _SLACK_CELLS else both
+
+    def reduced(self) -> "Keyed":
+        keys, rows = self.result()
+        return Keyed(self.reduction, ((keys, rows),), rows.size)
+
+    def result(self) -> tuple[Array, Array]:
+        keys, rows = self.pieces[0] if len(self.pieces) == 1 else map(np.concatenate, zip(*self.pieces, strict=True))
+        return self.reduction(keys, rows)
+
+    def stacked(self, count: int) -> Array:
+        """One triangle for each key from 0 to `count`; zeros where there are no rows."""
+        keys, rows = self.result()
+        width = rows.shape[1]
+        stack = np.zeros((count, width, width))
+        stack[keys[::width]] = rows.reshape(-1, width, width)
+        return stack
+
+
+def _sum_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
+    distinct, position = np.unique(keys, return_inverse=True)
+    return distinct, np.array([np.bincount(position, column, len(distinct)) for column in rows.T]).T
+
+
+def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
+    """Keys with about as many rows are padded with zeros to one height, and factored in one call."""
+    width = rows.shape[1]
+    order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+    counts = np.bincount(keys)
+    distinct = np.flatnonzero(counts)
+    counts = counts[distinct]
+    starts = np.cumsum(counts) - counts
+    triangles = np.empty((len(distinct), width, width))
+    bands = np.where(counts * width > 20_000, -1 - np.arange(len(counts)), np.ceil(4 * np.log2(counts)))
+    for band in np.unique(bands):
+        members = np.flatnonzero(bands == band)
+        within = np.arange(counts[members].max())
+        padded = rows[order[np.minimum(starts[members, None] + within, len(order) - 1)]]
+        padded[within >= counts[members, None]] = 0.0
+        triangles[members] = triangle(padded[0] if len(members) == 1 else padded)
+    return np.repeat(distinct, width), triangles.reshape(-1, width)
+
+
+@dataclass(frozen=True)
+class Top:
+    """The `most` rows with the highest scores. `values` has a column for each: its score, its row, and any others."""
+
+    most: int
+    values: Array
+
+    @classmethod
+    def of(cls, most: int, scores: Array, *others: Array) -> "Top":
+        index: Any = np.argpartition(scores, -most)[-most:] if len(scores) > most else slice(None)
+        return cls(most, np.array([values[index] for values in (scores, *others)]))
+
+    def __add__(self, other: "Top") -> "Top":
+        both = Top(self.most, np.concatenate([self.values, other.values], axis=1))
+        return Top(self.most, both.ranked()) if both.values.shape[1] > 2 * self.most else both
+
+    def ranked(self) -> Array:
+        return self.values[:, np.lexsort((self.values[1], -self.values[0]))[: self.most]]
+
+
+@dataclass(frozen=True)
+class Lagged:
+    """Sums of v[t] v[t - lag]' over the rows, weighted by lag. It carries its edge rows, to meet its neighbours'."""
+
+    weights: Array  # for lags 1, 2, ...
+    squares: Array
+    products: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> "Lagged":
+        """`values` is columns by rows."""
+        lags = len(weights)
+        tail = values[:, max(values.shape[1] - lags, 0) :]
+        return cls(weights, values @ values.T, _lagged(values, weights), values[:, :lags].copy(), tail.copy())
+
+    def __add__(self, other: "Lagged") -> "Lagged":
+        joint = np.concatenate([self.tail, other.head], axis=1)
+        across = _lagged(joint, self.weights) - _lagged(self.tail, self.weights) - _lagged(other.head, self.weights)
+        head = Lagged.of(np.concatenate([self.head, other.head], axis=1), self.weights).head
+        tail = Lagged.of(np.concatenate([self.tail, other.tail], axis=1), self.weights).tail
+        return Lagged(self.weights, self.squares + other.squares, self.products + other.products + across, head, tail)
+
+
+def _lagged(values: Array, weights: Array) -> Array:
+    earlier = np.zeros_like(values)
+    for lag, weight in enumerate(weights, 1):
+        earlier[:, lag:] += weight * values[:, :-lag]
+    return values @ earlier.T

@@ -1,0 +1,132 @@
+"""The pipeline: sources, then models, then comparisons, checks and changes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from mlrflow.config import Project
+from mlrflow.data import Catalog, Needs, Table, UnknownColumn, Window, Workers
+from mlrflow.engine import cluster
+from mlrflow.engine.passes import Task, gather, gather_named, run
+from mlrflow.engine.workers import Progress, Threads, cores, memory_budget, quietly
+from mlrflow.errors import MlrflowError
+from mlrflow.steps.base import Context, seed_for
+from mlrflow.steps.change import Baseline, changes
+from mlrflow.steps.checks import check
+from mlrflow.steps.compare_performance import compare_performance
+from mlrflow.steps.describe import describe
+from mlrflow.steps.model import ModelResult, analyse_model
+from mlrflow.steps.needs import needs_of
+from mlrflow.steps.results import Changes, Results
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Period:
+    label: str
+    window: Window
+    previous: Mapping[str, Any] | None = None  # the results.json of the period to test against
+
+
+@contextmanager
+def open_workers(project: Project, progress: Progress = quietly) -> Iterator[Workers]:
+    engine = project.config.engine
+    count, memory = engine.workers or cores(), memory_budget(engine.memory)
+    if engine.dask is None and engine.type == "local":
+        yield Threads(count, memory, progress)
+    else:
+        with cluster.connect(engine.dask, count, memory, progress) as workers:
+            yield workers
+
+
+def analyse(project: Project, catalog: Catalog, workers: Workers, period: Period | None = None) -> Results:
+    return run(_analysis(project, catalog, period), workers)
+
+
+async def _analysis(project: Project, catalog: Catalog, period: Period | None) -> Results:
+    config = project.config
+    contexts = open_contexts(project, catalog, period.window if period else None)
+    scoring = {name: _rows_to_score(project, catalog, context) for name, context in contexts.items()}
+    models, data = await gather(
+        gather_named(
+            {name: _at(project, ("models", name), analyse_model(contexts[name], scoring[name])) for name in contexts}
+        ),
+        gather_named(
+            {table.name: describe(table, used, seed_for(config, "sample")) for table, used in _used(contexts).items()}
+        ),
+    )
+    comparisons = await gather_named(
+        {
+            name: _at(project, ("comparisons", name), compare_performance(models, one))
+            for name, one in config.comparisons.items()
+        }
+    )
+    checks = []
+    for position, one in enumerate(config.checks):
+        with project.at("checks", position):
+            checks += [check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
+    title = config.title or project.name.replace("_", " ").capitalize()
+    return Results(
+        project,
+        title,
+        period.label if period else None,
+        data,
+        models,
+        comparisons,
+        checks,
+        _changes(project, models, period),
+    )
+
+
+def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> dict[str, Context]:
+    """Reads and checks each source once, for all the models that use it."""
+    config, tables = project.config, {}
+    for source in dict.fromkeys(str(spec.data) for spec in config.models.values()):
+        users = {name: spec for name, spec in config.models.items() if spec.data == source}
+        try:
+            tables[source] = catalog.table(source, needs_of(*users.values()), window)
+        except MlrflowError as error:
+            column = error.column if isinstance(error, UnknownColumn) else None
+            asks = {name: needs_of(spec) for name, spec in users.items()}
+            places = [("models", name) for name, needs in asks.items() if column in needs.columns + needs.excluded]
+            places += [("variables", column)] if column in config.variables else [("data", source)]
+            with project.at(*places[0]):
+                raise
+    return {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
+
+
+def _rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
+    spec = context.spec
+    if not spec.predict or (source := spec.predict.data) is None:
+        return None
+    with project.at("data", source):
+        keys = tuple(filter(None, [project.config.data[source].id]))
+        weights = [name for name in catalog.header(source) if name == spec.weights]
+        return catalog.table(source, Needs((*context.formula().predictors, *weights, *keys), keys=keys, scoring=True))
+
+
+def _used(contexts: Mapping[str, Context]) -> dict[Table, list[str]]:
+    used: dict[Table, dict[str, None]] = {}
+    for context in contexts.values():
+        used.setdefault(context.table, {}).update(dict.fromkeys(context.formula().columns))
+    return {table: list(names) for table, names in used.items()}
+
+
+def _changes(project: Project, models: Mapping[str, ModelResult], period: Period | None) -> Changes | None:
+    options = project.config.period and project.config.period.changes
+    if not (options and period and period.previous):
+        return None
+    stored = {name: model["baseline"] for name, model in period.previous["models"].items() if "baseline" in model}
+    previous = TypeAdapter(dict[str, Baseline]).validate_python(stored)
+    return Changes(
+        period.previous["period"], changes({name: one.baseline for name, one in models.items()}, previous, options)
+    )
+
+
+async def _at(project: Project, place: tuple[str, str], task: Task[T]) -> T:
+    with project.at(*place):
+        return await task

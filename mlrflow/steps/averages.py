@@ -1,0 +1,127 @@
+"""The design's row averaged over the fitted rows, with some predictors set to given values.
+
+A term is the product of its variables. Those that the settings determine come out of the average, so most terms need
+no pass over the rows, and an interaction needs one however many values are asked for.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Column
+from mlrflow.data import Table
+from mlrflow.design import Design, Encoder, TermColumns
+from mlrflow.design.matrix import Part, crossed
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.passes import gather, scan
+from mlrflow.formula import Call, Name, walk
+from mlrflow.steps.predictors import Predictor, Value
+
+Settings = Mapping[Predictor, Sequence[Value]]  # equally many values for each
+_STEP = 1e-6  # of a standard deviation, for derivatives
+_JUMPS = {"%%", "%/%", "floor", "ceiling", "trunc", "round", "sign", "as.integer", "year", "month"}
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """Each method gives one row for each setting, with the average offset as an extra last column."""
+
+    table: Table
+    fit: LeastSquares
+
+    @cached_property
+    def _offsets(self) -> list[TermColumns]:
+        design = self.fit.design
+        return [TermColumns("", ((offset, False),), design.width) for offset in design.offsets]
+
+    async def at(self, settings: Settings) -> Array:
+        design, root = self.fit.design, self.fit.solution.root
+        rows, terms = np.zeros((_count(settings), design.width + 1)), design.terms
+        if design.formula.intercept:
+            rows[:, :-1] = root[0, :-1] / root[0, 0] + design.shift[:-1]
+            terms = tuple({term: None for predictor in settings for term in design.readers[predictor.name]})
+            for term in terms:
+                rows[:, term.span] = 0.0
+        return await self._add(rows, [*terms, *self._offsets], settings, None)
+
+    async def slope(self, predictor: Predictor, settings: Settings) -> Array:
+        design = self.fit.design
+        terms = [*design.readers[predictor.name], *(term for term in self._offsets if predictor.name in term.reads)]
+        return await self._add(np.zeros((_count(settings), design.width + 1)), terms, settings, predictor)
+
+    async def _add(
+        self, rows: Array, terms: Sequence[TermColumns], settings: Settings, varied: Predictor | None
+    ) -> Array:
+        for term, values in zip(
+            terms, await gather(*(self._term(term, settings, varied) for term in terms)), strict=True
+        ):
+            rows[:, term.span] += values
+        return rows
+
+    async def _term(self, term: TermColumns, settings: Settings, varied: Predictor | None) -> Array:
+        count, names = _count(settings), {predictor.name for predictor in settings}
+        given = Block(
+            np.arange(count), {predictor.name: predictor.column(values) for predictor, values in settings.items()}
+        )
+        is_free = [not names.issuperset(encoder.reads) for encoder, _ in term.parts]
+        free = tuple(part for part, flag in zip(term.parts, is_free, strict=True) if flag)
+        entangled = [one for one in settings if any(one.name in encoder.reads for encoder, _ in free)]
+        if not free or (varied and [encoder.written for encoder, _ in free] == [Name(varied.name)]):
+            means = np.ones((1, 1))
+        else:
+            cases = [
+                tuple((one, settings[one][case]) for one in entangled) for case in range(count if entangled else 1)
+            ]
+            means = np.array(await gather(*(self._mean(free, case, varied) for case in cases)))
+        tensor = means.reshape(
+            -1, *(size if flag else 1 for size, flag in zip(term.shape, is_free, strict=True)), order="F"
+        )
+        for axis, (encoder, every_level) in enumerate(term.parts):
+            if not is_free[axis]:
+                shape = (count, *(size if other == axis else 1 for other, size in enumerate(term.shape)))
+                tensor = tensor * encoder.columns(given, every_level).T.reshape(shape)
+        return tensor.reshape(len(tensor), -1, order="F")
+
+    async def _mean(
+        self, parts: tuple[Part, ...], case: tuple[tuple[Predictor, Value], ...], varied: Predictor | None
+    ) -> Array:
+        totals, weight = await scan(self.table, _totals, self.fit.design, parts, case, varied)
+        return totals / weight
+
+
+def _count(settings: Settings) -> int:
+    return max(map(len, settings.values()), default=1)
+
+
+def _totals(
+    block: Block,
+    design: Design,
+    parts: tuple[Part, ...],
+    case: tuple[tuple[Predictor, Value], ...],
+    varied: Predictor | None,
+) -> tuple[Array, float]:
+    block = design.rows.select(block)
+    fixed = {one.name: one.column([value]).take(np.zeros(len(block), np.intp)) for one, value in case}
+    block = block.with_columns(fixed) if fixed else block
+    weights = block.columns[design.weights].values if design.weights else np.ones(len(block))
+    if varied is None:
+        return crossed(encoder.columns(block, every_level) for encoder, every_level in parts) @ weights, weights.sum()
+    step, values = _STEP * (varied.encoder.moments.sd or 1.0), block.columns[varied.name].values
+
+    def moved(to: Array) -> Array:
+        nudged = block.with_columns({varied.name: Column(varied.kind, to)})
+        return crossed(encoder.columns(nudged if _is_smooth(encoder) else block, every) for encoder, every in parts)
+
+    above, below = values + step, values - step
+    return np.where(
+        np.isnan(values), 0.0, np.subtract(moved(above), moved(below), dtype=float) / (above - below)
+    ) @ weights, weights.sum()
+
+
+def _is_smooth(encoder: Encoder) -> bool:
+    """A step function has no slope between its jumps."""
+    return not encoder.levels and not any(
+        isinstance(node, Call) and node.function in _JUMPS for node in walk(encoder.written)
+    )

@@ -1,0 +1,55 @@
+"""What every step is given, and how its result says what belongs in results.json."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mlrflow.config import Config, Model
+from mlrflow.data import Table
+from mlrflow.formula import Formula, parse_formula
+
+HIDDEN = {"json": "hidden"}  # field metadata: for later steps or for figures, and not stored
+INLINE = {"json": "inline"}  # field metadata: stored as keys of the parent
+
+
+class NotApplicable(Exception):
+    """A step does not apply to this model. The message completes "Skipped because ..."."""
+
+
+def seed_for(config: Config, step: str) -> int:
+    """Each step has its own stream, so switching one off changes no other."""
+    return int.from_bytes(hashlib.sha256(f"{config.seed}/{step}".encode()).digest()[:8])
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """A model's options and its data."""
+
+    config: Config
+    spec: Model
+    table: Table
+
+    def seed(self, step: str) -> int:
+        return seed_for(self.config, step)
+
+    def formula(self, text: str | None = None) -> Formula:
+        """'.' leaves out the columns that only identify, date or group the rows."""
+        text = text or self.spec.formula
+        if not parse_formula(text).has_dot:
+            return parse_formula(text)
+        source = self.config.data.get(self.spec.data or "")
+        split = (self.spec.validation.group,) if self.spec.validation else ()
+        apart = {
+            source and source.id,
+            self.spec.by and self.spec.by.column,
+            self.config.period and self.config.period.column,
+            *split,
+        }
+        return parse_formula(text, tuple(column for column in self.table.header if column not in apart))
+
+    def is_focal(self, column: str) -> bool:
+        return self.spec.focal is None or column in self.spec.focal or f"`{column}`" in self.spec.focal
+
+    def name_rows(self, rows: Iterable[float]) -> list[str]:
+        """Nothing when the config keeps individual rows out of the outputs."""
+        return self.table.name_rows([int(row) for row in rows]) if self.config.report.row_level else []

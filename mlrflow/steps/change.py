@@ -1,0 +1,224 @@
+"""What changed since the previous period, judged from its stored results alone.
+
+Each period stores a baseline: slopes with robust errors, and the means of the design's columns. Periods share no rows,
+so the variance of a difference is the sum of the two variances.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.config.schema import Changes
+from mlrflow.config.standard_errors import Errors
+from mlrflow.design import Design, TermColumns
+from mlrflow.steps.base import INLINE, Context
+from mlrflow.steps.fit import Fit, infer
+from mlrflow.steps.groups import Grouped
+from mlrflow.steps.inference import Estimate, Inference, adjusted, as_estimates, t_table
+
+_DRIFT = 0.25  # standard deviations
+
+
+@dataclass(frozen=True, slots=True)
+class Slope:
+    estimate: float
+    std_error: float
+    df: float
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    term: str
+    meaning: str  # equal in two periods only if the coefficient means the same in both
+    mean: float
+    sd: float
+
+
+@dataclass(frozen=True)
+class Baseline:
+    specification: dict[str, str]
+    n: int
+    outcome_mean: float
+    columns: dict[str, ColumnSummary]
+    slopes: dict[str, Slope]
+    groups: dict[str, dict[str, Slope]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SlopeChange:
+    coefficient: str
+    group: str | None
+    previous: float
+    current: float
+    difference: Estimate = field(metadata=INLINE)
+    p_adjusted: float = math.nan  # Holm, across every slope of every model and group
+    alert: bool = False
+
+
+@dataclass(frozen=True)
+class Drift:
+    previous_mean: float
+    current_mean: float
+    standardized: float
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """The change in the outcome's mean. `predictors` and `relationship` sum to it (Oaxaca and Blinder's method)."""
+
+    previous_mean: float
+    current_mean: float
+    predictors: dict[str, float]  # by term: the change in its mean, times its slope averaged over both periods
+    relationship: float  # the rest: what would have changed with the predictors held still
+
+
+@dataclass(frozen=True)
+class Change:
+    not_comparable: str | None = None
+    slopes: list[SlopeChange] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)  # coefficients that are new, undefined or coded differently
+    drift: dict[str, Drift] = field(default_factory=dict)
+    bridge: Bridge | None = None
+
+
+async def baseline(context: Context, fit: Fit, grouped: Grouped | None) -> Baseline | None:
+    if not fit.inference or not fit.design.formula.intercept:
+        return None
+    design, root, spec = fit.design, fit.inference.fit.solution.root, context.spec
+    means = root[0] / root[0, 0] + design.shift
+    spreads = np.linalg.norm(root[1:], axis=0) / abs(root[0, 0])
+    columns = {
+        design.names[at]: ColumnSummary(term.label, _meaning(design, term), means[at], spreads[at])
+        for term in design.terms
+        for at in term.positions
+    }
+    source = context.config.data[context.table.name]
+    specification = {
+        "formula": fit.formula,
+        "outcome": str(design.outcome.expression),
+        "weights": spec.weights or "",
+        "by": spec.by.column if spec.by else "",
+        "derived columns": "; ".join(
+            f"{name} = {text}" for name, text in source.derive.items() if name in design.formula.columns
+        ),
+        "filter": source.filter or "",
+    }
+    coefficients = np.array([estimate.estimate for estimate in fit.coefficients.values()])
+    (slopes,) = await _robust_slopes(context, fit.inference, coefficients)
+    groups = {}
+    if grouped:
+        each = await _robust_slopes(context, grouped.inference, grouped.table[..., 0])
+        groups = {name: own for name, own in zip(grouped.groups, each, strict=True) if own}
+    outcome_mean = means[-1] + sum(offset.moments.mean for offset in design.offsets)
+    return Baseline(specification, fit.n, outcome_mean, columns, slopes, groups)
+
+
+async def _robust_slopes(context: Context, inference: Inference, values: Array) -> list[dict[str, Slope]]:
+    """HC3 unless the model has robust errors of its own; HC1 where a row of leverage 1 leaves HC3 undefined."""
+    fit, unit = inference.fit, np.eye(inference.fit.design.width)
+    if context.spec.se.kind == "classical":
+        inference = await infer(context, fit, Errors(type="hc3"))
+    errors = inference.standard_errors(unit)
+    if np.isnan(errors).any():
+        errors = np.where(
+            np.isnan(errors), (await infer(context, fit, Errors(type="hc1"))).standard_errors(unit), errors
+        )
+    rows = zip(
+        np.atleast_2d(values).tolist(),
+        np.atleast_2d(errors).tolist(),
+        np.ravel(inference.covariance.df).tolist(),
+        strict=True,
+    )
+    return [
+        {
+            name: Slope(b, se, df)
+            for name, b, se in list(zip(fit.design.names, own, spread, strict=True))[1:]
+            if math.isfinite(b + se)
+        }
+        for own, spread, df in rows
+    ]
+
+
+def _meaning(design: Design, term: TermColumns) -> str:
+    """Reference levels, centring and polynomials are learned anew each period, here and in the term's interactions."""
+    own = {encoder for encoder, _ in term.parts}
+    related = [other for other in design.readers[min(term.reads)] if own <= {encoder for encoder, _ in other.parts}]
+    learned = [
+        (str(encoder.expression), encoder.levels[:1], encoder.polynomial and encoder.polynomial.center)
+        for other in related
+        for encoder, _ in other.parts
+    ]
+    return hashlib.sha256(repr(learned).encode()).hexdigest()[:12]
+
+
+def changes(
+    current: Mapping[str, Baseline | None], previous: Mapping[str, Baseline], options: Changes
+) -> dict[str, Change]:
+    found = {name: _compare(now, previous.get(name), 1 - options.alpha) for name, now in current.items()}
+    p_values = iter(adjusted(np.array([one.difference.p_value for change in found.values() for one in change.slopes])))
+
+    def tested(one: SlopeChange) -> SlopeChange:
+        p_value, large = float(next(p_values)), abs(one.difference.estimate) >= options.min_size * abs(one.previous)
+        return replace(one, p_adjusted=p_value, alert=p_value < options.alpha and large)
+
+    return {name: replace(change, slopes=list(map(tested, change.slopes))) for name, change in found.items()}
+
+
+def _compare(now: Baseline | None, before: Baseline | None, level: float) -> Change:
+    if now is None:
+        return Change("only least-squares models with an intercept are tested for change")
+    if before is None:
+        return Change("the previous period has no results for this model")
+    if differing := [key for key, value in now.specification.items() if before.specification.get(key) != value]:
+        key = differing[0]
+        return Change(f"its {key} changed from '{before.specification.get(key, '')}' to '{now.specification[key]}'")
+    same = [
+        name
+        for name, one in now.columns.items()
+        if name in before.columns and before.columns[name].meaning == one.meaning
+    ]
+    pairs: dict[tuple[str, str | None], tuple[Slope, Slope]] = {}
+    for group, new in [(None, now.slopes), *now.groups.items()]:
+        old = before.slopes if group is None else before.groups.get(group, {})
+        pairs |= {(name, group): (old[name], new[name]) for name in same if name in old and name in new}
+    slopes = [
+        SlopeChange(name, group, earlier.estimate, later.estimate, difference)
+        for ((name, group), (earlier, later)), difference in zip(
+            pairs.items(), _welch(pairs.values(), level), strict=True
+        )
+    ]
+    pooled = [one for one in slopes if one.group is None]
+    untested = [name for name in now.columns if name not in {one.coefficient for one in pooled}]
+    drift = {name: _drift(before.columns[name], now.columns[name], before.n, now.n) for name in same}
+    return Change(None, slopes, untested, drift, _bridge(now, before, pooled))
+
+
+def _welch(pairs: Iterable[tuple[Slope, Slope]], level: float) -> list[Estimate]:
+    numbers = np.array([[(one.estimate, one.std_error**2, one.df) for one in pair] for pair in pairs])
+    estimates, variances, df = numbers.reshape(-1, 2, 3).T
+    variance = variances.sum(axis=0)
+    return as_estimates(
+        t_table(estimates[1] - estimates[0], np.sqrt(variance), variance**2 / (variances**2 / df).sum(axis=0), level)
+    )
+
+
+def _drift(before: ColumnSummary, now: ColumnSummary, n_before: int, n_now: int) -> Drift:
+    size = (now.mean - before.mean) / (math.hypot(before.sd, now.sd) / math.sqrt(2) or math.inf)
+    return Drift(before.mean, now.mean, size, abs(size) > max(_DRIFT, 3 * math.sqrt(1 / n_before + 1 / n_now)))
+
+
+def _bridge(now: Baseline, before: Baseline, slopes: list[SlopeChange]) -> Bridge:
+    parts: dict[str, float] = {}
+    for one in slopes:
+        column, earlier = now.columns[one.coefficient], before.columns[one.coefficient]
+        parts[column.term] = (
+            parts.get(column.term, 0.0) + (column.mean - earlier.mean) * (one.previous + one.current) / 2
+        )
+    return Bridge(
+        before.outcome_mean, now.outcome_mean, parts, now.outcome_mean - before.outcome_mean - sum(parts.values())
+    )

@@ -1,0 +1,160 @@
+"""The compare_performance step: models side by side on their common rows and one outcome scale."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+from mlrflow.config import schema
+from mlrflow.config.steps import Validation
+from mlrflow.design import Rows
+from mlrflow.engine.learning import count_rows
+from mlrflow.engine.passes import gather, gather_named
+from mlrflow.steps.base import HIDDEN, NotApplicable
+from mlrflow.steps.comparison_verdict import Indices, PairTest, Verdict, by_held_out_error, by_likelihood, closest_rival
+from mlrflow.steps.inference import ChiSquareTest
+from mlrflow.steps.model import ModelResult, fit_model
+from mlrflow.steps.nesting import added_directions, log_jacobians
+from mlrflow.steps.standardized import slopes
+from mlrflow.steps.validate import HeldOut, paired_difference, validate
+
+_CRITERIA = ("aic", "aicc", "bic")
+_ON_OUTCOME_SCALE = ("r2", "r2_adjusted", "rmse", "sigma", "loo_rmse")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    n: int
+    rows_lost: dict[str, int]  # by model, the rows given up to have the same as the others
+    same_outcome: bool
+    models: dict[str, Indices]
+    tests: dict[str, PairTest]  # each model against the one before it
+    verdict: Verdict
+    members: dict[str, ModelResult] = field(metadata=HIDDEN)  # fitted on the common rows
+    radar: dict[str, Array] = field(metadata=HIDDEN)  # each index rescaled so that the worst is 0 and the best 1
+
+
+async def compare_performance(results: Mapping[str, ModelResult], options: schema.Comparison) -> Comparison:
+    given = {name: results[name] for name in options.models}
+    context = next(iter(given.values())).context
+    table, predicting = context.table, context.config.goal == "predict"
+    plain = all(one.fit.inference and not one.selection for one in given.values())
+    declared = [one.context.spec.validation for one in given.values() if one.context.spec.validation]
+    scheme = declared[0] if declared else None if plain and not predicting else Validation()
+    rows = reduce(operator.and_, (one.fit.design.rows for one in given.values()))
+    n, _ = await count_rows(table, rows)
+    members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
+    designs = [one.fit.design for one in members.values()]
+    same_outcome = len({design.formula.outcome for design in designs}) == 1
+    held_out = await _held_out(members, scheme) if scheme and same_outcome else {}
+    indices, radar = _indices(members, await log_jacobians(table, designs), same_outcome, options.metrics, held_out)
+
+    async def test(earlier: str, later: str) -> PairTest:
+        return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
+
+    tests = await gather_named({later: test(earlier, later) for earlier, later in pairwise(members)})
+    if held_out and (predicting or not plain):
+        verdict = by_held_out_error(indices, predicting)
+    elif pair := closest_rival(indices):
+        earlier, later = sorted(pair, key=list(members).index)
+        known = later in tests and tests[later].against == earlier
+        verdict = by_likelihood(indices, *pair, tests[later] if known else await test(earlier, later), same_outcome)
+    else:
+        verdict = Verdict(None, [], "not_ranked")
+    lost = {name: one.fit.n - n for name, one in given.items() if one.fit.n > n}
+    return Comparison(n, lost, same_outcome, indices, tests, verdict, members, radar)
+
+
+async def _on_rows(result: ModelResult, rows: Rows, n: int) -> ModelResult:
+    """Common rows are a subset of each model's own, so an equal count means the same rows."""
+    if result.fit.n == n:
+        return result
+    refit = await fit_model(result.context, rows)
+    if result.slopes and refit.fit.inference and refit.fit.design.terms and refit.fit.inference.fit.solution.kept.all():
+        return replace(refit, slopes=await slopes(refit.context, refit.fit, refit.fit.inference))
+    return refit
+
+
+async def _held_out(members: Mapping[str, ModelResult], scheme: Validation) -> dict[str, HeldOut]:
+    async def measure(one: ModelResult) -> HeldOut:
+        if one.validate and one.validate.scheme == scheme:
+            return one.validate
+        folds = one.folds if one.folds and one.folds.options == scheme else None
+        return await validate(one.context, one.candidates, scheme, one.fit.sample, folds)
+
+    if len({one.fit.design.weights for one in members.values()}) > 1:
+        return {}
+    try:
+        return dict(zip(members, await gather(*map(measure, members.values())), strict=True))
+    except NotApplicable:
+        return {}
+
+
+def _indices(
+    members: Mapping[str, ModelResult],
+    jacobians: list[float],
+    same_outcome: bool,
+    metrics: Sequence[str],
+    held_out: dict[str, HeldOut],
+) -> tuple[dict[str, Indices], dict[str, Array]]:
+    """The score is performance::compare_performance(rank = TRUE): the mean of the rescaled indices."""
+    fits = [one.fit for one in members.values()]
+    columns = {
+        name: np.array([getattr(fit.performance, name) for fit in fits]) for name in (*_ON_OUTCOME_SCALE, *_CRITERIA)
+    }
+    for name in _CRITERIA:
+        values = columns[name] = columns[name] - 2 * np.array(jacobians)
+        weights = special.softmax(np.nan_to_num(-values / 2, nan=-np.inf))
+        columns[f"{name}_weight"] = np.where(np.isnan(values) | (np.isfinite(values).sum() < 2), np.nan, weights)
+    radar = {}
+    for name in metrics if same_outcome else ():
+        values = (
+            columns[f"{name}_weight"] if name in _CRITERIA else columns[name] * (1 if name.startswith("r2") else -1)
+        )
+        mixed_r2 = name.startswith("r2") and len({fit.performance.r2_kind for fit in fits}) > 1
+        if np.ptp(values) > 1e-12 * np.abs(values).max() and not mixed_r2:
+            radar[name] = (values - values.min()) / np.ptp(values)
+    columns["performance_score"] = np.mean(list(radar.values()), axis=0) if radar else np.full(len(fits), np.nan)
+    rows: list[dict[str, Any]] = [
+        {key: float(values[at]) for key, values in columns.items()} for at in range(len(fits))
+    ]
+    indices = {
+        name: Indices(sum(not math.isnan(one.estimate) for one in fit.coefficients.values()), **row)
+        for name, fit, row in zip(members, fits, rows, strict=True)
+    }
+    best = min(held_out.values(), key=lambda one: one.rmse.estimate, default=None)
+    for name, one in held_out.items():
+        assert best
+        indices[name] = replace(
+            indices[name],
+            held_out_rmse=one.rmse,
+            held_out_r2=one.r2,
+            behind_best=paired_difference(one, best),
+            instability=one.instability,
+        )
+    return indices, radar
+
+
+async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Indices, after: Indices) -> PairTest:
+    """The nested F uses the larger model's standard errors."""
+    one, other = earlier.fit, later.fit
+    comparable = (one.design.formula.outcome, one.performance.r2_kind) == (
+        other.design.formula.outcome,
+        other.performance.r2_kind,
+    )
+    result = PairTest(name, False, (before.bic - after.bic) / 2, after.r2 - before.r2 if comparable else math.nan)
+    if not (one.inference and other.inference):
+        return result
+    small, large = sorted((one.inference, other.inference), key=lambda inference: int(inference.fit.solution.rank))
+    added = await added_directions(earlier.context.table, small.fit, large.fit)
+    if added is None or not added.shape[1]:
+        return replace(result, nested=added is not None)
+    ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), added.shape[1])
+    return replace(result, nested=True, f_test=large.wald(added), likelihood_ratio=ratio)

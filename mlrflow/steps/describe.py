@@ -1,0 +1,93 @@
+"""The data section: each column that a model uses, over all rows that the filter keeps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Kind
+from mlrflow.data import Table
+from mlrflow.design import Rows
+from mlrflow.engine.cells import sample
+from mlrflow.engine.passes import gather, scan
+from mlrflow.steps.base import HIDDEN
+from mlrflow.steps.fit import SAMPLE_ROWS
+
+CORRELATED = 12  # columns at most
+
+
+@dataclass(frozen=True)
+class Descriptives:
+    type: Kind
+    n: int
+    missing: int
+    mean: float | None = None
+    sd: float | None = None
+    min: float | None = None
+    median: float | None = None  # from the plot sample, if that is not every row
+    max: float | None = None
+    levels: dict[str, int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    rows_read: int
+    rows: int
+    dropped: dict[str, int]
+    columns: dict[str, Descriptives]
+    correlations: dict[str, dict[str, float]]  # Pearson's, each on the rows that have both
+    table: Table = field(metadata=HIDDEN)
+    sample: Block = field(metadata=HIDDEN)
+
+
+async def describe(table: Table, names: Sequence[str], seed: int) -> Description:
+    numeric = tuple(name for name in names if table.columns[name].kind == "number")[:CORRELATED]
+    coded = tuple(name for name in names if table.columns[name].kind == "category")
+    centres = tuple(table.columns[name].moments.mean for name in numeric)
+    gappy = any(table.columns[name].missing for name in numeric)
+    drawn, sums, counts = await gather(
+        sample(table, Rows(), table.rows, SAMPLE_ROWS, seed),
+        scan(table, _pair_sums, numeric, centres, gappy),
+        scan(table, _level_counts, coded),
+    )
+    by_level = dict(zip(coded, counts, strict=True))
+    columns = {name: _descriptives(table, name, drawn, by_level.get(name)) for name in names}
+    pairs, totals, squares, products = sums
+    spreads = squares - totals**2 / pairs
+    matrix = np.clip((products - totals * totals.T / pairs) / np.sqrt(spreads * spreads.T), -1, 1).tolist()
+    correlations = {name: dict(zip(numeric, row, strict=True)) for name, row in zip(numeric, matrix, strict=True)}
+    return Description(table.rows_read, table.rows, dict(table.dropped), columns, correlations, table, drawn)
+
+
+def _descriptives(table: Table, name: str, drawn: Block, counts: Array | None) -> Descriptives:
+    info = table.columns[name]
+    n, moments = table.rows - info.missing, info.moments
+    if counts is not None:
+        levels = {info.levels[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}
+        return Descriptives(info.kind, n, info.missing, levels=levels)
+    if info.kind == "logical":
+        true = round(moments.mean * n) if n else 0
+        return Descriptives(info.kind, n, info.missing, levels={"FALSE": n - true, "TRUE": true})
+    values = drawn.columns[name].values[~drawn.columns[name].missing]
+    median = float(np.median(values)) if len(values) else math.nan
+    return Descriptives(info.kind, n, info.missing, moments.mean, moments.sd, moments.min, median, moments.max)
+
+
+def _level_counts(block: Block, names: tuple[str, ...]) -> tuple[Array, ...]:
+    columns = (block.columns[name] for name in names)
+    return tuple(np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:] for column in columns)
+
+
+def _pair_sums(block: Block, names: tuple[str, ...], centres: tuple[float, ...], gappy: bool) -> Array:
+    """For each pair, over the rows that have both: the count, the first's sum and sum of squares, and the product."""
+    values = np.empty((len(names), len(block)))
+    for row, name, centre in zip(values, names, centres, strict=True):
+        np.subtract(block.columns[name].values, centre, out=row)
+    if not gappy:
+        products = values @ values.T
+        return np.array(
+            np.broadcast_arrays(len(block), values.sum(axis=1)[:, None], products.diagonal()[:, None], products)
+        )
+    present, values = np.isfinite(values).astype(float), np.nan_to_num(values)
+    return np.array([present @ present.T, values @ present.T, np.square(values) @ present.T, values @ values.T])

@@ -1,0 +1,124 @@
+"""The diagnostics step: each assumption with its statistic, its size and a status."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.passes import gather
+from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
+from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Collinearity, collinearity
+from mlrflow.steps.diagnostics.independence import DurbinWatson, durbin_watson
+from mlrflow.steps.diagnostics.influence import Influence, influence
+from mlrflow.steps.diagnostics.normality import ShapiroWilk, shapiro_wilk
+from mlrflow.steps.diagnostics.outcome import Outcome, outcome
+from mlrflow.steps.diagnostics.residual_tests import ResidualTests, residual_tests
+from mlrflow.steps.fit import plot_sample
+
+Status = Literal["ok", "minor", "handled", "caution", "not_assessed"]
+ALPHA = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """A sample of the rows, for plots."""
+
+    fitted: Array
+    residuals: Array
+    standardized: Array
+    leverage: Array
+    simulated: Array  # outcomes drawn from the model, replicates by rows
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    verdicts: dict[str, Status]
+    outcome: Outcome
+    tests: ResidualTests = field(metadata=INLINE)
+    shapiro_wilk: ShapiroWilk | None
+    durbin_watson: DurbinWatson
+    design: Collinearity = field(metadata=INLINE)
+    influence: Influence
+    points: Points = field(metadata=HIDDEN)
+
+
+async def diagnose(context: Context, fit: LeastSquares) -> Diagnostics:
+    if np.isnan(fit.variance):
+        raise NotApplicable("a perfect fit leaves no residuals to check")
+    table = context.table
+    kind, tests, serial, extremes, drawn = await gather(
+        outcome(table, fit.design),
+        residual_tests(table, fit),
+        durbin_watson(table, fit, context.spec.order),
+        influence(context, fit),
+        plot_sample(context, fit.design),
+    )
+    normal = shapiro_wilk(fit.residuals(drawn).values) if 3 <= len(drawn) == fit.n <= 5000 else None
+    design = collinearity(fit, context.spec.level)
+    verdicts: dict[str, Status] = {
+        "outcome": "ok" if kind.kind == "continuous" else "caution",
+        "linearity": _by_size(tests.reset.p_value, tests.curvature_share >= 0.01),
+        "variance": _variance(context, tests),
+        "normality": _normality(context, tests, normal, int(fit.n)),
+        "independence": _independence(context, serial),
+        "collinearity": _collinearity(context, design),
+        "influence": _influence(extremes),
+    }
+    points = _points(fit, drawn, context.seed("diagnostics"))
+    return Diagnostics(verdicts, kind, tests, normal, serial, design, extremes, points)
+
+
+def _by_size(p_value: float, large: bool, handled: bool = False) -> Status:
+    """With enough rows every test rejects, so a caution also needs a departure large enough to matter."""
+    if math.isnan(p_value):
+        return "not_assessed"
+    if p_value >= ALPHA:
+        return "ok"
+    return "minor" if not large else "handled" if handled else "caution"
+
+
+def _variance(context: Context, tests: ResidualTests) -> Status:
+    robust = context.spec.se.kind != "classical" and context.config.goal == "explain"
+    return _by_size(tests.variance_p_value, tests.variance_variation >= 0.25, robust)
+
+
+def _normality(context: Context, tests: ResidualTests, normal: ShapiroWilk | None, n: int) -> Status:
+    matters = context.config.goal == "predict" or context.spec.predict is not None or n < 100
+    large = abs(tests.skewness) > 0.5 or abs(tests.excess_kurtosis) > 1
+    return _by_size(normal.p_value if normal else tests.jarque_bera.p_value, large and matters)
+
+
+def _independence(context: Context, serial: DurbinWatson) -> Status:
+    errors = context.spec.se.kind
+    if errors == "cluster":
+        return "handled"
+    if context.spec.order is None and errors != "newey_west":
+        return "not_assessed"
+    return _by_size(serial.p_value, abs(serial.autocorrelation) >= 0.1, errors == "newey_west")
+
+
+def _collinearity(context: Context, design: Collinearity) -> Status:
+    if design.collinearity is None:
+        return "not_assessed"
+    inflated = [term for term in design.collinearity.values() if term.gvif_adjusted**2 >= SEVERAL_TIMES]
+    if context.config.goal == "explain" and not all(term.structural for term in inflated):
+        return "caution"
+    return "minor" if inflated else "ok"
+
+
+def _influence(extremes: Influence) -> Status:
+    outlying = extremes.bonferroni_p_value < ALPHA
+    if extremes.max_cooks_distance > (0.2 if outlying else 0.5):
+        return "caution"
+    return "minor" if outlying else "ok"
+
+
+def _points(fit: LeastSquares, drawn: Block, seed: int) -> Points:
+    rows = fit.residuals(drawn)
+    root_weights = fit.design.root_weights(drawn)
+    noise = np.random.default_rng(seed).standard_normal((12, len(drawn))) * np.sqrt(fit.variance)
+    simulated = rows.fitted + (noise if root_weights is None else noise / root_weights)
+    return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, simulated)

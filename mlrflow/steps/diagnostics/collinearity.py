@@ -1,0 +1,105 @@
+"""Variance inflation (car::vif), and which predictors are entangled (Belsley, Kuh and Welsch 1980)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+from mlrflow.design import TermColumns
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.triangles import triangle
+
+SEVERAL_TIMES = 5.0  # inflation for each degree of freedom that counts as collinear
+_NEAR_DEPENDENCY = 10.0  # condition index, on centred columns
+_INVOLVED = 0.4  # share of a coefficient's variance
+
+
+@dataclass(frozen=True)
+class Inflation:
+    gvif: float
+    df: int
+    gvif_adjusted: float  # gvif^(1 / 2 df): the factor by which the standard error grows
+    conf_low: float
+    conf_high: float
+    structural: bool  # high only because of the term's own interactions or powers
+
+
+@dataclass(frozen=True)
+class NearDependency:
+    condition_index: float
+    variance_proportions: dict[str, float]  # of the columns involved
+
+
+@dataclass(frozen=True)
+class Collinearity:
+    collinearity: dict[str, Inflation] | None = None
+    condition_number: float | None = None
+    near_dependencies: list[NearDependency] | None = None
+    collinearity_skipped: str | None = None
+
+
+def collinearity(fit: LeastSquares, level: float) -> Collinearity:
+    """A property of the design alone, so the choice of standard errors does not enter."""
+    design, solution = fit.design, fit.solution
+    for applies, reason in (
+        (len(design.terms) > 1, "the model has fewer than two terms"),
+        (design.formula.intercept, "the model has no intercept"),
+        (solution.kept.all(), "some columns are exact combinations of others"),
+    ):
+        if not applies:
+            return Collinearity(collinearity_skipped=reason)
+    norms = np.linalg.norm(solution.root[1:-1, 1:-1], axis=0)
+    columns, inverse = solution.root[1:-1, 1:-1] / norms, solution.inverse[1:, 1:] * norms[:, None]
+    inflation = {}
+    for term in design.terms:
+        own = _slopes([term])
+        gvif, df = float(np.exp(_log_volume(columns[:, own]) + _log_volume(inverse[own].T))), len(own)
+        structural = gvif ** (1 / df) >= SEVERAL_TIMES and _is_structural(term, design.terms, columns)
+        interval = _interval(gvif, int(fit.n), design.width, level)
+        inflation[term.label] = Inflation(gvif, df, gvif ** (0.5 / df), *interval, structural)
+    sizes, axes = np.linalg.eigh(inverse @ inverse.T)
+    indices = np.sqrt(sizes * np.linalg.eigvalsh(columns.T @ columns)[-1])
+    shares = np.square(axes) * sizes
+    shares /= shares.sum(axis=1, keepdims=True)
+    near = [
+        NearDependency(float(indices[axis]), _involved(shares[:, axis], design.names[1:]))
+        for axis in np.flatnonzero(indices >= _NEAR_DEPENDENCY)[::-1][:10]
+    ]
+    return Collinearity(inflation, float(indices[-1]), near)
+
+
+def _involved(shares: Array, names: Sequence[str]) -> dict[str, float]:
+    largest = np.argsort(-shares, kind="stable")[: min(max(np.count_nonzero(shares >= _INVOLVED), 2), 20)]
+    return {names[column]: float(shares[column]) for column in largest}
+
+
+def _slopes(terms: Sequence[TermColumns]) -> list[int]:
+    return [position - 1 for term in terms for position in term.positions]
+
+
+def _log_volume(columns: Array) -> float:
+    """log det(A'A)."""
+    return 2 * float(np.log(np.abs(triangle(columns).diagonal())).sum())
+
+
+def _is_structural(term: TermColumns, terms: Sequence[TermColumns], columns: Array) -> bool:
+    """Whether the inflation goes once the other terms built on the same data columns are set aside."""
+    unrelated = [other for other in terms if not other.reads & term.reads]
+    if len(unrelated) == len(terms) - 1:
+        return False
+    own, rest = _slopes([term]), _slopes(unrelated)
+    log_gvif = _log_volume(columns[:, own]) + _log_volume(columns[:, rest]) - _log_volume(columns[:, own + rest])
+    return log_gvif / len(own) < math.log(SEVERAL_TIMES)
+
+
+def _interval(gvif: float, n: int, width: int, level: float) -> tuple[float, float]:
+    """Normal on the logit of 1 - 1/VIF (Marcoulides and Raykov 2019), as performance::check_collinearity."""
+    r2 = 1 - 1 / gvif
+    if not 1e-8 < r2 < 1:
+        return math.nan, math.nan
+    error = (1 - r2**2) * (n - width - 1) / math.sqrt((n**2 - 1) * (n + 3))
+    margin = float(np.exp(special.ndtri((1 + level) / 2) * error / (r2 * (1 - r2))))
+    return 1 + (gvif - 1) / margin, 1 + (gvif - 1) * margin

@@ -1,0 +1,62 @@
+"""Leverage, studentized residuals with Bonferroni's bound (car::outlierTest), and Cook's distance."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array, Block
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Top
+from mlrflow.steps.base import HIDDEN, Context
+
+_LISTED = 5
+_PLOTTED = 15
+
+
+@dataclass(frozen=True)
+class Extreme:
+    row: str
+    cooks_distance: float
+    leverage: float
+    studentized: float
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    max_leverage: float
+    max_cooks_distance: float
+    max_abs_studentized: float
+    bonferroni_p_value: float
+    most_influential: list[Extreme]
+    # Fitted value, residual, standardized residual and leverage of the extreme rows, the most influential first.
+    points: Array = field(metadata=HIDDEN)
+
+
+async def influence(context: Context, fit: LeastSquares) -> Influence:
+    by_distance, by_residual, by_leverage = (top.ranked() for top in await scan(context.table, _extremes, fit))
+    df = float(fit.df)
+
+    def studentized(standardized: Array) -> Array:
+        return standardized * np.sqrt((df - 1) / np.maximum(df - standardized**2, 0.0))
+
+    largest = float(studentized(by_residual[0, 0]))
+    distance, rows, _, _, standardized, leverage = by_distance[:, :_LISTED]
+    listed = zip(context.name_rows(rows), distance, leverage, studentized(standardized), strict=False)
+    every = np.concatenate([by_distance, by_residual, by_leverage], axis=1)
+    return Influence(
+        float(by_leverage[0, 0]),
+        float(distance[0]),
+        largest,
+        float(np.minimum(2 * fit.n * special.stdtr(df - 1, -largest), 1.0)),
+        [Extreme(name, *map(float, numbers)) for name, *numbers in listed],
+        every[2:, np.sort(np.unique(every[1], return_index=True)[1])],
+    )
+
+
+def _extremes(block: Block, fit: LeastSquares) -> tuple[Top, ...]:
+    rows = fit.residuals(block)
+    details = (rows.block.rows, rows.fitted, rows.raw, rows.standardized, rows.leverage)
+    scores = (rows.cooks_distance, np.fmax(np.abs(rows.standardized), 0.0), rows.leverage)
+    return tuple(Top.of(_PLOTTED, score, *details) for score in scores)

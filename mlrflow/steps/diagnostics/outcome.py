@@ -1,0 +1,40 @@
+"""Whether linear regression suits the outcome at all."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.design import Design
+from mlrflow.engine.passes import scan
+
+_PILE = 0.1  # of the rows at one end
+_SMALL_COUNT = 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: Literal["continuous", "binary", "count", "proportion", "bounded"]
+    share_at_min: float
+    share_at_max: float
+
+
+async def outcome(table: Table, design: Design) -> Outcome:
+    lowest, highest, whole = (await scan(table, _counts, design)).tolist()
+    n, moments = design.n, design.outcome.moments
+    shares = (lowest / n, highest / n)
+    if lowest + highest == n:
+        return Outcome("binary", *shares)
+    if whole == n and moments.min >= 0 and moments.mean < _SMALL_COUNT and moments.max - moments.min + 1 < n / 2:
+        return Outcome("count", *shares)
+    if max(lowest, highest) >= max(_PILE * n, 5):
+        return Outcome("bounded", *shares)
+    near_a_bound = min(moments.mean, 1 - moments.mean) < 2 * moments.sd
+    return Outcome("proportion" if moments.min >= 0 and moments.max <= 1 and near_a_bound else "continuous", *shares)
+
+
+def _counts(block: Block, design: Design) -> Array:
+    values, moments = design.outcome.values(design.rows.select(block)), design.outcome.moments
+    return np.array([np.count_nonzero(values == other) for other in (moments.min, moments.max, np.rint(values))])

@@ -1,0 +1,105 @@
+"""Tests that regress one function of the residuals or fitted values on others. One pass serves them all."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.passes import scan
+from mlrflow.steps.inference import ChiSquareTest, FTest
+
+# Rows of the auxiliary matrix. Residuals and fitted values are standardized; the two powers carry the weights.
+_SQUARE, _CUBE, _SQUARED_ERROR, _ONE, _ERROR, _FITTED, _HIGH = range(7)
+_POWERS = [_SQUARE, _CUBE]
+
+
+@dataclass(frozen=True)
+class ResidualTests:
+    reset: FTest  # lmtest::resettest
+    curvature_share: float  # of the residual variance, that powers of the fitted values explain
+    breusch_pagan: ChiSquareTest  # Koenker's studentized form on the predictors: lmtest::bptest
+    variance_score: ChiSquareTest  # the original form on the fitted values: car::ncvTest
+    variance_p_value: float  # the smaller of the two, doubled
+    variance_variation: float  # the coefficient of variation of the error variance that the predictors explain
+    spread_ratio: float  # residual SD where the fitted value is above the mean, over that where it is below
+    skewness: float
+    excess_kurtosis: float
+    jarque_bera: ChiSquareTest
+
+
+async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
+    products, on_basis, on_predictors, predictor_products = await scan(table, _products, fit)
+    n, slopes = int(fit.n), int(fit.solution.rank) - fit.design.formula.intercept
+    has_slopes = 1.0 if slopes else math.nan
+    # The squared errors have mean 1, so centring subtracts n.
+    total = products[_SQUARED_ERROR, _SQUARED_ERROR] - n
+    if predictor_products is None:
+        explained = on_basis[_SQUARED_ERROR] @ on_basis[_SQUARED_ERROR] - n
+    else:
+        norms = np.sqrt(predictor_products.diagonal()).clip(1e-300)
+        scaled = predictor_products / norms / norms[:, None]
+        solved, _, rank, _ = np.linalg.lstsq(scaled, on_predictors / norms, rcond=1e-11)
+        explained, slopes = solved @ (on_predictors / norms) - n, int(rank) - 1
+    koenker = ChiSquareTest.of(n * explained / total * has_slopes if total > 1e-9 * n else math.nan, slopes)
+    trend = products[_SQUARED_ERROR, _FITTED] - products[_ONE, _FITTED]
+    spread = products[_FITTED, _FITTED] - products[_ONE, _FITTED] ** 2 / n
+    score = ChiSquareTest.of(trend**2 / spread / 2 * has_slopes, 1)
+    high_rows, high_squares = products[_HIGH, _HIGH], products[_HIGH, _SQUARED_ERROR]
+    skewness, kurtosis = _shape(products, n)
+    return ResidualTests(
+        *_reset(products, on_basis, fit),
+        koenker,
+        score,
+        float(np.minimum(2 * np.fmin(koenker.p_value, score.p_value), 1.0)),
+        math.sqrt(max(explained, 0.0) / n),
+        float(np.sqrt(high_squares / high_rows * (n - high_rows) / (n - high_squares))) * has_slopes,
+        skewness,
+        kurtosis,
+        ChiSquareTest.of(n * (skewness**2 / 6 + kurtosis**2 / 24), 2),
+    )
+
+
+def _reset(products: Array, on_basis: Array, fit: LeastSquares) -> tuple[FTest, float]:
+    """Powers that the model already spans, as with one two-level factor, do not count."""
+    own = products[np.ix_(_POWERS, _POWERS)]
+    sizes, axes = np.linalg.eigh(np.nan_to_num(own - on_basis[_POWERS] @ on_basis[_POWERS].T))
+    new = sizes > 1e-9 * own.trace()
+    count, df = int(new.sum()), int(fit.df - new.sum())
+    if not count or df < 1:
+        return FTest.of(math.nan, count, df), math.nan
+    share = min(float((np.square(products[_ERROR, _POWERS] @ axes[:, new]) / sizes[new]).sum() / fit.n), 1 - 1e-15)
+    return FTest.of(share / count / ((1 - share) / df), count, df), share
+
+
+def _shape(products: Array, n: int) -> tuple[float, float]:
+    mean, third, fourth = (
+        products[pair] / n for pair in ((_ONE, _ERROR), (_SQUARED_ERROR, _ERROR), (_SQUARED_ERROR,) * 2)
+    )
+    variance = 1 - mean**2
+    skewness = (third - 3 * mean + 2 * mean**3) / variance**1.5
+    return float(skewness), float((fourth - 4 * mean * third + 6 * mean**2 - 3 * mean**4) / variance**2 - 3)
+
+
+def _products(block: Block, fit: LeastSquares) -> tuple[Array, Array, Array | None, Array | None]:
+    rows, design = fit.residuals(block), fit.design
+    scale = math.sqrt((fit.total - fit.solution.rss) / fit.total) * design.outcome.moments.sd or 1.0
+    extra = np.empty((7, len(rows.block)))
+    fitted = np.multiply(rows.fitted - design.outcome.moments.mean, 1 / scale, out=extra[_FITTED])
+    # Centring leaves the span of the powers unchanged only if the model spans the fitted values and a constant.
+    base = fitted if design.formula.intercept and not design.offsets else rows.fitted / scale
+    np.multiply(np.square(base, out=extra[_SQUARE]), base, out=extra[_CUBE])
+    np.square(
+        np.multiply(rows.values, math.sqrt(fit.n / fit.solution.rss), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
+    )
+    extra[_ONE], extra[_HIGH] = 1.0, fitted > 0
+    root_weights = design.root_weights(rows.block)
+    if root_weights is not None:
+        extra[_POWERS] *= root_weights
+    sums = (extra @ extra.T, extra[:_ONE] @ rows.basis.T)
+    if root_weights is None and design.formula.intercept:
+        return *sums, None, None
+    predictors = np.vstack([extra[_ONE], rows.basis if root_weights is None else rows.basis / root_weights])
+    return *sums, predictors @ extra[_SQUARED_ERROR], predictors @ predictors.T

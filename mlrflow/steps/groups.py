@@ -1,0 +1,137 @@
+"""The `by` option: one fit for each group from one pass, with the same coding in all, and a test of their slopes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from mlrflow import limits
+from mlrflow.columns import Array
+from mlrflow.config.models import By
+from mlrflow.design import Design
+from mlrflow.engine.cells import by_value
+from mlrflow.engine.least_squares import LeastSquares, factor_cells
+from mlrflow.engine.solution import solve
+from mlrflow.errors import ModelError, listing
+from mlrflow.steps.base import HIDDEN, Context
+from mlrflow.steps.fit import infer
+from mlrflow.steps.inference import Estimate, Inference, adjusted, as_estimates
+
+
+@dataclass(frozen=True, slots=True)
+class GroupPerformance:
+    r2: float
+    sigma: float
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    n: int
+    coefficients: dict[str, Estimate] | None = None
+    performance: GroupPerformance | None = None
+    note: str | None = None
+    skipped: str | None = None
+
+
+@dataclass(frozen=True)
+class Heterogeneity:
+    """Welch's test that a coefficient is the same in every group. It allows each group its own error variance."""
+
+    groups: int
+    statistic: float
+    df1: int
+    df2: float
+    p_value: float
+    p_adjusted: float  # Holm, across the coefficients
+    i_squared: float  # the share of the variation between groups that is more than noise
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    by: str
+    groups: dict[str, Group]
+    group_differences: dict[str, Heterogeneity]
+    inference: Inference = field(metadata=HIDDEN)
+    table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
+
+
+async def fit_groups(context: Context, design: Design, by: By) -> Grouped:
+    cells, names = await by_value(context.table, design.rows, by.column)
+    if cells.count * (design.width + 1) ** 2 > limits.GROUP_CELLS:
+        raise ModelError(
+            f"{cells.count:,} groups of {design.width:,} coefficients are too many: groups times the square of the"
+            f" coefficients may be at most {limits.GROUP_CELLS:,}."
+        )
+    roots, counts = await factor_cells(context.table, design, cells)
+    solution = solve(roots, design.shift, design.formula.intercept)
+    fit = LeastSquares(design, solution, solution.coefficients, counts, groups=cells)
+    inference = await infer(context, fit)
+    unit = np.eye(design.width)
+    absent = (np.abs(roots[:, :, :-1] + roots[:, :, :1] * design.shift[:-1]).sum(axis=1) == 0) & ~solution.kept
+    estimable = _estimable(design, fit, absent)
+    table = inference.table(unit, np.where(estimable, fit.coefficients, np.nan))
+    too_small = (counts < by.min_rows) | (fit.df < 1)
+    table[too_small] = np.nan
+    estimates = as_estimates(table.reshape(-1, table.shape[-1]))
+    indices = np.column_stack([fit.r2, np.sqrt(solution.rss / fit.df)]).tolist()
+    groups = {}
+    for position, (name, n) in enumerate(zip(names, counts.tolist(), strict=True)):
+        if too_small[position]:
+            needed = max(by.min_rows, design.width + 1)
+            groups[name] = Group(n, skipped=f"it has {n:,} row{'s' * (n > 1)}, and needs {needed:,}")
+            continue
+        own = dict(zip(design.names, estimates[position * design.width : (position + 1) * design.width], strict=True))
+        note = None
+        if not estimable[position].all():
+            own = {key: value for (key, value), lacks in zip(own.items(), absent[position], strict=True) if not lacks}
+            note = _lacks(design, absent[position], estimable[position])
+        elif not solution.rss[position]:
+            note = "The fit is perfect, so there are no standard errors."
+        groups[name] = Group(n, own, GroupPerformance(*indices[position]), note)
+    if too_small.all():
+        raise ModelError(f"every group of {by.column} is too small to fit: the largest has {counts.max():,} rows.")
+    return Grouped(by.column, groups, _heterogeneity(design, table, inference.covariance.df), inference, table)
+
+
+def _estimable(design: Design, fit: LeastSquares, absent: Array) -> Array:
+    """A group without the reference level would silently compare with another, so those coefficients are withheld."""
+    solution = fit.solution
+    usual = solution.kept.any(axis=0)  # a column aliased in every group is left out of the model, as in R
+    if (solution.kept == usual).all():
+        return solution.kept
+    unit, dependencies = np.eye(design.width), solution.dependencies * (usual & ~absent)[:, None, :]
+    size = (unit + np.abs(unit[:, :1] * design.shift[:-1])) @ np.abs(dependencies)
+    return solution.kept & (np.abs(solution.to_shifted(unit) @ dependencies) <= 1e-7 * size).all(axis=-1)
+
+
+def _lacks(design: Design, absent: Array, estimable: Array) -> str:
+    names = np.array(design.names)
+    parts = [f"No row has {listing(names[absent])}."] if absent.any() else []
+    if (withheld := ~estimable & ~absent).any():
+        parts.append(
+            f"Not estimable, as it lacks a reference level or a predictor does not vary: {listing(names[withheld])}."
+        )
+    return " ".join(parts)
+
+
+def _heterogeneity(design: Design, table: Array, df: Array) -> dict[str, Heterogeneity]:
+    usable = table[..., 1] > 0
+    values, weights = np.where(usable, table[..., 0], 0.0), np.where(usable, table[..., 1] ** -2.0, 0.0)
+    count, shares = usable.sum(axis=0), weights / weights.sum(axis=0)
+    cochran = (weights * (values - (shares * values).sum(axis=0)) ** 2).sum(axis=0)
+    spread = np.where(usable, (1 - shares) ** 2 / df[:, None], 0.0).sum(axis=0) / (count**2 - 1)
+    statistic, df2 = cochran / (count - 1) / (1 + 2 * (count - 2) * spread), 1 / (3 * spread)
+    tested = np.flatnonzero((count > 1) & (np.arange(design.width) >= design.formula.intercept))
+    p_values = special.fdtrc(count - 1, df2, statistic)[tested]
+    return {
+        design.names[at]: Heterogeneity(
+            int(count[at]),
+            statistic[at],
+            int(count[at]) - 1,
+            df2[at],
+            p_value,
+            p_adjusted,
+            max(1 - (count[at] - 1) / cochran[at], 0.0),
+        )
+        for at, p_value, p_adjusted in zip(tested, p_values, adjusted(p_values), strict=True)
+    }

@@ -1,0 +1,134 @@
+"""The importance step: how R² divides among the terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.config import steps as options
+from mlrflow.design import Design
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.subsets import correlations
+from mlrflow.engine.triangles import gram
+from mlrflow.steps.base import INLINE, Context, NotApplicable
+from mlrflow.steps.importance import metrics
+from mlrflow.steps.importance.metrics import Terms
+from mlrflow.steps.resampling import WIDEST, replicates
+
+EXACT_TERMS = 15
+MOST_EXACT_TERMS = 25
+_ANY_TERMS = {"lmg": metrics.lmg, "first": metrics.first, "last": metrics.last}
+_NUMERIC_TERMS = {
+    "pmvd": metrics.pmvd,
+    "betasq": metrics.betasq,
+    "pratt": metrics.pratt,
+    "genizi": metrics.genizi,
+    "car": metrics.car,
+}
+Metric = Callable[[Array, Terms], Array]
+ByTerm = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Commonality:
+    unique: ByTerm
+    shared: float
+
+
+@dataclass(frozen=True)
+class Sampling:
+    orders: int
+    std_error: ByTerm
+
+
+@dataclass(frozen=True)
+class Ranked:
+    conf_low: float
+    conf_high: float
+    rank: int  # 1 plus the number of terms that are clearly larger
+    tied_with: list[str]  # the terms whose difference from this one has an interval that includes zero
+
+
+@dataclass(frozen=True)
+class Importance:
+    metrics: dict[str, ByTerm] = field(metadata=INLINE)  # in units of R²
+    shares: dict[str, ByTerm]  # scaled to sum to 1
+    commonality: Commonality
+    sampled: Sampling | None
+    bootstrap: dict[str, dict[str, Ranked]] | None
+    left_out: dict[str, str]  # what was asked for but does not apply, and why
+
+
+async def importance(context: Context, fit: LeastSquares, chosen: options.Importance) -> Importance:
+    design = fit.design
+    if len(design.terms) < 2:
+        raise NotApplicable("there are fewer than two terms to share R² among")
+    if not design.formula.intercept or not fit.solution.kept.all():
+        raise NotApplicable("it needs an intercept and no aliased column")
+    labels = [term.label for term in design.terms]
+    terms = Terms([[position - 1 for position in term.positions] for term in design.terms], design.formula.parents)
+    matrix = correlations(gram(fit.solution.root[None, 1:, 1:]), intercept=False)
+    functions, left_out = _applicable(design, chosen)
+    sampled, seed = None, context.seed("importance")
+    values: dict[str, Array] = {}
+    if "lmg" in functions and len(labels) > (MOST_EXACT_TERMS if chosen.exact else EXACT_TERMS):
+        orders = int(np.clip(4e9 / design.width**3, 16, 2000))
+        values["lmg"], errors = metrics.sampled_lmg(matrix, terms, orders, seed)
+        sampled = Sampling(orders, dict(zip(labels, errors[0].tolist(), strict=True)))
+        functions["lmg"] = lambda matrices, terms: metrics.sampled_lmg(matrices, terms, min(orders, 200), seed)[0]
+    values |= {name: function(matrix, terms) for name, function in functions.items() if name not in values}
+    unique = (values["last"] if "last" in values else metrics.last(matrix, terms))[0]
+    ranks = None
+    if chosen.bootstrap and design.width > WIDEST:
+        left_out["bootstrap"] = f"the model has more than {WIDEST} columns"
+    elif chosen.bootstrap:
+        ranks = await _bootstrap(context, design, terms, functions, chosen.bootstrap)
+
+    def by_term(row: Array) -> ByTerm:
+        return dict(zip(labels, row.tolist(), strict=True))
+
+    return Importance(
+        {name: by_term(values[name][0]) for name in functions},
+        {name: by_term(values[name][0] / values[name].sum()) for name in functions},
+        Commonality(by_term(unique), float(fit.r2 - unique.sum())),
+        sampled,
+        ranks,
+        left_out,
+    )
+
+
+def _applicable(design: Design, chosen: options.Importance) -> tuple[dict[str, Metric], dict[str, str]]:
+    count, reasons = len(design.terms), {}
+    if design.width > count + 1 or any(encoder.levels for encoder in design.encoders.values()):
+        reasons = dict.fromkeys(_NUMERIC_TERMS, "it needs every term to be one numeric column")
+    elif count > (MOST_EXACT_TERMS if chosen.metrics else EXACT_TERMS):
+        reasons["pmvd"] = f"it is computed for at most {MOST_EXACT_TERMS} terms"
+    every: dict[str, Metric] = {**_ANY_TERMS, **_NUMERIC_TERMS}
+    functions = {name: every[name] for name in chosen.metrics or every if name not in reasons}
+    return functions or {"lmg": metrics.lmg}, {name: reasons[name] for name in chosen.metrics or () if name in reasons}
+
+
+async def _bootstrap(
+    context: Context, design: Design, terms: Terms, functions: dict[str, Metric], count: int
+) -> dict[str, dict[str, Ranked]]:
+    """Percentile intervals, for each share and for each difference between two."""
+    draws: dict[str, list[Array]] = {name: [] for name in functions}
+    for batch in await replicates(context, design, count, "importance"):
+        for piece in np.array_split(batch, len(batch) if len(terms.columns) > EXACT_TERMS else 1):
+            for name, function in functions.items():
+                draws[name].append(function(piece, terms))
+    labels, tail = [term.label for term in design.terms], (1 - context.spec.level) / 2
+    return {name: _ranked(np.nan_to_num(np.concatenate(pieces)), labels, tail) for name, pieces in draws.items()}
+
+
+def _ranked(draws: Array, labels: list[str], tail: float) -> dict[str, Ranked]:
+    low, high = np.quantile(draws, [tail, 1 - tail], axis=0).tolist()
+    larger = np.array([np.quantile(own[:, None] - draws, tail, axis=0) > 0 for own in draws.T])
+    tied = ~(larger | larger.T | np.eye(len(labels), dtype=bool))
+    return {
+        label: Ranked(
+            low[term], high[term], 1 + int(larger[:, term].sum()), [labels[k] for k in np.flatnonzero(tied[term])]
+        )
+        for term, label in enumerate(labels)
+    }

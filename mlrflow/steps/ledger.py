@@ -1,0 +1,62 @@
+"""Which rows a model lost, and whether they look like those that it kept."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mlrflow.columns import Moments
+from mlrflow.data import Table
+from mlrflow.design import Design
+from mlrflow.engine.learning import count_rows
+from mlrflow.formula import Name
+from mlrflow.steps.predictors import Predictor
+
+_MANY = 0.1  # of the rows
+_APART = 0.25  # standard deviations
+_CLEAR = 3.0  # standard errors
+
+
+@dataclass(frozen=True)
+class Difference:
+    kept_mean: float
+    dropped_mean: float
+
+
+@dataclass(frozen=True)
+class Ledger:
+    read: int
+    used: int
+    dropped: dict[str, int]  # by reason
+    incomplete: int  # of the dropped rows, those that lack a value
+    many_incomplete: bool
+    differences: dict[str, Difference]  # columns in which the dropped rows clearly differ
+
+
+async def ledger(table: Table, design: Design, predictors: Mapping[str, Predictor]) -> Ledger:
+    _, dropped = await count_rows(table, design.rows)
+    incomplete = sum(count for reason, count in dropped.items() if reason.startswith("missing"))
+    elsewhere = table.rows - design.n - sum(dropped.values())
+    kept = {name: predictor.encoder.moments for name, predictor in predictors.items()}
+    if isinstance(outcome := design.formula.outcome, Name):
+        kept = {outcome.name: design.outcome.moments} | kept
+    compared = {
+        name: _difference(table.columns[name].moments, kept[name]) for name in kept if incomplete and not elsewhere
+    }
+    reasons = {**table.dropped, "other groups": elsewhere, **dropped}
+    return Ledger(
+        table.rows_read,
+        design.n,
+        {reason: count for reason, count in reasons.items() if count},
+        incomplete,
+        incomplete > _MANY * (incomplete + design.n),
+        {name: difference for name, difference in compared.items() if difference},
+    )
+
+
+def _difference(everything: Moments, kept: Moments) -> Difference | None:
+    count = everything.n - kept.n
+    if not kept.n or count < 5:
+        return None
+    gap = (everything.mean - kept.mean) * everything.n / count
+    clear = abs(gap) > everything.sd * max(_APART, _CLEAR * math.sqrt(1 / count + 1 / kept.n))
+    return Difference(kept.mean, kept.mean + gap) if clear else None

@@ -1,0 +1,171 @@
+"""The predict step: R's predict.lm with both intervals, and a flag on rows unlike those that were fitted."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Column
+from mlrflow.data import Table
+from mlrflow.design import Design
+from mlrflow.engine.passes import scan
+from mlrflow.errors import ConfigError, DataError, listing, suggest
+from mlrflow.formula import Name
+from mlrflow.steps.base import HIDDEN
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.inference import Inference, critical_t
+from mlrflow.steps.predictors import Predictor, Value
+
+COLUMNS = ("estimate", "conf_low", "conf_high", "pred_low", "pred_high")
+FLAGS = (
+    "",
+    "unusual combination",
+    "outside the fitted range",
+    "not estimable",
+    "missing or undefined value",
+    "unseen level",
+)
+
+
+@dataclass(frozen=True)
+class Line:
+    """The prediction as a straight line in one predictor, with the others at their given values."""
+
+    predictor: str
+    intercept: float
+    slope: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    at: dict[str, Value]
+    estimate: float
+    conf_low: float
+    conf_high: float
+    pred_low: float
+    pred_high: float
+    flag: str | None
+    line: Line | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    source: str
+    rows: int
+    flagged: dict[str, int]
+    values: Array = field(metadata=HIDDEN)  # COLUMNS by rows
+    flags: Array = field(metadata=HIDDEN)  # positions in FLAGS
+    numbers: Array = field(metadata=HIDDEN)  # each row's place in its source
+    ids: tuple[str, Column] | None = field(metadata=HIDDEN)
+
+
+@dataclass(frozen=True, eq=False)
+class Forecaster:
+    """What predicting needs of a fit, small enough to send to workers."""
+
+    design: Design
+    shifted: Array
+    predictors: Mapping[str, Predictor]
+    inference: Inference | None
+    widest_reach: float
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Forecaster":
+        reach = fit.row_statistics.widest_reach if fit.row_statistics else math.inf
+        return cls(fit.design, fit.shifted, fit.predictors, fit.inference, reach)
+
+    @property
+    def width(self) -> int:
+        return self.design.width
+
+    def __call__(self, block: Block) -> tuple[Array, Array]:
+        """A weighted model predicts for a row of weight 1, as in R, unless the block has the weights."""
+        design, rows = self.design, self.design.predictors(block).T
+        undefined = ~np.isfinite(rows.sum(axis=1) + design.offset(block))
+        rows[undefined] = 0.0
+        estimate = (rows - design.shift[:-1]) @ self.shifted + design.shift[-1] + design.offset(block)
+        mean_margin = margin = np.full(len(block), np.nan)
+        unusual = inestimable = outside = unseen = np.zeros(len(block), bool)
+        if inference := self.inference:
+            solution, errors = inference.fit.solution, inference.standard_errors(rows)
+            weights = (
+                block.columns[design.weights].values if design.weights and design.weights in block.columns else 1.0
+            )
+            critical = critical_t(inference.covariance.df, inference.level)
+            mean_margin, margin = critical * errors, critical * np.sqrt(errors**2 + inference.fit.variance / weights)
+            basis = solution.to_shifted(rows) @ solution.inverse
+            unusual, inestimable = np.vecdot(basis, basis) > self.widest_reach * (1 + 1e-9), ~solution.estimable(rows)
+        for name, predictor in self.predictors.items():
+            column, moments = block.columns[name], predictor.encoder.moments
+            if predictor.levels:
+                unseen = unseen | ((predictor.encoder.codes(block) < 0) & ~column.missing)
+            else:
+                outside = outside | (column.values < moments.min) | (column.values > moments.max)
+        flags = np.select([unseen, undefined, inestimable, outside, unusual], np.arange(5, 0, -1, dtype=np.int8))
+        estimate = np.where(unseen | undefined | inestimable, np.nan, estimate)
+        return estimate + np.array([np.zeros(len(block)), -mean_margin, mean_margin, -margin, margin]), flags
+
+
+def predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
+    columns = _columns(fit, given)
+    straight = next((name for name in fit.predictors if _is_straight(fit, name)), None)
+    block = Block(np.arange(3), {name: column.take(np.zeros(3, int)) for name, column in columns.items()})
+    if straight:
+        block.columns[straight].values[1:] = 0.0, (span := fit.predictors[straight].encoder.moments.sd)
+    values, flags = Forecaster.of(fit)(block)
+    line = Line(straight, values[0, 1], (values[0, 2] - values[0, 1]) / span) if straight else None
+    at: dict[str, Value] = {
+        name: given.get(name, one.typical)
+        if one.levels or (one.kind == "date" and name in given)
+        else columns[name].values[0]
+        for name, one in fit.predictors.items()
+    }
+    return Prediction(
+        at, **dict(zip(COLUMNS, values[:, 0].tolist(), strict=True)), flag=FLAGS[flags[0]] or None, line=line
+    )
+
+
+def _is_straight(fit: Fit, name: str) -> bool:
+    """Whether the formula uses this number only as itself."""
+    uses = [variable for variable, encoder in fit.design.encoders.items() if name in encoder.reads]
+    return fit.predictors[name].kind == "number" and uses == [Name(name)]
+
+
+def _columns(fit: Fit, given: Mapping[str, str]) -> dict[str, Column]:
+    columns = {name: predictor.column([predictor.typical]) for name, predictor in fit.predictors.items()}
+    for name, text in given.items():
+        if name not in columns and name != fit.design.weights:
+            hint = suggest(name, columns) or f" Its predictors are {listing(columns, 10)}."
+            raise ConfigError(f"'predict.at' names '{name}', which is not a predictor of this model.{hint}")
+        try:
+            columns[name] = (
+                fit.predictors[name].column([text]) if name in columns else Column("number", np.array([float(text)]))
+            )
+        except ValueError:
+            kind = fit.predictors[name].kind if name in columns else "number"
+            raise ConfigError(f"'predict.at' gives {name} the value '{text}', which is not a {kind}.") from None
+    return columns
+
+
+async def score(fit: Fit, table: Table, id_column: str | None) -> Scores:
+    for name, predictor in fit.predictors.items():
+        info = table.columns[name]
+        if (
+            (info.kind == "category") != (predictor.kind == "category")
+            and not predictor.levels
+            and info.missing < table.rows
+        ):
+            raise DataError(f"{name} was fitted as a {predictor.kind}, but is a {info.kind} in '{table.name}'.")
+    pieces = await scan(table, _scores, Forecaster.of(fit), id_column)
+    values, flags, numbers, ids = (np.concatenate(part, axis=-1) for part in pieces)
+    flagged = {FLAGS[code]: int(count) for code, count in enumerate(np.bincount(flags)) if code and count}
+    named = (
+        (id_column, Column(table.columns[id_column].kind, ids, table.columns[id_column].levels)) if id_column else None
+    )
+    return Scores(table.name, len(flags), flagged, values, flags, numbers, named)
+
+
+def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[Array], ...]:
+    values, flags = forecaster(block)
+    return [values], [flags], [block.rows], [block.columns[id_column].values if id_column else flags[:0]]

@@ -1,0 +1,90 @@
+"""What a fit needs from each row's residual: its errors, their quantiles, and the most influential rows."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.engine.least_squares import LeastSquares
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Top
+
+_EXACT_QUANTILES = 100_000  # rows
+_BINS = 4096  # between -2 and 2 root mean squares, where the quartiles must lie
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    min: float
+    q1: float
+    median: float
+    q3: float
+    max: float
+
+
+@dataclass(frozen=True, eq=False)
+class RowStatistics:
+    rmse: float
+    loo_rmse: float
+    log_weights: float
+    quantiles: Quantiles
+    widest_reach: float  # the largest x'(X'WX)^-1 x, beyond which a new row is an extrapolation
+    fitted_exactly: list[int]  # some of the rows with leverage 1
+    influential: Array  # rows with Cook's distance above 4/n, the worst first: at most 1% of all, and at least one
+
+
+class _Sums(NamedTuple):
+    totals: Array
+    extremes: list[tuple[float, float, float]]
+    values: list[Array] | Array
+    fitted_exactly: list[int]
+    influential: Top
+
+
+async def row_statistics(table: Table, fit: LeastSquares) -> RowStatistics:
+    sums, n = await scan(table, _sums, fit), int(fit.n)
+    assert sums is not None
+    squares, left_out_squares, log_weights = sums.totals.tolist()
+    lowest, highest, reach = np.array(sums.extremes).T
+    if isinstance(sums.values, list):
+        quartiles = np.quantile(np.concatenate(sums.values), [0.25, 0.5, 0.75])
+    else:
+        edges = (np.arange(1, _BINS + 3) - 1 - _BINS / 2) / _bins_per_unit(fit)
+        quartiles = np.interp(np.array([0.25, 0.5, 0.75]) * n, np.cumsum(sums.values), edges)
+    five = np.array([lowest.min(), *quartiles, highest.max()]) * (fit.solution.rss > 0) + 0.0
+    distances, rows = sums.influential.ranked()
+    return RowStatistics(
+        math.sqrt(squares / n) * bool(fit.solution.rss),
+        math.sqrt(left_out_squares / n) * bool(fit.solution.rss),
+        log_weights,
+        Quantiles(*five.tolist()),
+        float(reach.max()),
+        sums.fitted_exactly[:5],
+        rows[: max(np.count_nonzero(distances > 4 / n), 1)].astype(np.int64),
+    )
+
+
+def _bins_per_unit(fit: LeastSquares) -> float:
+    return _BINS / 4 / (math.sqrt(fit.solution.rss / fit.n) or 1.0)
+
+
+def _sums(block: Block, fit: LeastSquares) -> _Sums | None:
+    """Errors are in the outcome's units, as easystats has them. Quantiles are of weighted residuals, as in R."""
+    rows, n = fit.residuals(block), int(fit.n)
+    if not len(rows.block):
+        return None
+    weights = rows.block.columns[fit.design.weights].values if fit.design.weights else np.ones(1)
+    left_out, distances = rows.raw / rows.slack, rows.cooks_distance
+    totals = np.array([rows.raw @ rows.raw, left_out @ left_out, np.log(weights).sum()])
+    extremes = (rows.values.min(), rows.values.max(), (rows.leverage / weights).max())
+    values: list[Array] | Array = [rows.values]
+    if n > _EXACT_QUANTILES:
+        bins = np.clip(rows.values * _bins_per_unit(fit) + (_BINS / 2 + 1), 0, _BINS + 1).astype(np.intp)
+        values = np.bincount(bins, minlength=_BINS + 2)
+    exact = rows.block.rows[np.isnan(rows.slack)][:5].tolist() if math.isnan(totals[1]) else []
+    notable = np.flatnonzero(distances >= min(4 / n, distances.max()))
+    top = Top.of(max(n // 100, 1), distances[notable], rows.block.rows[notable])
+    return _Sums(totals, [extremes], values, exact, top)

@@ -1,0 +1,160 @@
+"""The `select` option: choose terms by an information criterion or by cross-validation."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.config import Model
+from mlrflow.config.steps import Select
+from mlrflow.design import Design
+from mlrflow.engine.search import Search, Subset
+from mlrflow.engine.solution import Solution, solve
+from mlrflow.engine.subsets import correlations
+from mlrflow.engine.triangles import gram, triangle
+from mlrflow.errors import ConfigError, ModelError, suggest
+from mlrflow.formula import parse_formula
+from mlrflow.steps.base import Context
+from mlrflow.steps.folds import Folds, choose
+from mlrflow.steps.resampling import WIDEST, replicates
+
+MOST_EXHAUSTIVE_TERMS = 25
+
+
+@dataclass(frozen=True)
+class Step:
+    terms: list[str]
+    score: float  # the criterion on R's AIC() scale, or the cross-validated root mean squared error
+
+
+@dataclass(frozen=True)
+class Selection:
+    search: str
+    criterion: str
+    candidates: str  # the full formula
+    terms: list[str]
+    path: list[Step]
+    frequency: dict[str, float] | None  # the share of bootstrap resamples that choose each term
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    design: Design
+    options: Select
+    rule: str
+
+    @classmethod
+    def of(cls, design: Design, spec: Model) -> "Selector":
+        assert spec.select
+        if not design.formula.intercept or not design.terms:
+            raise ModelError("'select' needs an intercept and at least one term.")
+        if spec.select.search == "exhaustive" and len(design.terms) > MOST_EXHAUSTIVE_TERMS:
+            raise ModelError(f"an exhaustive search takes at most {MOST_EXHAUSTIVE_TERMS} terms. Use 'search: both'.")
+        if spec.select.search == "backward" and design.width >= design.n:
+            raise ModelError("a backward search needs more rows than coefficients. Use 'search: forward'.")
+        return cls(design, spec.select, spec.rule)
+
+    @cached_property
+    def _kept(self) -> Subset:
+        formula, kept = self.design.formula, set()
+        terms = [frozenset(term) for term in formula.terms]
+        for text in self.options.keep:
+            for term in parse_formula(f"{formula.outcome} ~ {text}").terms:
+                if frozenset(term) not in terms:
+                    hint = suggest(text, (one.label for one in self.design.terms))
+                    raise ConfigError(f"'select.keep' names '{text}', which is not a term of this model.{hint}")
+                kept |= {(position := terms.index(frozenset(term))), *formula.parents[position]}
+        return frozenset(kept)
+
+    @cached_property
+    def _searches(self) -> dict[int, Search]:
+        return {}
+
+    def _search(self, n: int) -> Search:
+        """Three rows are spared, so that every criterion is defined."""
+        most = min(self.design.width - 1, n - 4)
+        columns = [[position - 1 for position in term.positions] for term in self.design.terms]
+        return self._searches.setdefault(most, Search(columns, self.design.formula.parents, self._kept, most))
+
+    def _score(self, rss: Array, columns: Array, n: int) -> Array:
+        k, name = columns + 2, self.options.criterion
+        penalty = (
+            k * math.log(n) if name == "bic" else 2 * k * (n / np.maximum(n - k - 1, 1e-9) if name == "aicc" else 1)
+        )
+        return n * np.log(np.maximum(rss, 1e-14)) + penalty
+
+    def path(self, matrix: Array, n: int) -> list[tuple[Subset, float]]:
+        """Subsets with their scores. For cross-validation they run from the smallest to the largest."""
+        search, direction, by_cv = self._search(n), self.options.search, self.options.criterion == "cv"
+        if direction == "exhaustive":
+            visited = list(search.best_of_each_size(matrix))
+        else:
+            direction = "forward" if by_cv and direction == "both" else direction
+            visited = list(search.stepwise(matrix, lambda rss, size: self._score(rss, size, n), direction, by_cv))
+        scored = [
+            (subset, float(self._score(np.array(rss), np.array(search.size(subset)), n))) for subset, rss in visited
+        ]
+        return scored[::-1] if by_cv and direction == "backward" else scored
+
+    def choose(self, folds: Folds, cells: Array) -> tuple[list[tuple[Subset, float]], int]:
+        """The path on these cells alone, and the position chosen along it."""
+
+        def path_on(train: Array) -> tuple[Array, list[tuple[Subset, float]]]:
+            root = folds.root(train)
+            return root, self.path(correlations(gram(root[1:, 1:]), intercept=False), int(folds.counts[train].sum()))
+
+        root, path = path_on(cells)
+        if self.options.criterion != "cv":
+            n = int(folds.counts[cells].sum())
+            constant = n * (math.log(2 * math.pi * np.square(root[1:, -1]).sum() / n) + 1)
+            return [(subset, score + constant) for subset, score in path], int(np.argmin([score for _, score in path]))
+
+        def candidates(train: Array) -> Array:
+            inner_root, inner = path_on(train)
+            rows = np.array([self.solve(inner_root, subset).shifted for subset, _ in inner])
+            return rows[np.minimum(np.arange(len(path)), len(rows) - 1)]
+
+        mean, error = folds.curve(cells, candidates)
+        return [(subset, math.sqrt(mse)) for (subset, _), mse in zip(path, mean, strict=True)], choose(
+            mean, error, self.rule
+        )
+
+    def solve(self, root: Array, subset: Subset) -> Solution:
+        """The subset's fit, laid out on all the design's columns with zeros for those left out."""
+        columns = [*self.design.columns_of(sorted(subset)), self.design.width]
+        small = solve(triangle(root[:, columns]), self.design.shift[columns], intercept=True)
+        place = np.eye(self.design.width + 1)[columns]
+        slopes = place[:-1, :-1]
+        return Solution(
+            place.T @ small.root @ place,
+            self.design.shift,
+            small.kept @ slopes > 0,
+            slopes.T @ small.inverse @ slopes,
+            small.shifted @ slopes,
+            small.rss,
+        )
+
+
+async def select(context: Context, design: Design, folds: Folds) -> tuple[Subset, Selection]:
+    selector = Selector.of(design, context.spec)
+    path, position = selector.choose(folds, folds.everything)
+    options, labels = selector.options, [term.label for term in design.terms]
+    frequency = None
+    if options.resamples and design.width <= WIDEST:
+        chosen: Counter[int] = Counter()
+        for batch in await replicates(context, design, options.resamples, "select"):
+            for matrix in batch:
+                again = selector.path(matrix, design.n)
+                by_cv = options.criterion == "cv"
+                chosen.update(
+                    (again[min(position, len(again) - 1)] if by_cv else min(again, key=lambda step: step[1]))[0]
+                )
+        frequency = {label: chosen[term] / options.resamples for term, label in enumerate(labels)}
+    steps = [Step([labels[term] for term in sorted(subset)], score) for subset, score in path]
+    selection = Selection(
+        options.search, options.criterion, str(design.formula), steps[position].terms, steps, frequency
+    )
+    return path[position][0], selection

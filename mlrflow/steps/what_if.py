@@ -1,0 +1,101 @@
+"""A model as look-up tables, so that a web page can predict without evaluating the formula."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Encoder
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.inference import Inference, critical_t
+from mlrflow.steps.predictors import Predictor, Value
+
+_MOST_PREDICTORS = 12
+_MOST_COLUMNS = 60
+_MOST_COMBINATIONS = 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    name: str
+    values: Sequence[Value]
+    start: int
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    controls: list[int]
+    columns: Array  # for each combination of the controls' positions, the last varying fastest
+
+
+@dataclass(frozen=True, eq=False)
+class WhatIf:
+    """A term's columns are the products of its look-ups' columns. Coefficients are those of the shifted columns."""
+
+    controls: list[Control]
+    terms: list[list[Lookup]]
+    offsets: list[Lookup]
+    intercept: bool
+    shift: Array
+    coefficients: Array
+    inverse: Array
+    covariance: Array
+    variance: float
+    critical: float
+    widest_reach: float
+
+
+def what_if(fit: Fit) -> WhatIf | None:
+    """None where the panel would be unwieldy, or could show a prediction that is not estimable."""
+    design, inference = fit.design, fit.inference
+    if not (inference and fit.row_statistics and _suits(fit, inference)):
+        return None
+    controls = {name: _control(predictor) for name, predictor in fit.predictors.items()}
+    if any(
+        math.prod(len(controls[name].values) for name in e.reads) > _MOST_COMBINATIONS for e in design.encoders.values()
+    ):
+        return None
+
+    def lookup(encoder: Encoder, every_level: bool) -> Lookup:
+        grid = list(product(*(controls[name].values for name in encoder.reads)))
+        columns = {name: fit.predictors[name].column([row[k] for row in grid]) for k, name in enumerate(encoder.reads)}
+        with np.errstate(all="ignore"):
+            values = encoder.columns(Block(np.arange(len(grid)), columns), every_level)
+        return Lookup([list(controls).index(name) for name in encoder.reads], values.T.astype(float))
+
+    return WhatIf(
+        list(controls.values()),
+        [[lookup(*part) for part in term.parts] for term in design.terms],
+        [lookup(offset, False) for offset in design.offsets],
+        design.formula.intercept,
+        design.shift,
+        fit.shifted,
+        inference.fit.solution.inverse,
+        inference.covariance.matrix,
+        float(inference.fit.variance),
+        float(critical_t(inference.covariance.df, inference.level)),
+        fit.row_statistics.widest_reach,
+    )
+
+
+def _suits(fit: Fit, inference: Inference) -> bool:
+    defined = inference.fit.solution.kept.all() and np.isfinite(inference.covariance.matrix).all()
+    return bool(defined and 0 < len(fit.predictors) <= _MOST_PREDICTORS and fit.design.width <= _MOST_COLUMNS)
+
+
+def _control(predictor: Predictor) -> Control:
+    """A number moves over round values within its range."""
+    if predictor.levels:
+        return Control(predictor.name, predictor.levels, predictor.levels.index(str(predictor.typical)))
+    low, high = predictor.encoder.moments.min, predictor.encoder.moments.max
+    exponent = math.floor(math.log10((high - low) / 100 or 1.0))
+    step = next(size for factor in (1, 2, 5, 10) if (high - low) / (size := factor * 10.0**exponent) <= 100)
+    if low % 1 == high % 1 == 0 and high - low >= 5:
+        step = max(step, 1.0)
+    values = np.round(np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step, -exponent)
+    return Control(
+        predictor.name, (values + 0.0).tolist(), int(np.abs(values - predictor.encoder.moments.mean).argmin())
+    )
