@@ -58,6 +58,7 @@ class Scores:
     flags: Array = field(metadata=HIDDEN)  # positions in FLAGS
     numbers: Array = field(metadata=HIDDEN)  # each row's place in its source
     ids: tuple[str, Column] | None = field(metadata=HIDDEN)
+    table: Table = field(metadata=HIDDEN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +164,7 @@ async def score(fit: Fit, table: Table, id_column: str | None) -> Scores:
     named = (
         (id_column, Column(table.columns[id_column].kind, ids, table.columns[id_column].levels)) if id_column else None
     )
-    return Scores(table.name, len(flags), flagged, values, flags, numbers, named)
+    return Scores(table.name, len(flags), flagged, values, flags, numbers, named, table)
 
 
 def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[Array], ...]:

@@ -1,0 +1,5 @@
+"""`python -m mlrflow`."""
+
+from mlrflow.cli import main
+
+main(prog_name="mlrflow")

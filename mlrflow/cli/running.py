@@ -1,0 +1,57 @@
+"""What `run` says while it works, and whom it tells."""
+
+from contextlib import closing
+from pathlib import Path
+
+from mlrflow import report
+from mlrflow.cli.progress import Meter
+from mlrflow.cli.terminal import DIFFERS, Status, say, warn
+from mlrflow.commands.notify import Notifier
+from mlrflow.commands.run import Outcome, outcomes
+from mlrflow.config import Project
+
+_MOST_CAUTIONS = 5
+_PAGES = ("report.html", "report.md", "report.docx")
+
+
+def run_aloud(project: Project, output: Path | None, period: str | None, strict: bool, status: Status) -> Path | None:
+    """Returns the page to open. A backfill sends one notification, not one for each period."""
+    notifier, pages = Notifier(project), []
+    with (
+        status.attempt(project.redact, notifier.failed),
+        Meter() as meter,
+        closing(outcomes(project, output=output, period=period, progress=meter)) as found,
+    ):
+        for outcome in found:
+            meter.clear()
+            pages.append(_page(outcome.folder))
+            summary, alerts = _tell(outcome, pages[-1], strict)
+            notifier.finished(outcome.results.period, summary, alerts)
+            status.note(DIFFERS if alerts else 0)
+    for problem in notifier.send():
+        warn(problem)
+    if len(pages) > 1:
+        pages.append(_page(project.output_folder(output), ("index.html", "index.md")))
+        say(f"Index: {_shown(pages[-1])}")
+    return pages[-1] if pages else None
+
+
+def _tell(outcome: Outcome, page: Path, strict: bool) -> tuple[str, list[str]]:
+    """The summary, and all that makes the run exit 3."""
+    results = outcome.results
+    summary, cautions, alerts = report.summary(results), report.cautions(results), report.alerts(results)
+    say(f"{summary.rstrip()}\nReport: {_shown(page)}")
+    shown = cautions if len(cautions) <= _MOST_CAUTIONS else cautions[: _MOST_CAUTIONS - 1]
+    warn("\n".join(shown))
+    if len(shown) < len(cautions):
+        warn(f"the report has {len(cautions) - len(shown)} more cautions.")
+    warn("\n".join(alerts), "alert")
+    return summary, alerts + cautions if strict else alerts
+
+
+def _page(folder: Path, names: tuple[str, ...] = _PAGES) -> Path:
+    return next((folder / name for name in names if (folder / name).exists()), folder)
+
+
+def _shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,85 @@
+"""Periods on the calendar, and their labels: 2026-11-30, 2026-W48, 2026-11, 2026-Q4 and 2026."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+
+from mlrflow.errors import ConfigError
+
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_DAYS = {"day": 1, "week": 7}
+_LABELS = {
+    "day": r"(\d{4})-(\d\d)-(\d\d)",
+    "week": r"(\d{4})-W(\d\d)",
+    "month": r"(\d{4})-(\d\d)",
+    "quarter": r"(\d{4})-Q(\d)",
+    "year": r"(\d{4})",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """One period. It starts at midnight on the clock of the config's time zone."""
+
+    start: datetime
+    every: str
+
+    @classmethod
+    def holding(cls, moment: datetime, every: str) -> Self:
+        day = datetime(moment.year, moment.month, moment.day)
+        if every in _MONTHS:
+            return cls(day.replace(month=day.month - (day.month - 1) % _MONTHS[every], day=1), every)
+        return cls(day - timedelta(day.weekday() if every == "week" else 0), every)
+
+    @classmethod
+    def named(cls, label: str, every: str) -> Self | None:
+        if not (match := re.fullmatch(_LABELS[every], label, re.ASCII | re.IGNORECASE)):
+            return None
+        year, number, day = [*map(int, match.groups()), 1, 1][:3]
+        try:
+            if every == "week":
+                start = datetime.fromisocalendar(year, number, 1)
+            else:
+                start = datetime(year, 3 * number - 2 if every == "quarter" else number, day)
+        except ValueError:
+            return None
+        return cls(start, every) if 1000 <= year < 9999 else None
+
+    @property
+    def end(self) -> datetime:
+        """The start of the next."""
+        if self.every in _DAYS:
+            return self.start + timedelta(_DAYS[self.every])
+        years, month = divmod(self.start.month - 1 + _MONTHS[self.every], 12)
+        return datetime(self.start.year + years, month + 1, 1)
+
+    @property
+    def before(self) -> Self:
+        return self.holding(self.start - timedelta(1), self.every)
+
+    @property
+    def label(self) -> str:
+        """Labels sort as their periods do."""
+        quarter = (self.start.month + 2) // 3
+        formats = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m", "quarter": f"%Y-Q{quarter}", "year": "%Y"}
+        return self.start.strftime(formats[self.every])
+
+
+def span_of(label: str, every: str) -> Span:
+    if span := Span.named(label, every):
+        return span
+    example = Span.holding(datetime(2026, 11, 30), every)
+    raise ConfigError(
+        f"--period: '{label}' is not a {every}. "
+        f"Write {example.label}, a range such as {example.before.label}..{example.label}, or latest."
+    )
+
+
+def spans_between(first: Span, last: Span) -> list[Span]:
+    if last < first:
+        raise ConfigError(f"--period: {first.label} comes after {last.label}. Put the earlier one first.")
+    spans = [first]
+    while spans[-1] < last:
+        spans.append(Span(spans[-1].end, first.every))
+    return spans

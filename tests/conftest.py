@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import ROOT, Workdir  # noqa: E402
+
+
+@pytest.fixture
+def cli(tmp_path: Path) -> Workdir:
+    """`cli.run(yaml, files)` for an analysis, `cli("verify")` for any command, `cli.spawn(...)` for a real process."""
+    return Workdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """Reference cases and data that are kept beside the repository, so a clone may lack them."""
+    if not (folder := ROOT.parent / "shared").is_dir():
+        pytest.skip("../shared is absent")
+    return folder
