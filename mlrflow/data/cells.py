@@ -1,5 +1,6 @@
-"""One chunk's cells as a column. Text that is plainly numbers is converted; other text waits for `kinds`."""
+"""One chunk's cells as a column. Text that is plainly numbers or dates is converted; other text waits for `kinds`."""
 
+import re
 import unicodedata
 from contextlib import suppress
 from functools import cache
@@ -9,12 +10,12 @@ import polars as pl
 
 from mlrflow.columns import Column
 from mlrflow.data.needs import DAY, Field
-from mlrflow.data.readers.base import Cells
+from mlrflow.data.readers.base import EXACT, Cells
 from mlrflow.data.spellings import CODE
 from mlrflow.data.texts import Texts, as_series, categorize, respelled
 from mlrflow.errors import DataError
 
-_EXACT = 2**53  # whole numbers past this do not survive as floats
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?)?")
 
 
 def to_column(cells: Cells, field: Field) -> Column:
@@ -50,14 +51,15 @@ def _numeric_codes(missing: tuple[str, ...]) -> list[float]:
 def _from_series(cells: pl.Series, field: Field) -> Column:
     dtype = cells.dtype
     if dtype == pl.String:
-        return (None if field.as_text else _plain_numbers(cells, field)) or categorize(cells)
+        may_convert = not field.as_text and field.order is None
+        return (may_convert and (_iso_dates(cells, field) or _plain_numbers(cells, field))) or categorize(cells)
     if dtype == pl.Boolean:
         return Column("logical", cells.cast(pl.Float64).to_numpy())
     if dtype in (pl.Date, pl.Datetime):
         return to_days(cells, field.zone)
     if dtype.is_numeric():
         values = cells.cast(pl.Float64).to_numpy()
-        long_ids = field.key and not dtype.is_float() and (field.as_text or (np.abs(values) >= _EXACT).any())
+        long_ids = field.key and not dtype.is_float() and (field.as_text or (np.abs(values) >= EXACT).any())
         return categorize(cells.cast(pl.String)) if long_ids else Column("number", values)
     if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
         return categorize(cells.cast(pl.String))
@@ -67,9 +69,21 @@ def _from_series(cells: pl.Series, field: Field) -> Column:
     )
 
 
+def _iso_dates(text: pl.Series, field: Field) -> Column | None:
+    """The quick way for dates and times as programs write them."""
+    first = _ISO.fullmatch(text[0] or "") if len(text) else None
+    if not first or field.date_format or field.type not in (None, "date"):
+        return None
+    form = "%Y-%m-%d" + (f"{first[1]}%H:%M:%S%.f" if first[1] else "") + ("%#z" if first[2] else "")
+    moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=not first[1])
+    if not text.filter(moments.is_null() | (moments.dt.year() < 1000)).is_in(field.missing).all():
+        return None
+    return to_days(moments, field.zone)
+
+
 def _plain_numbers(text: pl.Series, field: Field) -> Column | None:
     """The quick way for the usual column: bare numbers and missing values."""
-    if field.order is not None or field.type == "date" or (field.typed and field.type != "numeric"):
+    if field.type == "date" or (field.typed and field.type != "numeric"):
         return None
     if field.doubt_points:
         if text.str.contains(".", literal=True).any():

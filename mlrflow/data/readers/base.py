@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
-from types import MappingProxyType
+from types import MappingProxyType, NoneType
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +19,7 @@ from mlrflow.data.needs import Field, Window
 from mlrflow.errors import ConfigError, DataError, MlrflowError
 
 Cells = pl.Series | Column
+EXACT = 2**53  # whole numbers past this do not survive as floats
 
 
 class Chunk(Protocol):
@@ -105,14 +109,14 @@ def numbered(rows: int, before: int = 0) -> Array:
 
 def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as one column. Where their types differ, each becomes its text."""
-    types = {kind.__name__ for kind in set(map(type, values))} - {"NoneType"}
-    if types and types <= {"float", "int", "Decimal"} and types != {"int"}:
-        return pl.Series(np.array(values, float), nan_to_null=True)
-    if len(types) <= 1 and types <= {"str", "int", "bool", "date", "datetime"}:
-        try:
+    types = set(map(type, values)) - {NoneType}
+    with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):  # huge numbers, or mixed zones
+        if len(types) <= 1 and types <= {float, str, int, bool, date, datetime}:
             return pl.Series(values)
-        except (TypeError, OverflowError, pl.exceptions.PolarsError):
-            pass  # whole numbers past 64 bits, or times with and without a zone
+        if bool not in types and all(issubclass(kind, Real | Decimal) for kind in types):
+            numbers = np.array(values, float)
+            if not (np.abs(numbers) >= EXACT).any():
+                return pl.Series(numbers, nan_to_null=True)
     return pl.Series([None if value is None else text_of(value) for value in values], dtype=pl.String)
 
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from mlrflow.data.readers.sql import PERIOD, Query, address, connect
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError
 
+_FETCH_ROWS = 512
 _NO_PERIOD = Window(EPOCH, EPOCH)  # selects nothing, when only names are wanted
 
 
@@ -82,10 +82,11 @@ class DatabaseReader(Reader):
             names = next(batches := self._run(wanted))
         self._spool, self._fetched, self._started, done = Spool(self.label, self._scratch), None, None, 0
         with closing(batches):
-            for rows in batches:
-                columns = {name: series_of(list(map(itemgetter(names.index(name)), rows))) for name in wanted}
-                yield replace(self._spool.add(columns, range(done + 1, done + len(rows) + 1)), columns=asked)
-                done += len(rows)
+            for values in batches:
+                columns = {name: series_of(values[names.index(name)]) for name in wanted}
+                lines = range(done + 1, done + len(values[0]) + 1)
+                yield replace(self._spool.add(columns, lines), columns=asked)
+                done += len(lines)
         self._fetched = set(wanted)
 
     def save(self, stem: Path) -> Path:
@@ -94,7 +95,7 @@ class DatabaseReader(Reader):
         return path
 
     def _run(self, columns: Sequence[str] | None) -> Generator[Any, None, None]:
-        """The names, and then batches of rows. A table gives only `columns`, and no rows if that is None."""
+        """The names, and then batches of columns. A table gives only `columns`, and no rows if that is None."""
         statement: sa.Executable
         if self._query:
             period = dict(zip(PERIOD, (self._window.start, self._window.end), strict=True)) if self.binds_period else {}
@@ -110,7 +111,19 @@ class DatabaseReader(Reader):
             connection.execute(statement, execution_options={"stream_results": True}) as result,
         ):
             yield list(result.keys())
-            yield from result.partitions(chunk_rows(len(self.names)))
+            yield from _transposed(result, chunk_rows(2 * len(self.names)))
+
+
+def _transposed(result: sa.CursorResult[Any], size: int) -> Iterator[list[list[Any]]]:
+    """A few rows are fetched at a time, so that they are freed before the garbage collector has to visit them."""
+    while True:
+        columns: list[list[Any]] = [[] for _ in result.keys()]  # noqa: SIM118
+        while len(columns[0]) < size and (rows := result.fetchmany(_FETCH_ROWS)):
+            for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+                column += values
+        if not columns[0]:
+            return
+        yield columns
 
 
 class Snapshot(DatabaseReader):

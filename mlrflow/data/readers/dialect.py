@@ -72,6 +72,8 @@ def sniff(head: str, source: Source, label: str) -> Dialect:
         raise DataError(f"{label} is empty.")
     index = header_index(rows) if source.skip_rows is None else next(i for i, row in enumerate(rows) if any(row))
     names, body = list(rows[index]), [row for row in rows[index + 1 :] if any(row)]
+    if names[0] == "#" and body and len(names) == len(body[0]) + 1:  # as NumPy writes a header
+        del names[0]
     if _has_row_names(names, body, delimiter, lines[sample[index][0] :]):
         names.insert(0, "")
     decimal = decimal_mark(cell for row in body for cell in row[:50] if "." in cell or "," in cell)
@@ -111,11 +113,8 @@ def _likeliest(lines: list[str]) -> str:
         if delimiter not in text:
             return 0
         rows = [row for _, row in _sample(lines, delimiter) if any(row)]
-        width, count = (
-            Counter(len(row) for row in rows if len(row) > 1).most_common(1)[0]
-            if any(len(row) > 1 for row in rows)
-            else (0, 0)
-        )
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        width, count = widths.most_common(1)[0] if widths else (0, 0)
         if delimiter == WHITESPACE:
             typical = [cell for row in rows if len(row) == width for cell in row]
             joined = sum(bool(re.search(r"[;|]|,(?!\d)|(?<!\d),|,.*,", cell)) for cell in typical)

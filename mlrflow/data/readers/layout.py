@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from mlrflow.data.spellings import looks_numeric
 
 Row = Sequence[str]  # trimmed cells
 SAMPLE = 100  # rows that are looked at, at each end
 _TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.I)
+_SUMMARY = re.compile(r"(total|(average|mean|median|count):?$)", re.I)  # these may be data, unless the row is set off
 
 
 def header_index(rows: Sequence[Row]) -> int:
@@ -23,7 +25,7 @@ def header_index(rows: Sequence[Row]) -> int:
     for index in range(wide[0], wide[-1] + 1) if wide else ():
         if index not in wide:
             gap = True
-        elif any(map(looks_numeric, rows[index])):
+        elif "NA" in rows[index] or any(map(looks_numeric, rows[index])):
             if filled[index] >= width:
                 break
         elif best is None or filled[index] > filled[best] or (gap and filled[index] == filled[best]):
@@ -44,23 +46,23 @@ def _is_comment(rows: Sequence[Row], index: int) -> bool:
 
 def footer_length(rows: Sequence[Row], names: Row) -> int:
     """How many of the last rows are empty, notes or totals."""
-    columns = sum(map(bool, names))
-    blanks = [index for index, row in enumerate(rows) if not any(row)]
     end = len(rows)
-    while end:
-        row = rows[end - 1]
-        cells = [cell for cell in row if cell]
-        if cells:
-            above = [other for other in rows[: end - 1] if any(other)]
-            apart = any(end - 12 < blank < end and any(map(any, rows[:blank])) for blank in blanks)
-            worded = not looks_numeric(cells[0]) and not any(cells[0] in other for other in above)
-            prose = " " in cells[0] or cells[0].endswith(":") or cells[0].startswith(("#", "*"))
-            alone = len(cells) == 1 and (columns > 2 or len(row) < columns) and (apart or prose)
-            short = 2 * len(cells) <= columns or len(row) < columns
-            if not (above and worded and (alone or (apart and short and prose) or _TOTAL.fullmatch(cells[0]))):
-                break
+    while end and (not any(rows[end - 1]) or _is_footer(rows[end - 1], rows[: end - 1], sum(map(bool, names)))):
         end -= 1
     return len(rows) - end
+
+
+def _is_footer(row: Row, above: Sequence[Row], columns: int) -> bool:
+    label, *rest = filter(None, row)
+    if looks_numeric(label) or not any(map(any, above)) or any(label in other for other in above):
+        return False
+    apart = not all(map(any, list(dropwhile(lambda other: not any(other), above))[-12:]))
+    if _TOTAL.fullmatch(label) or (_SUMMARY.match(label) and (apart or 1 + len(rest) < columns)):
+        return True
+    prose = " " in label or label.endswith(":") or label.startswith(("#", "*", "`"))
+    if not rest:
+        return (columns > 2 or len(row) < columns) and (apart or prose)
+    return apart and prose and (len(row) < columns or (2 * len(rest) < columns and not any(map(looks_numeric, rest))))
 
 
 def skipped(rows: Sequence[Row], unit: str, where: str) -> list[str]:

@@ -53,7 +53,7 @@ class Records(FileChunk):
         lines, rows = [], []
         try:
             for line, _, cells in records(text, self.delimiter):
-                if not "".join(cells).strip() or (len(cells) < width and cells[0].startswith(("#", "```"))):
+                if not "".join(cells).strip() or (len(cells) < width and cells[0].startswith("#")):
                     continue
                 if len(cells) < width or "".join(cells[len(self.names) :]).strip():
                     raise DataError(

@@ -2,10 +2,19 @@
 
 import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotLoaded,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from mlrflow import limits
 from mlrflow.config import Source
@@ -56,9 +65,9 @@ class WorkbookReader(FileReader):
         if wanted is not None:
             numbers = {str(number): name for number, name in enumerate(names, 1)}
             if name := Names(names, self.label).find(wanted) or numbers.get(wanted):
-                return self._cells(book.get_sheet_by_name(name)), []
+                return self._cells(_load(book, name)), []
             raise ConfigError(f"{self.label} has no `sheet` '{wanted}'. Its sheets are {listing(names, 12)}.")
-        visible = [book.get_sheet_by_name(sheet.name) for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        visible = [_load(book, sheet.name) for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
         used = [sheet for sheet in visible if sheet.height]
         tables = [sheet for sheet in used if self._is_table(sheet)] if len(used) > 1 else used
         if used and len(tables) != 1:
@@ -67,21 +76,41 @@ class WorkbookReader(FileReader):
         notes = [f"Read the sheet '{tables[0].name}'."] if len(used) > 1 else []
         return self._cells(tables[0]) if tables else [], notes
 
-    def _is_table(self, sheet: Any) -> bool:
+    def _is_table(self, sheet: CalamineSheet) -> bool:
         rows = [_texts(row) for row in self._cells(sheet, SAMPLE)]
         return sum(sum(map(bool, row)) > 1 and any(map(looks_numeric, row)) for row in rows) > 2
 
-    def _cells(self, sheet: Any, most: int | None = None) -> list[list[Any]]:
+    def _cells(self, sheet: CalamineSheet, most: int | None = None) -> list[list[Any]]:
         rows, columns = (index + 1 for index in sheet.end or (0, 0))
         if rows * columns > limits.SHEET_CELLS:
             raise DataError(
                 f"sheet '{sheet.name}' of {self.label} spans more than the limit of {limits.SHEET_CELLS:,} cells."
             )
-        return sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True, empty_as_none=True)
+        cells: list[list[Any]] = sheet.to_python(
+            skip_empty_area=False, nrows=most, preserve_errors=True, empty_as_none=True
+        )
+        with suppress(MergedCellsNotLoaded, MergedCellsNotSupported):
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+                if left == right < columns:
+                    _fill_down(cells[top : bottom + 1], left)
+        return cells
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         indices = [self.names.index(field.source) for field in fields]
         return sliced(self.label, self._lines, [series_of(_values([row[i] for row in self._rows])) for i in indices])
+
+
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _fill_down(rows: list[list[Any]], column: int) -> None:
+    """A cell that is merged down a column holds its value for each of those rows that has any other."""
+    for row in filter(_has_values, rows[1:]):
+        row[column] = rows[0][column]
 
 
 def _has_values(row: list[Any]) -> bool:
