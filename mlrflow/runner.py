@@ -50,7 +50,7 @@ def analyse(project: Project, catalog: Catalog, workers: Workers, period: Period
 async def _analysis(project: Project, catalog: Catalog, period: Period | None) -> Results:
     config = project.config
     contexts = open_contexts(project, catalog, period.window if period else None)
-    scoring = {name: _rows_to_score(project, catalog, context) for name, context in contexts.items()}
+    scoring = {name: rows_to_score(project, catalog, context) for name, context in contexts.items()}
     models, data = await gather(
         gather_named(
             {name: _at(project, ("models", name), analyse_model(contexts[name], scoring[name])) for name in contexts}
@@ -99,7 +99,7 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
     return {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
 
 
-def _rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
+def rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
     spec = context.spec
     if not spec.predict or (source := spec.predict.data) is None:
         return None

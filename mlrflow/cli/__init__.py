@@ -8,7 +8,9 @@ from typing import Any
 
 import click
 
-from mlrflow.cli.terminal import Status, prepare_streams, stoppable
+from mlrflow.cli.progress import Meter
+from mlrflow.cli.terminal import Status, prepare_streams, say, stoppable, warn
+from mlrflow.errors import listing
 from mlrflow.version import VERSION
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -21,6 +23,7 @@ _output = click.option(
     help="The folder that holds each config's own folder.  [default: outputs/ beside the config or its configs/]",
 )
 _settings = click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override one of `params`.")
+_strict = click.option("--strict", is_flag=True, help="Exit 3 on any caution, such as a failed diagnostic.")
 _period = click.option(
     "--period", metavar="P", help="For a recurring report: 2026-11, a range such as 2026-01..2026-11, or latest."
 )
@@ -64,7 +67,7 @@ def _command(function: Callable[..., None]) -> click.Command:
 @_output
 @_settings
 @_period
-@click.option("--strict", is_flag=True, help="Exit 3 on any caution, such as a failed diagnostic.")
+@_strict
 @click.option("--open", "show", is_flag=True, help="Open the report when it is written.")
 def run(
     status: Status,
@@ -90,3 +93,108 @@ def run(
             import webbrowser
 
             webbrowser.open(page.absolute().as_uri())
+
+
+@_command
+@_configs
+@_settings
+@_period
+def validate(status: Status, configs: tuple[Path, ...], settings: tuple[str, ...], period: str | None) -> None:
+    """Check configs against their data, without fitting."""
+    from mlrflow.cli.configs import parse_settings, projects
+
+    for project in projects(configs, parse_settings(settings), status):
+        from mlrflow.commands.validate import validate
+
+        with status.attempt(project.redact):
+            with Meter() as meter:
+                rows, warnings = validate(project, period, meter)
+            say(f"{project.document.name}: valid; " + ", ".join(f"{n:,} rows in {name}" for name, n in rows.items()))
+            warn("\n".join(warnings))
+
+
+@_command
+@click.argument("data", type=click.Path(readable=False))
+@click.option("--outcome", metavar="COLUMN", help="The column to explain.  [default: the last one of measurements]")
+def init(status: Status, data: str, outcome: str | None) -> None:
+    """Write a first config for a data file.
+
+    It is mlrflow.yaml, has comments, and runs as it is. An existing one is never replaced.
+    """
+    from mlrflow.commands.init import CONFIG, init
+
+    with Meter() as meter:
+        proposal = init(data, outcome, meter)
+    say(f"Wrote {CONFIG}: {proposal.outcome} from {listing(proposal.predictors, 8) or 'its mean alone'}.")
+    if proposal.left_out:
+        say(f"Left out {listing(proposal.left_out, 8)}; the comments say why.")
+    if outcome is None:
+        say("The outcome is a guess. If it is wrong, edit the formula.")
+    say("Next: mlrflow run --open")
+
+
+@_command
+@_configs
+@_output
+@_settings
+@_period
+def verify(
+    status: Status, configs: tuple[Path, ...], output: Path | None, settings: tuple[str, ...], period: str | None
+) -> None:
+    """Recompute stored results, and explain any difference.
+
+    Writes nothing. For a recurring report, every stored period is verified unless --period names some.
+    """
+    from mlrflow.cli.configs import find_configs, parse_settings
+    from mlrflow.cli.verifying import verify_aloud
+
+    for path in find_configs(configs):
+        verify_aloud(path, output, parse_settings(settings), period, status)
+
+
+@_command
+@click.argument("old", type=click.Path(readable=False))
+@click.argument("new", type=click.Path(readable=False))
+def diff(status: Status, old: str, new: str) -> None:
+    """Say what changed between two stored runs, and why.
+
+    OLD and NEW are each an output folder, a git revision, or REVISION:FOLDER. For example: mlrflow diff HEAD outputs
+    """
+    from mlrflow.cli.verifying import tell
+    from mlrflow.commands.diff import diff
+
+    for subject, account in diff(old, new):
+        tell(subject, account, status)
+
+
+@_command
+@click.argument("config", type=_PATH)
+@click.option("--format", "form", type=click.Choice(["cron", "systemd", "github"]), default="cron", show_default=True)
+@click.option("--install", is_flag=True, help="Put the line in your crontab, or update it there.")
+@click.option("--remove", is_flag=True, help="Take the line out of your crontab.")
+@_output
+@_settings
+@_strict
+def schedule(status: Status, config: Path, form: str, install: bool, remove: bool, **run_options: Any) -> None:
+    """Print a cron line, systemd timer or GitHub workflow.
+
+    The time comes from the config's `schedule`, or else from its `period`. The last three options are those of `run`.
+    """
+    from mlrflow.cli import scheduling
+
+    if install + remove + (form != "cron") > 1:
+        raise click.UsageError("--install and --remove edit the crontab, so each goes alone and only with cron.")
+    if remove:
+        scheduling.remove(config)
+    else:
+        scheduling.add(scheduling.make_job(config, **run_options), form, install)
+
+
+@_command
+def schema(status: Status) -> None:
+    """Print the config's JSON Schema, for editors."""
+    import json
+
+    from mlrflow.commands.schema import json_schema
+
+    say(json.dumps(json_schema(), indent=2))

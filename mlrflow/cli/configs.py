@@ -1,5 +1,6 @@
 """From the command line's words to projects."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from mlrflow.cli.terminal import Status
 from mlrflow.config import Project, load_project
 from mlrflow.config.document import read_document, typed
 from mlrflow.errors import ConfigError
+
+_UNDECODED = re.compile(r"[\ud800-\udfff]")  # how Python keeps bytes that are not in the locale's encoding
 
 
 def find_configs(named: Sequence[Path]) -> list[Path]:
@@ -18,6 +21,9 @@ def find_configs(named: Sequence[Path]) -> list[Path]:
             raise ConfigError("there is no mlrflow.yaml or configs/ here. Name a config, or run: mlrflow init DATA")
         named = [first]
     found = [config for path in named for config in (_configs_in(path) if path.is_dir() else [path])]
+    for path in found:
+        if path.stem in (".", "..") or _UNDECODED.search(path.stem):
+            raise ConfigError(f"{path}: the outputs take the config's name, so give it a plainer one.")
     return list({path.absolute(): path for path in found}.values())
 
 
@@ -35,6 +41,8 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
         name, equals, text = setting.partition("=")
         if not (name and equals):
             raise ConfigError("--set takes NAME=VALUE, where NAME is under 'params' in the config.")
+        if _UNDECODED.search(text):
+            raise ConfigError(f"--set {name}: the value is not text in this terminal's encoding.")
         if text.startswith(("[", "{", '"', "'")):
             document = read_document(text, f"--set {name}")
             document.raise_problems()

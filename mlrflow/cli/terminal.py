@@ -81,15 +81,15 @@ class Status:
         """Reports an error from inside, and goes on."""
         try:
             yield
-        except (click.ClickException, click.exceptions.Exit):
+        except (click.ClickException, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
-        except Exception as error:
+        except BaseException as error:  # a panic in a Rust library is no Exception
             self.note(error.exit_code if isinstance(error, MlrflowError) else FAILED)
             warn(message := redact(_explain(error)), "error")
             on_failure(message)
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
     if isinstance(error, MlrflowError):
         return str(error)
     if isinstance(error, MemoryError):

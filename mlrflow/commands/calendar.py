@@ -1,6 +1,7 @@
 """Periods on the calendar, and their labels: 2026-11-30, 2026-W48, 2026-11, 2026-Q4 and 2026."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
@@ -76,10 +77,13 @@ def span_of(label: str, every: str) -> Span:
     )
 
 
-def spans_between(first: Span, last: Span) -> list[Span]:
+def spans_asked(asked: str, every: str, latest: Callable[[], Span]) -> list[Span]:
+    """`asked` is a label, `latest`, or two of those with '..' between."""
+    ends = [latest() if label == "latest" else span_of(label, every) for label in map(str.strip, asked.split("..", 1))]
+    first, last = ends[0], ends[-1]
     if last < first:
         raise ConfigError(f"--period: {first.label} comes after {last.label}. Put the earlier one first.")
     spans = [first]
     while spans[-1] < last:
-        spans.append(Span(spans[-1].end, first.every))
+        spans.append(Span(spans[-1].end, every))
     return spans

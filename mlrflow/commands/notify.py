@@ -1,6 +1,7 @@
 """Word of a run, sent through Apprise."""
 
 import logging
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from mlrflow.errors import ConfigError
 
 _HEADLINES: dict[Event, str] = {"failure": "failed", "alert": "needs attention", "success": "is ready"}
 _MOST_ALERTS = 20
+_MENTION = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#])")  # such as @everyone and <!channel>, which chat services act on
 
 
 def recipients(project: Project) -> list[Any]:
@@ -29,6 +31,10 @@ def recipients(project: Project) -> list[Any]:
             with project.at("notify", "urls", position):
                 raise ConfigError("Apprise does not understand this address. Its documentation lists the forms.")
     return found
+
+
+def _inert(text: str) -> str:
+    return _MENTION.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
 @dataclass
@@ -59,7 +65,9 @@ class Notifier:
         parts = self.failure, "\n".join(self.alerts[:_MOST_ALERTS] + more), self.summary
         body, kind = "\n\n".join(filter(None, parts)), "warning" if event == "alert" else event
         try:
-            sent = [one.notify(body, title, kind, body_format="text") for one in recipients(self.project)]
+            sent = [
+                one.notify(_inert(body), _inert(title), kind, body_format="text") for one in recipients(self.project)
+            ]
         except ConfigError as error:
             return [f"no notification was sent: {error}"]
         where = self.project.document.where("notify", "urls")

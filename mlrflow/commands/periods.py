@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from mlrflow.commands.calendar import Span, span_of, spans_between
+from mlrflow.commands.calendar import Span, spans_asked
 from mlrflow.config import Project
 from mlrflow.config.schema import Period as Recurrence
 from mlrflow.data import Catalog, Table, Window
@@ -27,14 +27,10 @@ def recurrence_of(project: Project, asked: str | None) -> Recurrence | None:
 
 
 def choose(project: Project, recurrence: Recurrence, catalog: Catalog, asked: str | None) -> list[Span]:
-    """`asked` is a label, `latest`, or two of those with '..' between."""
     if asked is None and recurrence.default == "complete":
         return [Span.holding(now(recurrence), recurrence.every).before]
-    ends = [
-        _latest(project, recurrence, catalog) if label == "latest" else span_of(label, recurrence.every)
-        for label in map(str.strip, ("latest" if asked is None else asked).split("..", 1))
-    ]
-    return spans_between(ends[0], ends[-1])
+    asked = "latest" if asked is None else asked
+    return spans_asked(asked, recurrence.every, lambda: _latest(project, recurrence, catalog))
 
 
 def _latest(project: Project, recurrence: Recurrence, catalog: Catalog) -> Span:

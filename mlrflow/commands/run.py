@@ -1,6 +1,6 @@
 """`run`: analyse, render and put in place, once or for each period."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from mlrflow.runner import Period, analyse, open_workers
 from mlrflow.steps.results import Results, plain
 
 _NO_FRAMES: Mapping[str, Any] = MappingProxyType({})
+_MOST_FAILURES = 5
 _INDEXED = ("period", "title", "checks", "changes")
 _INDEXED_BY_MODEL = ("formula", "n", "coefficients", "performance")
 
@@ -46,7 +47,7 @@ def outcomes(
     frames: Mapping[str, Any] = _NO_FRAMES,
     progress: Progress = quietly,
     write: bool = True,
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """One for each period, oldest first, or just one. Sources stay open, and other runs wait, until the last."""
     home, recurrence = project.output_folder(output), recurrence_of(project, period)
     with ExitStack() as stack:
@@ -107,7 +108,7 @@ class _Run:
             if last:
                 self._index(recurrence)
         if failures:
-            raise DataError("\n".join(f"{listing(labels)}: {message}" for message, labels in failures.items()))
+            raise DataError(_failed(failures))
 
     def keep(self, results: Results, period: Period | None, folder: Path) -> Record:
         def snapshots(staged: Path) -> None:
@@ -129,6 +130,13 @@ class _Run:
 
     def _stored(self, span: Span) -> Json:
         return load(self.home / span.label / RESULTS)
+
+
+def _failed(failures: Mapping[str, list[str]]) -> str:
+    """The first few messages, each with its periods."""
+    lines = [f"{listing(labels)}: {message}" for message, labels in failures.items()]
+    rest = [label for labels in list(failures.values())[_MOST_FAILURES:] for label in labels]
+    return "\n".join(lines[:_MOST_FAILURES] + ([f"{listing(rest)} failed too."] if rest else []))
 
 
 def _brief(results: Json) -> Json:

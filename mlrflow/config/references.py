@@ -23,6 +23,10 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
             document.complain(("data", name), "give a 'path', a 'url' or a 'database'.")
         if source.expect.fresh_within and not (config.period and config.period.column):
             document.complain(("data", name, "expect", "fresh_within"), "it needs 'period' with a 'column' of dates.")
+        if source.snapshot and source.path is not None:
+            document.complain(("data", name, "snapshot"), "it goes with a 'database' or a 'url'. Commit a file itself.")
+        elif source.snapshot and not config.report.row_level:
+            document.complain(("data", name, "snapshot"), "it stores every row, which 'row_level: false' forbids.")
     models = _inherit(config, document)
     for name, model in models.items():
         models[name] = _complete(name, model, config, document)

@@ -133,7 +133,7 @@ class Config(Section):
     models: dict[str, Annotated[Model, shorthand("formula", str, Model)]] = Field(
         min_length=1, description="The models by name: a formula, or a mapping of keys."
     )
-    comparisons: dict[str, Annotated[Comparison, shorthand("models", list[str], Comparison)]] = Field(
+    comparisons: dict[str, Annotated[Comparison, shorthand("models", list[Scalar], Comparison)]] = Field(
         default={}, description="Lists of models to compare, by name."
     )
     checks: list[Check] = Field(

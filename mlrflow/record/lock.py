@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from importlib import import_module
 from pathlib import PureWindowsPath
@@ -30,7 +30,7 @@ def make_lock(project: Project, tables: Mapping[str, Table], previous: Mapping[s
         "config": config,
         "set": {name: config["params"][name] for name in given},
         "seed": project.config.seed,
-        "sources": {name: _source(table) for name, table in tables.items()},
+        "sources": {name: _source(table, project.config.data[name].derive) for name, table in tables.items()},
         "software": _software(),
     }
     return lock | ({"previous": _baselines(previous)} if previous else {})
@@ -46,12 +46,14 @@ def _portable(value: Any, path: tuple[str, ...] = ()) -> Any:
     return value
 
 
-def _source(table: Table) -> Json:
+def _source(table: Table, derived: Collection[str]) -> Json:
+    fingerprints = {name: column.fingerprint for name, column in table.columns.items()}
     return {
         "location": table.origin.location,
         "sha256": table.origin.sha256,
         "rows": table.rows,
-        "columns": {name: column.fingerprint for name, column in table.columns.items()},
+        "columns": {name: value for name, value in fingerprints.items() if name not in derived},
+        "derived": {name: value for name, value in fingerprints.items() if name in derived},
     }
 
 

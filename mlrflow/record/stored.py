@@ -1,7 +1,7 @@
 """The JSON files of an output folder, and the version of their layout."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -11,6 +11,7 @@ from mlrflow.errors import DataError
 FORMAT = 1
 RESULTS, LOCK, INDEX, SNAPSHOTS = "results.json", "lock.json", "index.json", "snapshots"
 Json = dict[str, Any]
+_REQUIRED = {RESULTS: ("models",), LOCK: ("config", "set", "sources", "software")}
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def encode(content: Json) -> bytes:
     return to_json({"format": FORMAT, **content}, indent=1) + b"\n"
 
 
-def decode(text: bytes, name: object) -> Json:
+def decode(text: bytes, name: PurePath) -> Json:
     try:
         content = from_json(text)
     except ValueError as error:
@@ -35,6 +36,9 @@ def decode(text: bytes, name: object) -> Json:
         raise DataError(f"{name} was not written by mlrflow. Move it, or choose another folder with --output.")
     if version > FORMAT:
         raise NewerFormat(f"{name} has format {version}, and this mlrflow knows formats up to {FORMAT}. Upgrade it.")
+    for key in _REQUIRED.get(name.name, ()):
+        if not isinstance(content.get(key), dict):
+            raise DataError(f"{name} is damaged (it lacks '{key}'). Restore it from version control, or delete it.")
     return content
 
 

@@ -36,9 +36,10 @@ def claim(home: Path, waiting: Callable[[], None]) -> Iterator[Path]:
         yield aside
     finally:
         shutil.rmtree(aside, ignore_errors=True)
-        for file in (ignore, workspace / "lock"):
-            with suppress(OSError):
-                file.unlink()
+        with suppress(OSError):
+            if not aside.exists():
+                ignore.unlink(missing_ok=True)
+            (workspace / "lock").unlink()
         lock.release()
         with suppress(OSError):
             for folder in (workspace, *made):

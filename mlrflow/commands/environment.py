@@ -1,0 +1,33 @@
+"""Loading a config where its secrets are not set, for commands that will not use them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mlrflow.config import Project, load_project
+from mlrflow.config.params import ENVIRONMENT
+from mlrflow.errors import ConfigError
+
+UNSET = "unset-in-the-environment"
+
+
+class _Forgiving(dict[str, str]):
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> str:
+        return UNSET
+
+
+def load_without_secrets(path: Path, settings: Mapping[str, Any]) -> Project:
+    """A variable that is not set reads as UNSET. If that makes no valid config, the error is the usual one."""
+    try:
+        return load_project(path, settings, environment=_Forgiving(os.environ))
+    except ConfigError:
+        return load_project(path, settings)
+
+
+def variables_of(project: Project) -> list[str]:
+    """The environment variables that a config reads."""
+    return sorted(set(ENVIRONMENT.findall(repr(project.recorded))))

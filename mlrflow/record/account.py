@@ -1,0 +1,85 @@
+"""How two runs differ, and whether the data, the config or the software is why."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mlrflow.errors import listing
+from mlrflow.record.conclusions import changed_conclusions
+from mlrflow.record.stored import Json, Record
+from mlrflow.record.values import ABSENT, Difference, differences
+
+REPRODUCED = "reproduced"
+NUMBERS_DIFFER = "numbers differ, but conclusions do not"
+CONCLUSIONS_DIFFER = "conclusions differ"
+CANNOT_RUN = "cannot run"
+_SHOWN = 8
+_UNEXPLAINED = (
+    "cause: none in the recorded data, config or software. "
+    "Suspect an edited results.json, a ${env:...} value, or another processor."
+)
+
+
+@dataclass(frozen=True)
+class Account:
+    verdict: str
+    details: Sequence[str] = ()
+
+    def text(self, subject: str) -> str:
+        return "\n  ".join([f"{subject}: {self.verdict}", *self.details])
+
+
+def compare(old: Record, new: Record) -> Account:
+    data = list(_data_causes(old.lock, new.lock))
+    config = list(differences(old.lock["config"], new.lock["config"], exact=True))
+    software = list(differences(old.lock["software"], new.lock["software"]))
+    values = [one for one in differences(old.results, new.results) if _matters(one, "period" in new.results)]
+    conclusions = changed_conclusions(old.results, new.results) if values else []
+    if old.lock["software"]["mlrflow"] != new.lock["software"]["mlrflow"] and not (data or config):
+        # Another version may store more, which contradicts nothing.
+        values, conclusions = ([one for one in found if one.old is not ABSENT] for found in (values, conclusions))
+    causes = [*_lines("data", [text for text, _ in data]), *_lines("config", config), *_lines("software", software)]
+    if not values and not any(is_edit for _, is_edit in data):
+        return Account(REPRODUCED, [f"no effect from {cause}" for cause in causes])
+    values.sort(key=lambda one: one.path[2:3] != ("coefficients",) or one.path[-1] != "estimate")
+    details = [*(causes or [_UNEXPLAINED]), *_lines("conclusion", conclusions), *_lines("value", values)]
+    if not values:
+        details.append("No result moved by more than rounding.")
+    return Account(CONCLUSIONS_DIFFER if conclusions else NUMBERS_DIFFER, details)
+
+
+def _matters(one: Difference, recurring: bool) -> bool:
+    """Names do not, nor do the counts of a source that has grown by later periods."""
+    is_name = one.path == ("title",) or "omitted_rows" in one.path or one.path[-3::2] == ("most_influential", "row")
+    counts_others = one.path[2:] == ("rows_read",) or one.path[-2:] in (("rows", "read"), ("dropped", "period"))
+    return not (is_name or (recurring and counts_others))
+
+
+def _lines(kind: str, items: Sequence[Difference | str]) -> list[str]:
+    more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
+    return [f"{kind}: {item}" for item in (*items[:_SHOWN], *more)]
+
+
+def _data_causes(old: Json, new: Json) -> Iterator[tuple[str, bool]]:
+    """Each with whether it proves other input. A derived column may differ in its last bit between processors."""
+    for name, after in new["sources"].items():
+        before = old["sources"].get(name)
+        if before is None or (after["sha256"] and after["sha256"] == before["sha256"]):
+            continue
+        where, read = after["location"], _changed(before, after, "columns")
+        if before["rows"] != after["rows"]:
+            yield f"{where} gives {after['rows']:,} rows, and gave {before['rows']:,}", True
+        elif changed := [*(f"column '{one}'" for one in read), *_derived(before, after)]:
+            yield f"{listing(changed, 10)} of {where} changed", bool(read)
+        elif before["sha256"] != after["sha256"]:
+            yield f"{where} changed outside the rows and columns that both runs fit", False
+    if (against := old.get("previous")) != new.get("previous"):
+        periods = dict.fromkeys(one["period"] for one in (against, new.get("previous")) if one)
+        yield f"the stored results of the period before ({listing(periods)}) are not the same", False
+
+
+def _derived(before: Json, after: Json) -> list[str]:
+    return [f"derived column '{name}'" for name in _changed(before, after, "derived")]
+
+
+def _changed(before: Json, after: Json, key: str) -> list[str]:
+    return [name for name, fingerprint in after[key].items() if before[key].get(name, fingerprint) != fingerprint]
