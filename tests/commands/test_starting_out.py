@@ -1,0 +1,133 @@
+"""`init`, `validate` and `schema`."""
+
+import csv
+import io
+import json
+
+import jsonschema
+import numpy as np
+import pytest
+from command_inputs import LINE, MONTHLY, QUICK, B, months
+from support import PENGUINS, ROOT
+
+from mlrflow.commands.schema import json_schema
+from mlrflow.config.document import read_document
+
+
+def as_csv(columns):
+    csv.writer(text := io.StringIO()).writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue().encode()
+
+
+def test_init_leaves_out_what_would_spoil_a_model_and_runs_as_it_is(cli):
+    draw, n = np.random.default_rng(0), 90
+    kept = {name: draw.normal(size=n) for name in ("unit price", "2024q1", "a: #b", "x`y", "TRUE", "größe", "{z}")}
+    kept["shop"] = draw.choice(["NO", "yes"], n)
+    spoilers = {
+        "row": range(n),
+        "customerId": draw.integers(1, 50, n),
+        "same": [1] * n,
+        "gaps": [1, 2] + [""] * (n - 2),
+        "comment": [f"note {at}" for at in range(n)],
+        "day": [f"2020-01-{at % 28 + 1:02}" for at in range(n)],
+        "dirty": [*draw.normal(size=n - 1), "?"],
+        "${HOME}": draw.normal(size=n),
+    }
+    cli.write({"my data: 1.csv": as_csv({"net profit": draw.normal(size=n), **spoilers, **kept})})
+    assert cli("init", "my data: 1.csv", "--outcome", "Net Profit").code == 0
+    text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    assert [name for name in spoilers if f"# Left out {name}: " in text] == list(spoilers)
+    assert set(cli("run").results["data"]["data"]["columns"]) == {"net profit", *kept}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [B, "y\n1\n2\n4\n", as_csv({f"c{at}": row for at, row in enumerate(np.random.default_rng(0).random((60, 12)))})],
+    ids=["six rows", "one column", "wide"],
+)
+def test_init_suits_any_shape(cli, data):
+    cli.write({"d.csv": data})
+    assert cli("init", "d.csv").code == 0
+    assert cli("run").code == 0
+
+
+def test_the_hints_that_init_writes_work(cli):
+    assert cli("init", PENGUINS).code == 0
+    text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    for hint in ("missing", "variables", "  body_mass", "se", "validate", "smaller", "comparisons", "  which"):
+        assert f"# {hint}:" in text
+        text = text.replace(f"# {hint}:", f"{hint}:")
+    cli.write({"mlrflow.yaml": text})
+    assert cli("validate").code == 0
+
+
+def test_init_never_overwrites(cli):
+    cli.write({"mlrflow.yaml": "mine", "b.csv": B})
+    assert cli("init", "b.csv").code == 2
+    assert (cli.path / "mlrflow.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome", "code", "message", "written"),
+    [
+        (B, "yy", 2, "Did you mean 'y'", False),
+        ("x,y\n1,a\n2,b\n", "y", 2, "must be numbers", False),
+        ("x,y\n", "y", 1, "no rows", False),
+        (B + "7,?\n", "y", 1, "needs a fix before it runs", True),
+    ],
+)
+def test_init_explains_what_it_cannot_do(cli, data, outcome, code, message, written):
+    cli.write({"d.csv": data})
+    done = cli("init", "d.csv", "--outcome", outcome)
+    assert (done.code, message in done.stderr, (cli.path / "mlrflow.yaml").exists()) == (code, True, written)
+
+
+def test_validate_writes_nothing(cli):
+    cli.write({"mlrflow.yaml": LINE, "b.csv": B})
+    done = cli("validate")
+    assert (done.code, done.stdout) == (0, "mlrflow.yaml: valid; 6 rows in b.csv\n")
+    assert not (cli.path / "outputs").exists()
+
+
+def test_validate_lists_every_option_that_names_no_predictor(cli):
+    options = "focal: [xx], effects: {show: [w]}, predict: {at: {q: 1}}, select: {keep: [v]}"
+    cli.write({"mlrflow.yaml": QUICK + f"data: b.csv\nmodels:\n  m: {{formula: y ~ x, {options}}}", "b.csv": B})
+    done = cli("validate")
+    assert (done.code, done.stderr.count("mlrflow.yaml:5: models.m.")) == (2, 4)
+    assert "Did you mean 'x'" in done.stderr
+
+
+def test_validate_accepts_a_recurring_config_whose_data_have_ended(cli):
+    cli.write({"mlrflow.yaml": MONTHLY, "months.csv": months([2])})
+    done = cli("validate")
+    assert (done.code, "would fail today" in done.stderr) == (0, True)
+    assert cli("validate", "--period", "2021-01").code == 1
+
+
+def problems(text):
+    return list(jsonschema.Draft202012Validator(json_schema()).iter_errors(read_document(text, "").content))
+
+
+def test_the_schema_is_valid_and_describes_every_key(cli):
+    jsonschema.Draft202012Validator.check_schema(schema := json.loads(cli("schema").stdout))
+    keys = [key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", {}).values()]
+    assert len(keys) > 100
+    assert all(key["description"] for key in keys)
+
+
+def test_the_schema_accepts_the_examples_and_parameters():
+    texts = [path.read_text(encoding="utf-8") for path in (ROOT / "configs").glob("*.yaml")]
+    texts.append("data: a.csv\nseed: ${s}\nchecks:\nmodels: {m: {se: {newey_west: '${n}'}, validate: '${v}'}}")
+    texts.append(LINE + "variables: {x: {range: [0, '${high}']}}\ncomparisons: {c: [a, 2020]}")
+    assert [problems(text) for text in texts] == [[]] * len(texts)
+
+
+def test_the_schema_accepts_the_reference_cases(shared):
+    paths = [*shared.glob("reference/cases/*.yaml"), *shared.glob("bench/*.yaml")]
+    assert paths
+    assert [path.name for path in paths if problems(path.read_text(encoding="utf-8"))] == []
+
+
+@pytest.mark.parametrize("model", ["{wieghts: w}", "{level: high}", "{se: hc9}"])
+def test_the_schema_refuses_mistakes(model):
+    assert problems(f"data: a.csv\nmodels: {{m: {model}}}")

@@ -1,0 +1,156 @@
+"""Whatever happens to a run, its folder holds one whole set of outputs, and the user's own files."""
+
+import json
+import resource
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+from command_inputs import LINE, B
+from support import COMMAND, contents, require
+
+from mlrflow.errors import OutputError
+from mlrflow.record import exchange, workspace
+from mlrflow.record.publish import publish
+from mlrflow.record.workspace import claim
+
+OLD = {"report.md": b"old", "figures/a.svg": b"old", "gone/b.svg": b"old"}
+NEW = {"report.md": b"new", "figures/a.svg": b"new", "tables/c.csv": b"new"}
+OWN = {"notes.txt": b"mine", "figures/sketch.png": b"mine"}
+KILLER = f"""
+import itertools, os, shutil, signal, sys
+from pathlib import Path
+from mlrflow.record.publish import publish
+from mlrflow.record.workspace import claim
+
+for step in itertools.count():
+    home = shutil.copytree("start", f"killed/{{step}}") and Path(f"killed/{{step}}/home").absolute()
+    if not os.fork():
+        calls = itertools.count()
+        sys.addaudithook(lambda event, _: event != "os.kill" and next(calls) == step and os.kill(os.getpid(), 9))
+        with claim(home, print) as aside:
+            publish(home, {NEW}, ("lock.json", {{}}), aside)
+        os._exit(0)
+    if not os.WIFSIGNALED(os.wait()[1]):
+        break
+"""
+
+
+def put(home, files):
+    with claim(home, lambda: None) as aside:
+        publish(home, files, ("lock.json", {"config": {}, "set": {}, "sources": {}, "software": {}}), aside)
+
+
+def files_of(home):
+    found = contents(home)
+    assert set(json.loads(found.pop("lock.json"))["files"]) == found.keys() - OWN.keys()
+    return found
+
+
+@pytest.fixture
+def home(tmp_path):
+    put(folder := tmp_path / "start" / "home", OLD)
+    for name, data in OWN.items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def test_a_kill_before_any_system_call_leaves_a_whole_set(home, tmp_path):
+    subprocess.run([sys.executable, "-c", KILLER], cwd=tmp_path, check=True)
+    found = [files_of(case / "home") for case in (tmp_path / "killed").iterdir()]
+    assert found.count(OLD | OWN) > 20
+    assert found.count(NEW | OWN) > 2
+    assert found.count(OLD | OWN) + found.count(NEW | OWN) == len(found)
+    for case in (tmp_path / "killed").iterdir():
+        put(case / "home", NEW)
+        assert contents(case / "home").items() >= (NEW | OWN).items()
+        assert [path.name for path in case.iterdir()] == ["home"]
+
+
+@pytest.mark.parametrize("can_exchange", [True, False])
+def test_only_the_last_runs_files_are_removed_and_the_folder_stays_itself(home, monkeypatch, can_exchange):
+    if not can_exchange:
+        monkeypatch.setattr(exchange.ctypes, "CDLL", lambda *arguments, **options: None)
+    inode = home.stat().st_ino
+    put(home, NEW)
+    assert files_of(home) == NEW | OWN
+    assert (home.stat().st_ino, (home / "gone").exists()) == (inode, False)
+
+
+def test_a_folder_that_is_a_link_stays_one(home, tmp_path):
+    (link := tmp_path / "link").symlink_to(home)
+    put(link, NEW)
+    assert link.is_symlink()
+    assert files_of(home) == NEW | OWN
+
+
+def test_nothing_outside_the_folder_is_written_or_removed(home, tmp_path):
+    (outside := tmp_path / "precious").write_text("kept")
+    lock = json.loads((home / "lock.json").read_bytes())
+    (home / "lock.json").write_text(json.dumps(lock | {"files": [str(outside), "../../precious", "../../../precious"]}))
+    put(home, OLD)
+    with pytest.raises(OutputError, match="outside the output folder"):
+        put(home, {"../x": b""})
+    (home / "tables").symlink_to(tmp_path)
+    with pytest.raises(OutputError, match="a link leads out"):
+        put(home, NEW)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["precious", "start"]
+
+
+def test_a_users_folder_in_the_way_is_named(home):
+    (home / "tables/c.csv").mkdir(parents=True)
+    with pytest.raises(OutputError, match="in the way"):
+        put(home, NEW)
+    assert files_of(home) == OLD | OWN
+
+
+def test_a_second_run_waits_for_the_first(home):
+    waiting = threading.Event()
+
+    def second():
+        with claim(home, waiting.set) as aside:
+            publish(home, NEW, ("lock.json", {}), aside)
+
+    with claim(home, lambda: None):
+        (thread := threading.Thread(target=second)).start()
+        assert waiting.wait(60)
+        assert files_of(home) == OLD | OWN
+    thread.join()
+    assert files_of(home) == NEW | OWN
+
+
+def test_a_run_does_not_wait_for_ever(home, monkeypatch):
+    monkeypatch.setattr(workspace, "PATIENCE", 0.1)
+    with claim(home, lambda: None), pytest.raises(OutputError, match="another run"):
+        put(home, NEW)
+
+
+def test_work_in_progress_is_hidden_from_git(home):
+    require(shutil.which("git"), "git is not installed")
+    subprocess.run(["git", "init", "-q"], cwd=home.parent, check=True)
+    with claim(home, lambda: None):
+        status = subprocess.check_output(["git", "status", "--porcelain"], cwd=home.parent, text=True)
+    assert status == "?? home/\n"
+
+
+def test_two_commands_at_once(cli):
+    config = LINE.replace("b.csv", "{path: b.csv, filter: 'x > ${low}'}") + "params: {low: -1}"
+    cli.write({"mlrflow.yaml": config, "b.csv": B})
+    both = [subprocess.Popen([*COMMAND, "run", "--set", f"low={low}"], cwd=cli.path) for low in (0, 1)]
+    assert [process.wait() for process in both] == [0, 0]
+    assert cli("verify").code == 0
+
+
+@pytest.mark.parametrize("trouble", ["a full disk", "bad data"])
+def test_a_failed_run_keeps_the_last_outputs(cli, trouble):
+    before = contents(cli.run(LINE, {"b.csv": B}).folder.parent)
+    cli.write({"b.csv": B + ("7,?\n" if trouble == "bad data" else "7,9\n")})
+    if trouble == "bad data":
+        done = cli("run")
+    else:
+        done = cli.spawn("run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600)))
+        assert "cannot write the outputs" in done.stderr
+    assert done.code == 1
+    assert contents(done.folder.parent) == before
