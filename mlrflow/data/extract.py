@@ -14,7 +14,8 @@ from mlrflow.columns import Array, Block, Column, Moments
 from mlrflow.config import Variable
 from mlrflow.data import contract
 from mlrflow.data.cells import to_column
-from mlrflow.data.kinds import Doubt, Evidence, convert, decide, examine, needs_converting
+from mlrflow.data.evidence import Evidence, examine
+from mlrflow.data.kinds import Doubt, convert, decide, needs_converting
 from mlrflow.data.needs import Field
 from mlrflow.data.places import Places, Runs, runs_of
 from mlrflow.data.readers.base import Chunk, Reader

@@ -1,129 +1,31 @@
 """Settles a column's kind from the evidence of all its chunks, and refuses where they leave doubt."""
 
 import re
-from dataclasses import dataclass
-from dataclasses import field as default
 
 import numpy as np
 import polars as pl
 
-from mlrflow import limits
-from mlrflow.columns import Column, Kind
+from mlrflow.columns import Column
 from mlrflow.data.cells import to_days, without_codes
+from mlrflow.data.evidence import Evidence, Fit
 from mlrflow.data.names import fold
 from mlrflow.data.needs import Field
-from mlrflow.data.spellings import CODE, DATE_LIKE, UNIT, Spelling, spellings
-from mlrflow.data.texts import FEW, Texts, as_series, respelled, through
+from mlrflow.data.spellings import Spelling
+from mlrflow.data.texts import as_series, respelled, through
 from mlrflow.errors import listing
 
 _NOUNS = {"number": "a number", "logical": "TRUE or FALSE", "date": "a date"}
-_KINDS: dict[str | None, Kind] = {"numeric": "number", "logical": "logical", "date": "date"}
-_MAY_BE = {  # a cheap test that spares most text the real one
-    "number": r"(?i)^[^\w]*(\d[^a-df-z]*|inf|infinity|nan)$",
-    "logical": r"(?i)^(true|false)$",
-    "date": DATE_LIKE,
-}
+_MEASURE = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]|°)\S{0,7}")  # 12.5 kg
+_DOSES = 30  # up to this many such values may be meant as categories
 
 
 class Doubt(Exception):
     """A value that stops a column from being read. Its arguments are the value and what to say of it."""
 
 
-@dataclass(frozen=True)
-class Fit:
-    """How well one spelling reads a column's text."""
-
-    rows: int = 0
-    values: int = 0  # distinct ones, chunk by chunk
-    stray: str | None = None  # the first value that it cannot read
-    total: int = 0  # a hash of all that it read: two spellings with the same total agree
-
-    def __add__(self, other: "Fit") -> "Fit":
-        return Fit(
-            self.rows + other.rows, self.values + other.values, self.stray or other.stray, self.total + other.total
-        )
-
-
-@dataclass
-class Evidence:
-    seen: set[Kind] = default(default_factory=set)  # the kinds of all chunks
-    stored: set[Kind] = default(default_factory=set)  # the kinds of chunks that have any value
-    text: Fit = Fit()  # all the text: its `stray` is the first value
-    fits: dict[Spelling, Fit] = default(default_factory=dict)
-    levels: set[str] | None = default(default_factory=set)  # missing codes included; None if they are many
-    units: dict[str, str] = default(default_factory=dict)  # % or a currency, with an example
-    coded: bool = False  # it has numbers such as 007
-    fractions: bool = False
-    marked: str | None = None  # a value with a point or a comma
-
-    def absorb(self, other: "Evidence") -> None:
-        self.seen |= other.seen
-        self.stored |= other.stored
-        self.fits = {
-            spelling: self.fits.get(spelling, Fit(stray=self.text.stray))
-            + other.fits.get(spelling, Fit(stray=other.text.stray))
-            for spelling in self.fits | other.fits
-        }
-        self.text += other.text
-        self.levels = None if self.levels is None or other.levels is None else self.levels | other.levels
-        if self.levels and len(self.levels) > limits.FACTOR_LEVELS:
-            self.levels = None
-        self.units = other.units | self.units
-        self.coded |= other.coded
-        self.fractions |= other.fractions
-        self.marked = self.marked or other.marked
-
-
-def examine(column: Column, field: Field) -> Evidence:
-    if column.kind != "category":
-        return Evidence(
-            {column.kind}, set() if np.isnan(column.values[:1]).all() and column.missing.all() else {column.kind}
-        )
-    evidence = Evidence({"category"}, levels=set(column.levels) if len(column.levels) <= limits.FACTOR_LEVELS else None)
-    counts = np.bincount(column.values + 1, minlength=len(column.levels) + 1)[1:]
-    if isinstance(column.levels, Texts):
-        kept = ~column.levels.series.is_in(field.missing).to_numpy() & (counts > 0)
-    else:
-        kept = np.array([level not in field.missing for level in column.levels], bool) & (counts > 0)
-    if not kept.any():
-        return evidence
-    evidence.stored, evidence.text = (
-        {"category"},
-        Fit(int(counts[kept].sum()), int(kept.sum()), column.levels[int(kept.argmax())]),
-    )
-    possible = [kind for kind in _NOUNS if _may_be(kind, column, field)]
-    if not possible:
-        return evidence
-    text, counts = as_series(column.levels).filter(kept), counts[kept]
-    for spelling in spellings(field):
-        if spelling.kind in possible and spelling.read(text.gather_every(len(text) // FEW + 1), field).count():
-            values = spelling.read(text, field)
-            read = values.is_not_null().to_numpy()
-            stray = None if read.all() else text[int(read.argmin())]
-            total = (values.hash().to_numpy() ^ text.hash().to_numpy()).sum()
-            evidence.fits[spelling] = Fit(int(counts[read].sum()), int(read.sum()), stray, int(total))
-    if any(spelling.kind == "number" for spelling in evidence.fits):
-        units = text.str.extract(f"({UNIT})").fill_null("")
-        evidence.units = {units[first]: text[first] for first in units.arg_unique()}
-        evidence.coded = bool(text.str.contains(CODE).any())
-        evidence.fractions = bool(text.str.contains(r"[^-\d]").any())
-    evidence.marked = next(iter(text.filter(text.str.contains("[.,]")).head(1)), None)
-    return evidence
-
-
-def _may_be(kind: str, column: Column, field: Field) -> bool:
-    if _KINDS.get(field.type) == kind or (kind == "date" and field.date_format):
-        return True
-    if field.order is not None:
-        return False
-    if isinstance(column.levels, Texts):
-        return bool(column.levels.series.str.contains(_MAY_BE[kind]).any())
-    return any(map(re.compile(_MAY_BE[kind]).search, column.levels))
-
-
 def decide(evidence: Evidence, field: Field) -> Spelling | None:
     """The spelling of a column of text, or None for categories."""
-    demanded = _KINDS.get(field.type)
+    demanded = field.kind
     if not evidence.text.rows:
         kind = next(iter(evidence.stored), demanded or "number")
         is_category = not evidence.stored and (field.type == "categorical" or field.order)
@@ -142,7 +44,7 @@ def decide(evidence: Evidence, field: Field) -> Spelling | None:
         return whole[0]
     best = max(evidence.fits, key=lambda spelling: evidence.fits[spelling].rows, default=None)
     fit = evidence.fits[best] if best else Fit(stray=evidence.text.stray)
-    mostly = 2 * fit.rows > evidence.text.rows or 2 * fit.values > evidence.text.values
+    mostly = 2 * evidence.readable.rows > evidence.text.rows or 2 * evidence.readable.values > evidence.text.values
     mixed_ids = field.key and best and best.kind == "number" and re.search(r"\d", fit.stray or "")
     if demanded or (mostly and field.type is None and not mixed_ids):
         raise Doubt(fit.stray, _advice(best.kind if best else demanded, fit.stray, field))
@@ -156,11 +58,9 @@ def _advice(kind: str | None, stray: str | None, field: Field) -> str:
         return f"{advice} If it is a date, give its `date_format`."
     if re.fullmatch(r"[-\d.,]*\d[-\d.,]*", stray or ""):
         return f"{advice} Otherwise check `decimal`: a column has one decimal mark."
-    return (
-        advice
-        if field.type
-        else f"{advice} If the column holds categories, give it `type: categorical` under `variables`."
-    )
+    if field.type:
+        return advice
+    return f"{advice} If the column holds categories, give it `type: categorical` under `variables`."
 
 
 def _one_number(whole: list[Spelling], evidence: Evidence, field: Field) -> Spelling | None:
@@ -190,6 +90,9 @@ def _check_levels(levels: set[str], field: Field) -> None:
             f"which among {listing(others, 3)} may be a code or mean missing. "
             'Settle it with `missing: [""]` for a code, or `missing: [NA]`.',
         )
+    measures = list(filter(_MEASURE.fullmatch, others)) if field.type is None and not field.key else []
+    if len(measures) > max(_DOSES, len(others) / 2) and field.order is None:
+        raise Doubt(measures[0], "a number with a unit. Remove the units, or give the column `type: categorical`.")
     seen: dict[str, str] = {}
     for level in () if field.variable.levels or field.any_case else others:
         if (twin := seen.setdefault(_gist(level), level)) != level:

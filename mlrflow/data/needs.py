@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from mlrflow.columns import Kind
 from mlrflow.config import Variable
 
 EPOCH = datetime(1970, 1, 1)
 DAY = 86_400e6  # microseconds
+_KINDS: dict[str | None, Kind] = {"numeric": "number", "logical": "logical", "date": "date"}
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,8 @@ class Field:
     typed: bool = False  # the format has types, so whole numbers stored as text are codes
     order: tuple[str, ...] | None = None  # the file's own categories
     as_text: bool = False  # keep every cell's spelling until the whole column has been seen
+
+    @property
+    def kind(self) -> Kind | None:
+        """The kind that its type demands. Any kind can be made categorical."""
+        return _KINDS.get(self.type)

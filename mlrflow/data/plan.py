@@ -1,7 +1,7 @@
 """Works out from a source's header which columns to read and to derive, and under which names."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlrflow.config import Source, Variable
 from mlrflow.data.coding import is_categorical
@@ -53,12 +53,7 @@ def make_plan(
     position = {name: index for index, name in enumerate(header)}
     outputs = dict(sorted(asked.items(), key=lambda item: position[item[1]]))
 
-    used = {*outputs.values(), *(columns_of(condition) if condition else ())}
-    steps: list[tuple[str, Expression]] = []
-    for name, expression in reversed(derive):
-        if name in used:
-            steps.insert(0, (name, expression))
-            used = (used - {name}) | set(columns_of(expression))
+    steps, used = _pruned(derive, {*outputs.values(), *(columns_of(condition) if condition else ())})
     row_id = own.require(source.id, " for `id`") if source.id else None
     clock = own.require(clock, " for `period.column`") if clock else None
     derived = {name for name, _ in steps}
@@ -73,39 +68,49 @@ def make_plan(
         variable = declared.get(name, _PLAIN)
         if name in derived:  # `variables` describes the column that replaces this one
             variable = Variable.model_construct(missing=variable.missing)
-        kind = "categorical" if is_categorical(variable) else variable.type
-        if name == clock:
-            kind = "date"
-        elif (name in numeric and name not in derived and kind != "logical") or (variable.range and not kind):
-            kind = "numeric"
-        missing = ("", *(("NA",) if source.missing is None else source.missing), *(variable.missing or ()))
-        if source.missing is None and "NA" in (variable.levels or ()):
-            missing = ("", *missing[2:])
-        fields.append(
-            Field(
-                name,
-                stored.only(sources[name]),
-                variable,
-                type=kind,
-                key=name in keys,
-                any_case=name not in case_matters,
-                missing=tuple(code.strip() for code in missing),
-                missing_declared=source.missing is not None or bool(variable.missing or variable.levels),
-                marks=(source.decimal,) if source.decimal else (".", ","),
-                decimal=source.decimal or reader.decimal,
-                doubt_points=source.decimal == "," if source.decimal else reader.doubt_points,
-                date_format=source.date_format,
-                zone=zone,
-                typed=reader.typed(sources[name]),
-                order=reader.order(sources[name]),
-            )
-        )
+        kind = "date" if name == clock else _type(variable, name in numeric and name not in derived)
+        field = _field(name, stored.only(sources[name]), variable, source, reader)
+        fields.append(replace(field, type=kind, key=name in keys, any_case=name not in case_matters, zone=zone))
     for name in numeric:
         if is_categorical(declared.get(name, _PLAIN)):
             raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")
     checked = contracts(declared, [field.name for field in fields if field.name not in derived], needs.scoring)
     request = Request(tuple(fields), checked, row_id, clock)
     return Plan(request, tuple(steps), condition, outputs, declared, numeric, keys, needs.scoring)
+
+
+def _pruned(derive: list[tuple[str, Expression]], used: set[str]) -> tuple[list[tuple[str, Expression]], set[str]]:
+    """The derivations that lead to a used column, and the source's columns that are then needed."""
+    steps: list[tuple[str, Expression]] = []
+    for name, expression in reversed(derive):
+        if name in used:
+            steps.insert(0, (name, expression))
+            used = (used - {name}) | set(columns_of(expression))
+    return steps, used
+
+
+def _type(variable: Variable, numeric: bool) -> str | None:
+    declared = "categorical" if is_categorical(variable) else variable.type
+    return "numeric" if (numeric and declared != "logical") or (variable.range and not declared) else declared
+
+
+def _field(name: str, stored_as: str, variable: Variable, source: Source, reader: Reader) -> Field:
+    """How a column's cells are spelled, by the config and else by the look of its file."""
+    usual = () if "NA" in (variable.levels or ()) else ("NA",)
+    missing = ("", *(usual if source.missing is None else source.missing), *(variable.missing or ()))
+    return Field(
+        name,
+        stored_as,
+        variable,
+        missing=tuple(code.strip() for code in missing),
+        missing_declared=source.missing is not None or bool(variable.missing or variable.levels),
+        marks=(source.decimal,) if source.decimal else (".", ","),
+        decimal=source.decimal or reader.decimal,
+        doubt_points=source.decimal == "," if source.decimal else reader.doubt_points,
+        date_format=source.date_format,
+        typed=reader.typed(stored_as),
+        order=reader.order(stored_as),
+    )
 
 
 def contracts(variables: Mapping[str, Variable], names: list[str], scoring: bool) -> dict[str, Variable]:

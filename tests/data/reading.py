@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from support import PENGUINS
+
 from mlrflow.config import load_project
 from mlrflow.data import Catalog, Needs, Table, Window
 from mlrflow.engine.workers import Threads
 
-PENGUINS = Path(__file__).parents[2] / "configs" / "data" / "penguins.csv"
 ALL = Needs((), everything=True)
 Values = dict[str, list[Any]]
 

@@ -11,6 +11,7 @@ from reading import column, describe, read, write
 from mlrflow.data import Needs
 from mlrflow.errors import ConfigError, DataError
 
+WEIGHTS = [f"{number}.5 kg" for number in range(40)]
 DAYS = [datetime(2026, 4, 3), datetime(2026, 12, 25)]
 
 
@@ -32,6 +33,7 @@ DAYS = [datetime(2026, 4, 3), datetime(2026, 12, 25)]
         (["cafe\u0301", "café "], ["café", "café"]),
         (["18-24", "25-34", "65+"], ["18-24", "25-34", "65+"]),
         (["1-5", "6-10", "11-20"], ["1-5", "6-10", "11-20"]),
+        (["10 mg", "20 mg"], ["10 mg", "20 mg"]),
         (["Jan", "May", "March"], ["Jan", "May", "March"]),
         (["2026-04-03", "2026-12-25", "NA"], [*DAYS, None]),
         (["03/04/2026", "25/12/2026"], DAYS),
@@ -63,6 +65,9 @@ def test_unambiguous_spellings(tmp_path: Path, cells: list[str], expected: list[
         (["1,234", "567"], "`decimal", {"decimal": "."}, [1234, 567]),
         (["1,234", "567"], "`decimal", {"decimal": ","}, [1.234, 567]),
         (["1.5", "2.5", "3,5"], "line 4: column 'x' has '3,5'", {"missing": "3,5"}, [1.5, 2.5, None]),
+        (["1.5", "3,5"], "one decimal mark", {"missing": "3,5"}, [1.5, None]),
+        (["2026-04-03", "25/12/2026"], "`date_format`", {"date_format": "%d/%m/%Y"}, DAYS),
+        (WEIGHTS, "a number with a unit", {"x": {"type": "categorical"}}, WEIGHTS),
         (["12%", "0.5"], "one unit", {"x": {"type": "categorical"}}, ["12%", "0.5"]),
         (["EU", "NA", "APAC"], "line 3: column 'x' has 'NA'", {"missing": [""]}, ["EU", "NA", "APAC"]),
         (["EU", "NA", "APAC"], "`missing: [NA]`", {"missing": ["NA"]}, ["EU", None, "APAC"]),

@@ -1,6 +1,5 @@
 """SQLite, and a real PostgreSQL server on loopback."""
 
-import os
 import runpy
 import sqlite3
 from collections.abc import Iterator
@@ -12,11 +11,12 @@ from typing import Any
 import pytest
 import sqlalchemy as sa
 from reading import ALL, catalog, describe, fingerprints, read, values
+from support import ROOT, require
 
 from mlrflow.data import Needs, Window
 from mlrflow.errors import ConfigError, DataError
 
-SERVER = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "sources.py"))  # it starts one too
+SERVER = runpy.run_path(str(ROOT / "benchmarks" / "sources.py"))  # it starts one too
 PASSWORD = SERVER["PASSWORD"]
 SETUP = (
     'CREATE TABLE sales (day DATE, region TEXT, amount NUMERIC(8, 2), "unit count" INTEGER)',
@@ -31,8 +31,7 @@ COUNTING = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE
 
 @pytest.fixture(scope="module")
 def postgres() -> Iterator[str]:
-    if not SERVER["find_postgres"]():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
+    require(SERVER["find_postgres"](), "PostgreSQL is not installed")
     with SERVER["postgres_server"]() as url:
         with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
             for statement in (*SETUP, "CREATE SEQUENCE tickets"):

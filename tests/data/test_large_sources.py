@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from reading import ALL, catalog, describe, fingerprints, read, values, write
 
 from mlrflow.data import Needs, frame_table
-from mlrflow.data.readers import columnar
 from mlrflow.engine.workers import Threads
 from mlrflow.errors import DataError
 
@@ -78,13 +78,24 @@ def test_only_the_budget_is_held_and_a_changed_file_is_noticed(tmp_path: Path) -
         table.partitions[-1].load()
 
 
-def test_a_huge_row_group_goes_through_temporary_files(
+def test_slices_of_a_row_group_can_be_read_in_any_order(tmp_path: Path) -> None:
+    frame = pl.DataFrame({"y": np.arange(500_000.0)}).to_arrow()
+    with pq.ParquetWriter(path := tmp_path / "rows.parquet", frame.schema) as writer:
+        for start, rows in ((0, 10), (10, 20), (30, 499_900), (499_930, 70)):
+            writer.write_table(frame.slice(start, rows))
+    partitions = describe(path, workers=Threads(4, 0)).partitions
+    order = [*RANDOM.permutation(len(partitions)), 3, 3]
+    blocks = dict(zip(order, Threads(4, 0).map(lambda index: partitions[index].load(), order), strict=True))
+    assert len(blocks) == 6
+    assert (np.concatenate([blocks[index].columns["y"].values for index in range(6)]) == np.arange(500_000)).all()
+
+
+def test_temporary_files_go_even_after_an_interrupt(
     folder: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    monkeypatch.setattr(columnar, "_MOST_CUTS", 1)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with pytest.raises(KeyboardInterrupt), catalog(folder / "rows.parquet", workers=Threads(2, 0)) as sources:
-        assert values(sources.table("rows", ALL)) == FRAME.to_dict(as_series=False)
+    with pytest.raises(KeyboardInterrupt), catalog(folder / "rows.csv.gz") as sources:
+        sources.header("rows")
         assert list(tmp_path.iterdir())
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())

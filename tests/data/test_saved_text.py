@@ -182,8 +182,9 @@ def test_limits(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 
 def test_reading_a_csv_imports_no_other_reader() -> None:
     script = (
-        "import sys, reading; reading.read(reading.PENGUINS);"
+        "import sys; sys.path.append(sys.argv[1]); import reading; reading.read(reading.PENGUINS);"
         "print(*{'pandas', 'pyarrow', 'scipy', 'sqlalchemy', 'httpx'} & sys.modules.keys())"
     )
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, check=True)
+    here = Path(__file__).parent
+    done = subprocess.run([sys.executable, "-c", script, here.parent], cwd=here, capture_output=True, check=True)
     assert done.stdout.strip() == b""

@@ -131,7 +131,7 @@ def reading(label: str, what: str) -> Iterator[None]:
     """Libraries signal a damaged file with all manner of exceptions, Rust's panics among them."""
     try:
         yield
-    except (MlrflowError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+    except (MlrflowError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except BaseException as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0] or type(error).__name__

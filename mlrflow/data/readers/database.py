@@ -130,7 +130,7 @@ class Snapshot(DatabaseReader):
     """A saved extract, which stands in for the database."""
 
     def __init__(self, source: Source, project: Project, scratch: Scratch, path: Path) -> None:
-        from mlrflow.data.readers.columnar import ParquetReader
+        from mlrflow.data.readers.parquet import ParquetReader
 
         super().__init__(source, project, scratch)
         self._saved = ParquetReader(File(self.label, path.name, path, path, scratch, portable=False), source)
@@ -142,7 +142,7 @@ class Snapshot(DatabaseReader):
                 raise DataError(
                     f"the snapshot of {self.label} lacks column '{field.source}', which its run did not use."
                 )
-        return self._saved.slices(fields, self._saved.groups)
+        return self._saved.chunks(fields, join=False)  # the batches of the live run
 
     def save(self, stem: Path) -> Path:
         return self._saved.save(stem)

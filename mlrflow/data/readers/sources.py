@@ -16,8 +16,8 @@ from mlrflow.errors import ConfigError, DataError, listing, suggest
 _FORMATS = {  # the reader, the first bytes of such a file, and its usual suffixes
     "csv": ("delimited.DelimitedReader", (), ".csv .tsv .tab .txt .dat .psv"),
     "excel": ("workbook.WorkbookReader", (b"PK\3\4", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods"),
-    "parquet": ("columnar.ParquetReader", (b"PAR1",), ".parquet .pq"),
-    "feather": ("columnar.FeatherReader", (b"ARROW1",), ".feather .arrow .ipc"),
+    "parquet": ("parquet.ParquetReader", (b"PAR1",), ".parquet .pq"),
+    "feather": ("arrow.FeatherReader", (b"ARROW1",), ".feather .arrow .ipc"),
     "jsonl": ("json_lines.JsonLinesReader", (b'{"',), ".jsonl .ndjson .json"),
     "spss": ("packages.SpssReader", (b"$FL2", b"$FL3"), ".sav .zsav .por"),
     "stata": ("packages.StataReader", (b"<stata_dta>",), ".dta"),

@@ -1,0 +1,52 @@
+"""Feather, and what it shares with Parquet."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+import pyarrow as pa
+
+from mlrflow.config import Source
+from mlrflow.data.needs import Field
+from mlrflow.data.readers.base import Chunk, chunk_rows, reading, text_of
+from mlrflow.data.readers.files import File, FileReader
+from mlrflow.data.readers.spool import Spool
+
+
+class FeatherReader(FileReader):
+    def __init__(self, file: File, source: Source) -> None:
+        super().__init__(file)
+        with reading(self.label, "Feather"), pa.ipc.open_file(file.path) as feather:
+            self._schema = feather.schema
+            self.names = column_names(self._schema)
+
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        options = pa.ipc.IpcReadOptions(included_fields=[self._schema.names.index(name) for name in names])
+        with pa.ipc.open_file(self.file.path, options=options) as feather:
+            for batch in map(feather.get_batch, range(feather.num_record_batches)):
+                batch.validate(full=True)  # Feather is raw memory, and a damaged offset would be followed
+                yield batch
+
+    def order(self, name: str) -> tuple[str, ...] | None:
+        with reading(self.label, "Feather"):
+            return category_order(self._schema, name, self._batches([name]))
+
+    def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
+        names, size = [field.source for field in fields], chunk_rows(len(fields))
+        spool, done = Spool(self.label, self.file.scratch), 0
+        with reading(self.label, "Feather"):
+            for batch in self._batches(names):
+                for part in (batch.slice(start, size) for start in range(0, len(batch), size)):
+                    columns = {name: pl.Series(part.column(name)) for name in names}
+                    yield spool.add(columns, range(done + 1, done + len(part) + 1))
+                    done += len(part)
+
+
+def column_names(schema: pa.Schema) -> list[str]:
+    """The index that pandas saves has no name of its own."""
+    return ["" if name.startswith("__index_level_") else name for name in schema.names]
+
+
+def category_order(schema: pa.Schema, name: str, batches: Iterator[pa.RecordBatch]) -> tuple[str, ...] | None:
+    if not pa.types.is_dictionary(schema.field(name).type):
+        return None
+    return next((tuple(map(text_of, batch.column(0).dictionary.to_pylist())) for batch in batches), ())
