@@ -53,7 +53,7 @@ FORMS: dict[str, str | bytes] = {
     "grouped.csv": re.sub(r";([2-6])(\d{3});", r";\1.\2;", CONTINENTAL),
     "thousands.csv": re.sub(r",([2-6])(\d{3}),", r',"\1,\2",', CLEAN),
     "tabs.tsv": CLEAN.replace(",", "\t"),
-    "tabs named as a workbook.txt": CONTINENTAL.replace(";", "\t"),
+    "tabs named as a workbook.xls": CONTINENTAL.replace(";", "\t"),
     "pipes.txt": CLEAN.replace(",", "|"),
     "aligned.txt": each_line(lambda _, line: "".join(f"{cell or 'NA':>14}" for cell in line.split(","))),
     "write.table.txt": each_line(as_r_table),
@@ -132,6 +132,7 @@ def test_small_layouts(tmp_path: Path, text: str, expected: dict[str, list[objec
     ("content", "message"),
     [
         ("", "rows.csv is empty"),
+        ("<html><table>", "is a web page"),
         ("y,x\n", "column names but no rows"),
         ("y,x,x\n1,2,3\n", "repeats the column name 'x'"),
         ("y,x,z\n1,2,3\n4,5\n6,7,8\n", "line 3: the row has 2 values, but the header has 3"),

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import shutil
 import time
 from contextlib import suppress
@@ -10,14 +9,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from mlrflow import limits
-from mlrflow.data.readers.files import File
+from mlrflow.data.readers.files import WEB_PAGE, File
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.version import VERSION
 
 TIMEOUT = 30.0  # seconds of silence
 PAUSES = (0.5, 2.0)  # seconds before each further attempt
-_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<!--|<!doctype html|<html|<head|<body)", re.I)
 
 
 class _Passing(Exception):
@@ -45,7 +43,7 @@ def download(url: str, sha256: str | None, scratch: Scratch, snapshot: Path | No
             if pause is None:
                 raise DataError(f"cannot download {label} after {len(PAUSES) + 1} attempts: {failure}.") from None
             time.sleep(pause)
-    if _WEB_PAGE.match(file.head(1024)):
+    if WEB_PAGE.match(file.head(1024)):
         raise DataError(f"{label} gave a web page, not data. Set `url` to the address of the file itself.")
     if kept and file.sha256() != kept.name:
         raise DataError(f"{label} has changed: its `sha256` is {file.sha256()}, not {sha256}.")

@@ -16,6 +16,7 @@ from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError, listing
 
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<!--|<!doctype html|<html|<head|<body)", re.I)
 _PACKINGS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "lzma": rb"\xfd7zXZ", "zstd": rb"\x28\xb5\x2f\xfd"}
 
 

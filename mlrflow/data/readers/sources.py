@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path, PurePath
 
 from mlrflow.config import Project, Source
-from mlrflow.data.readers.base import Reader
-from mlrflow.data.readers.files import PACKED, File, FileReader
+from mlrflow.data.readers.base import Reader, reading
+from mlrflow.data.readers.files import PACKED, WEB_PAGE, File, FileReader
 from mlrflow.data.readers.parts import PartsReader
 from mlrflow.data.readers.snapshots import find_snapshot
 from mlrflow.data.store import Scratch
@@ -16,8 +16,8 @@ from mlrflow.errors import ConfigError, DataError, listing, suggest
 _FORMATS = {  # the reader, the first bytes of such a file, and its usual suffixes
     "csv": ("delimited.DelimitedReader", (), ".csv .tsv .tab .txt .dat .psv"),
     "excel": ("workbook.WorkbookReader", (b"PK\3\4", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods"),
-    "parquet": ("parquet.ParquetReader", (b"PAR1",), ".parquet .pq"),
-    "feather": ("arrow.FeatherReader", (b"ARROW1",), ".feather .arrow .ipc"),
+    "parquet": ("parquet.ParquetReader", (b"PAR1\x15",), ".parquet .pq"),
+    "feather": ("arrow.FeatherReader", (b"ARROW1\0",), ".feather .arrow .ipc"),
     "jsonl": ("json_lines.JsonLinesReader", (b'{"',), ".jsonl .ndjson .json"),
     "spss": ("packages.SpssReader", (b"$FL2", b"$FL3"), ".sav .zsav .por"),
     "stata": ("packages.StataReader", (b"<stata_dta>",), ".dta"),
@@ -38,7 +38,8 @@ def open_source(name: str, project: Project, scratch: Scratch, snapshots: Path |
 
         reader: Reader = _open(download(source.url, source.sha256, scratch, snapshot), source)
     else:
-        reader = _open_path(source, project.folder, scratch)
+        with reading(source.path or "", "a file"):
+            reader = _open_path(source, project.folder, scratch)
     if source.sha256 and reader.sha256() != source.sha256.lower():
         raise DataError(f"{reader.label} has changed: its `sha256` is {reader.sha256()}, not {source.sha256}.")
     return reader
@@ -46,9 +47,14 @@ def open_source(name: str, project: Project, scratch: Scratch, snapshots: Path |
 
 def _open(file: File, source: Source) -> FileReader:
     file = file.unpacked()
-    head = file.head(16)
+    head = file.head(1024)
+    if WEB_PAGE.match(head):
+        raise DataError(f"{file.label} is a web page or XML, not data. Give the file itself, as CSV or a workbook.")
+    if head.startswith(b"SQLite format 3"):
+        raise ConfigError(f"{file.label} is a SQLite database. Give it as `database`, with a `table` or a `query`.")
     by_content = (name for name, (_, starts, _) in _FORMATS.items() if head.startswith(starts))
-    apparent = next(by_content, _BY_SUFFIX.get(file.suffix, "csv"))
+    by_name = _BY_SUFFIX.get(file.suffix, "csv")
+    apparent = next(by_content, "csv" if by_name == "excel" else by_name)  # many programs export text as .xls
     module, reader = _FORMATS[source.format or apparent][0].split(".")
     try:
         return getattr(import_module(f"mlrflow.data.readers.{module}"), reader)(file, source)
@@ -65,8 +71,8 @@ def _open_path(source: Source, folder: Path, scratch: Scratch) -> Reader:
     root, parts = _parts(path, folder, given)
     if not parts:
         nearby = glob.glob("*", root_dir=path.parent)  # noqa: PTH207
-        problem = "holds no data files" if path.is_dir() else "does not exist"
-        raise DataError(f"{source.path} {problem}. Paths are relative to the config.{suggest(path.name, nearby)}")
+        absent = f"does not exist. Paths are relative to the config.{suggest(path.name, nearby)}"
+        raise DataError(f"{source.path} {'holds no data files.' if path.is_dir() else absent}")
     readers = [_open(File(part.as_posix(), part.name, root / part, root / part, scratch), source) for part in parts]
     if len({type(reader) for reader in readers}) > 1:
         suffixes = listing(sorted({reader.file.suffix for reader in readers}))
