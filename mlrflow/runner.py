@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 from mlrflow.config import Project
+from mlrflow.config.schema import Engine
 from mlrflow.data import Catalog, Needs, Table, UnknownColumn, Window, Workers
 from mlrflow.engine import cluster
 from mlrflow.engine.passes import Task, gather, gather_named, run
@@ -32,54 +33,39 @@ class Period:
     previous: Mapping[str, Any] | None = None  # the results.json of the period to test against
 
 
+def local_workers(engine: Engine, progress: Progress = quietly) -> Threads:
+    return Threads(engine.workers or cores(), memory_budget(engine.memory), progress)
+
+
 @contextmanager
 def open_workers(project: Project, progress: Progress = quietly) -> Iterator[Workers]:
     engine = project.config.engine
-    count, memory = engine.workers or cores(), memory_budget(engine.memory)
+    threads = local_workers(engine, progress)
     if engine.dask is None and engine.type == "local":
-        yield Threads(count, memory, progress)
+        yield threads
     else:
-        with cluster.connect(engine.dask, count, memory, progress) as workers:
+        with cluster.connect(engine.dask, threads.count, threads.memory, progress) as workers:
             yield workers
 
 
 def analyse(project: Project, catalog: Catalog, workers: Workers, period: Period | None = None) -> Results:
-    return run(_analysis(project, catalog, period), workers)
-
-
-async def _analysis(project: Project, catalog: Catalog, period: Period | None) -> Results:
-    config = project.config
     contexts = open_contexts(project, catalog, period.window if period else None)
-    scoring = {name: rows_to_score(project, catalog, context) for name, context in contexts.items()}
-    models, data = await gather(
-        gather_named(
-            {name: _at(project, ("models", name), analyse_model(contexts[name], scoring[name])) for name in contexts}
-        ),
-        gather_named(
-            {table.name: describe(table, used, seed_for(config, "sample")) for table, used in _used(contexts).items()}
-        ),
-    )
-    comparisons = await gather_named(
-        {
-            name: _at(project, ("comparisons", name), compare_performance(models, one))
-            for name, one in config.comparisons.items()
-        }
-    )
+    return run(analyse_tables(project, contexts, period), workers)
+
+
+async def analyse_tables(project: Project, contexts: Mapping[str, Context], period: Period | None = None) -> Results:
+    config, seed = project.config, seed_for(project.config, "sample")
+    describing = {table.name: describe(table, used, seed) for table, used in _used(contexts).items()}
+    fitting = {name: analyse_model(context) for name, context in contexts.items()}
+    models, data = await gather(_each(project, "models", fitting), gather_named(describing))
+    comparing = {name: compare_performance(models, options) for name, options in config.comparisons.items()}
+    comparisons = await _each(project, "comparisons", comparing)
     checks = []
     for position, one in enumerate(config.checks):
         with project.at("checks", position):
             checks += [check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
-    title = config.title or project.name.replace("_", " ").capitalize()
-    return Results(
-        project,
-        title,
-        period.label if period else None,
-        data,
-        models,
-        comparisons,
-        checks,
-        _changes(project, models, period),
-    )
+    title, label = config.title or project.name.replace("_", " ").capitalize(), period.label if period else None
+    return Results(project, title, label, data, models, comparisons, checks, _changes(project, models, period))
 
 
 def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> dict[str, Context]:
@@ -96,10 +82,11 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
             places += [("variables", column)] if column in config.variables else [("data", source)]
             with project.at(*places[0]):
                 raise
-    return {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
+    contexts = {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
+    return {name: replace(one, scoring=_rows_to_score(project, catalog, one)) for name, one in contexts.items()}
 
 
-def rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
+def _rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
     spec = context.spec
     if not spec.predict or (source := spec.predict.data) is None:
         return None
@@ -127,6 +114,15 @@ def _changes(project: Project, models: Mapping[str, ModelResult], period: Period
     )
 
 
-async def _at(project: Project, place: tuple[str, str], task: Task[T]) -> T:
-    with project.at(*place):
-        return await task
+async def _each(project: Project, section: str, tasks: Mapping[str, Task[T]]) -> dict[str, T]:
+    """Runs the tasks side by side. An error names its task's line of the config."""
+
+    async def located(name: str) -> T:
+        with project.at(section, name):
+            return await tasks[name]
+
+    try:
+        return await gather_named({name: located(name) for name in tasks})
+    finally:
+        for task in tasks.values():
+            task.close()

@@ -20,7 +20,7 @@ from mlrflow.record.publish import publish
 from mlrflow.record.stored import INDEX, LOCK, RESULTS, SNAPSHOTS, Json, Record, encode, load
 from mlrflow.record.workspace import claim
 from mlrflow.runner import Period, analyse, open_workers
-from mlrflow.steps.results import Results, plain
+from mlrflow.steps.results import Results
 
 _NO_FRAMES: Mapping[str, Any] = MappingProxyType({})
 _MOST_FAILURES = 5
@@ -64,7 +64,7 @@ def outcomes(
 
 
 def record_of(results: Results, period: Period | None) -> Record:
-    return Record(plain(results), make_lock(results.project, _tables(results), period.previous if period else None))
+    return Record(results.stored, make_lock(results.project, _tables(results), period.previous if period else None))
 
 
 def _tables(results: Results) -> dict[str, Table]:

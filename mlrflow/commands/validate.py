@@ -9,7 +9,7 @@ from mlrflow.data import Catalog
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, DataError, listing, suggest
 from mlrflow.formula import label, parse_formula
-from mlrflow.runner import open_contexts, open_workers, rows_to_score
+from mlrflow.runner import open_contexts, open_workers
 from mlrflow.steps.base import Context
 
 
@@ -38,7 +38,6 @@ def _check(project: Project, catalog: Catalog, asked: str | None) -> dict[str, i
             check_fresh(project, recurrence, context.table, span, asked)
         for key, message in _unknown_names(context):
             project.document.complain(("models", name, *key.split(".")), message)
-        rows_to_score(project, catalog, context)
     project.document.raise_problems()
     return {context.table.origin.location: context.table.rows for context in contexts.values()}
 

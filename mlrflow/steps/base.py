@@ -28,6 +28,7 @@ class Context:
     config: Config
     spec: Model
     table: Table
+    scoring: Table | None = None  # rows to predict for
 
     def seed(self, step: str) -> int:
         return seed_for(self.config, step)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from mlrflow.config.steps import Validation
-from mlrflow.data import Table
 from mlrflow.design import Design, Rows
 from mlrflow.engine.learning import learn_design, rows_for
 from mlrflow.engine.least_squares import least_squares
@@ -57,15 +56,15 @@ class ModelResult:
     skipped: dict[str, str] = field(default_factory=dict)  # by step, the reason
 
 
-async def analyse_model(context: Context, scoring: Table | None = None, within: Design | None = None) -> ModelResult:
-    """`scoring` holds rows to predict for. `within` is the pooled design, narrowed to one group's rows."""
+async def analyse_model(context: Context, within: Design | None = None) -> ModelResult:
+    """`within` is the pooled design, narrowed to one group's rows."""
     spec = context.spec
     result = await fit_model(context, within.rows if within else Rows(), within, diagnosed=not spec.by or bool(within))
     named(result.fit, [name for name in spec.focal or () if not result.selection], "focal")
     if spec.by and not within:
-        result = await _with_groups(result, scoring)
+        result = await _with_groups(result)
     else:
-        result = await _with_steps(result, scoring)
+        result = await _with_steps(result)
     period = context.config.period
     if period and period.changes and not within:
         result = replace(result, baseline=await baseline(context, result.fit, result.grouped))
@@ -109,7 +108,7 @@ async def _attempt(step: str, task: Task[T] | None, skipped: dict[str, str]) -> 
         return None
 
 
-async def _with_steps(result: ModelResult, scoring: Table | None) -> ModelResult:
+async def _with_steps(result: ModelResult) -> ModelResult:
     context, fitted, skipped = result.context, result.fit, dict(result.skipped)
     spec = context.spec
     tasks: dict[str, Task[Any] | None] = {}
@@ -127,7 +126,7 @@ async def _with_steps(result: ModelResult, scoring: Table | None) -> ModelResult
         changes["predictions"] = [
             predict_at(fitted, {k: row[k] for k in row if k not in unused}) for row in spec.predict.at
         ]
-    if scoring:
+    if (scoring := context.scoring) and not spec.by:
         tasks["scores"] = score(fitted, scoring, context.config.data[scoring.name].id)
     changes |= await gather_named({step: _attempt(step, task, skipped) for step, task in tasks.items()})
     if checked := changes.get("sensitivity"):
@@ -149,22 +148,20 @@ def _explaining(result: ModelResult, inference: Inference, found: dict[str, Find
     }
 
 
-async def _with_groups(result: ModelResult, scoring: Table | None) -> ModelResult:
+async def _with_groups(result: ModelResult) -> ModelResult:
     context, design, by = result.context, result.fit.design, result.context.spec.by
     assert by
     grouped = await fit_groups(context, design, by)
     cells, skipped = grouped.inference.fit.groups, dict(result.skipped)
     assert cells
-    if scoring:
+    if context.scoring:
         skipped["scores"] = "a source is not scored group by group; use an interaction with the group instead"
     if cells.count > by.pages:
         return replace(result, grouped=grouped, skipped=skipped)
 
     async def detail(name: str, key: float) -> ModelResult | None:
         try:
-            return await analyse_model(
-                context, None, replace(design, rows=replace(design.rows, group=(by.column, key)))
-            )
+            return await analyse_model(context, replace(design, rows=replace(design.rows, group=(by.column, key))))
         except ModelError as error:
             skipped[f"the page of {name}"] = str(error).rstrip(".")
             return None

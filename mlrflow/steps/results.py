@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,10 @@ class Results:
     comparisons: dict[str, Comparison]
     checks: list[CheckResult]
     changes: Changes | None = None
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        return plain(self)
 
     @property
     def alerts(self) -> int:

@@ -31,6 +31,7 @@ ROBUST, TRIMMED, LOGGED, CORRECTED = "robust errors", "without influential rows"
 class Variant:
     description: str
     n: int
+    design: Design = field(metadata=HIDDEN)
     same_scale: bool  # if not, only the interval's side is compared
     estimates: dict[str, Estimate] = field(metadata=HIDDEN)
     omitted_rows: list[str] | None = None
@@ -122,7 +123,7 @@ async def _robust(context: Context, fit: Fit, solved: LeastSquares, own: dict[st
         return None
     errors = Errors(type="hc1" if math.isnan(fit.performance.loo_rmse) else "hc3")
     inference = await infer(context, solved, errors)
-    return Variant(f"{errors.kind.upper()} standard errors", fit.n, True, _estimates(inference, own))
+    return Variant(f"{errors.kind.upper()} standard errors", fit.n, fit.design, True, _estimates(inference, own))
 
 
 async def _trimmed(context: Context, fit: Fit, own: dict[str, Quantity]) -> Variant:
@@ -134,7 +135,12 @@ async def _trimmed(context: Context, fit: Fit, own: dict[str, Quantity]) -> Vari
     which = "the row" if len(rows) == 1 else f"the {len(rows):,} rows"
     description = f"without {which} with the largest Cook's distance"
     return Variant(
-        description, fit.n - len(rows), True, _estimates(inference, own), context.name_rows(rows[:10]) or None
+        description,
+        fit.n - len(rows),
+        fit.design,
+        True,
+        _estimates(inference, own),
+        context.name_rows(rows[:10]) or None,
     )
 
 
@@ -150,7 +156,7 @@ async def _logged(
     formula = replace(design.formula, outcome=Call("log", (design.formula.outcome,)))
     logged = await learn_design(context.table, formula, design.rows, design.weights, design.encoders)
     inference = await infer(context, await least_squares(context.table, logged))
-    return Variant(f"{formula.outcome} as the outcome", design.n, False, _estimates(inference, own))
+    return Variant(f"{formula.outcome} as the outcome", design.n, logged, False, _estimates(inference, own))
 
 
 async def _corrected(context: Context, fit: Fit, inference: Inference, own: dict[str, Quantity]) -> Variant | None:
@@ -160,7 +166,7 @@ async def _corrected(context: Context, fit: Fit, inference: Inference, own: dict
         return None
     described = ", ".join(f"{name} {reliability:g}" for name, reliability in reliabilities.items())
     estimates = _estimates(await corrected(context, inference, reliabilities), own)
-    return Variant(f"corrected for attenuation, with reliability {described}", fit.n, False, estimates)
+    return Variant(f"corrected for attenuation, with reliability {described}", fit.n, fit.design, False, estimates)
 
 
 async def _declared(context: Context, fit: Fit, variant: options.Variant) -> Variant:
@@ -187,4 +193,4 @@ async def _declared(context: Context, fit: Fit, variant: options.Variant) -> Var
         *([f"{errors.kind} errors"] if variant.se else []),
     ]
     estimates = _estimates(await infer(context, solved, errors), found)
-    return Variant("; ".join(changes), design.n, formula.outcome == fit.design.formula.outcome, estimates)
+    return Variant("; ".join(changes), design.n, design, formula.outcome == fit.design.formula.outcome, estimates)

@@ -1,0 +1,172 @@
+"""The Python API: the command line's pipeline, with results as pandas tables."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlrflow import report
+from mlrflow.commands.run import outcomes
+from mlrflow.config import load_project
+from mlrflow.config.schema import ONLY_SOURCE
+from mlrflow.data import Needs, frame_table
+from mlrflow.design import Rows
+from mlrflow.engine import passes
+from mlrflow.errors import ConfigError, listing
+from mlrflow.report.files import render_html
+from mlrflow.report.formats.spreadsheets import scores_frame
+from mlrflow.report.tidy import tidy
+from mlrflow.runner import analyse_tables, local_workers
+from mlrflow.steps.base import Context
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.inference import Estimate
+from mlrflow.steps.model import fit_model
+from mlrflow.steps.needs import needs_of
+from mlrflow.steps.predict import score
+from mlrflow.steps.results import Results, plain
+
+_ESTIMATE_COLUMNS = pd.Index(Estimate.__slots__)
+
+
+class Analysis:
+    """What a run found. In a notebook it shows the report."""
+
+    def __init__(self, results: Results, folder: Path | None = None) -> None:
+        self._results = results
+        self.folder = folder  # where the files were written, if they were
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return self._results.stored
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The tidy tables of tables/*.csv, by name."""
+        return {name: pd.DataFrame(rows) for name, rows in tidy(self.results).items()}
+
+    @cached_property
+    def models(self) -> dict[str, "FittedModel"]:
+        return {
+            name: FittedModel(name, one.context, one.fit, lambda: self) for name, one in self._results.models.items()
+        }
+
+    @property
+    def cautions(self) -> list[str]:
+        return report.cautions(self._results)
+
+    @property
+    def alerts(self) -> list[str]:
+        """Failed checks and real changes, for which the command would exit 3."""
+        return report.alerts(self._results)
+
+    def to_html(self) -> str:
+        return render_html(self._results)
+
+    def __repr__(self) -> str:
+        return report.summary(self._results)
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 44rem; border: 0"
+        return f'<iframe title="mlrflow report" style="{style}" srcdoc="{escape(self.to_html())}"></iframe>'
+
+
+class FittedModel:
+    """One model. From `mlrflow.fit`, the steps after the fit run when their results are first read."""
+
+    def __init__(self, name: str, context: Context, fitted: Fit, analyse: Callable[[], Analysis]) -> None:
+        self.name, self.formula, self.n = name, fitted.formula, fitted.n
+        self._context, self._fit, self._analyse = context, fitted, analyse
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        rows = [[getattr(one, column) for column in Estimate.__slots__] for one in self._fit.coefficients.values()]
+        return pd.DataFrame(np.array(rows), pd.Index(list(self._fit.coefficients), name="term"), _ESTIMATE_COLUMNS)
+
+    @property
+    def performance(self) -> dict[str, Any]:
+        return plain(self._fit.performance)
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return self._analyse()
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """This model's part of results.json."""
+        return self.analysis.results["models"][self.name]
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """This model's rows of each tidy table."""
+        own = {
+            name: table[table["model"] == self.name] for name, table in self.analysis.tables.items() if "model" in table
+        }
+        return {name: table.drop(columns="model").reset_index(drop=True) for name, table in own.items() if len(table)}
+
+    def predict(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Estimates, both intervals and a flag for each row, on the scale of the formula's left side."""
+        if self._context.spec.by:
+            raise ConfigError("a model with 'by' has no single prediction. Use an interaction with the group instead.")
+        config, workers = self._context.config, local_workers(self._context.config.engine)
+        columns = (*self._fit.predictors, *(name for name in data.columns if name == self._context.spec.weights))
+        variables = {name: one for name, one in config.variables.items() if name in columns}
+        table = frame_table(data, Needs(columns, scoring=True), variables, workers)
+        scores = passes.run(score(self._fit, table, None), workers)
+        return scores_frame(scores).drop("row").to_pandas().set_axis(data.index[scores.numbers - 1])
+
+    def __repr__(self) -> str:
+        return f"{self.formula} ({self.n:,} rows)\n{self.coefficients}"
+
+    def _repr_html_(self) -> str:
+        return self.analysis._repr_html_()
+
+
+def run(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    data: pd.DataFrame | Mapping[str, pd.DataFrame] | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    period: str | None = None,
+    output: str | os.PathLike[str] | None = None,
+    write: bool | None = None,
+) -> Analysis:
+    """Runs a config, given as a path or as a mapping.
+
+    `data` replaces sources by name; one frame replaces the only source. Files are written for a config file, or when
+    `output` is given, unless `write` says otherwise. A range of periods returns the last.
+    """
+    frames = dict(data) if isinstance(data, Mapping) else {} if data is None else {ONLY_SOURCE: data}
+    project = load_project(config, params, frames=frames)
+    sources = project.config.data
+    if data is not None and not isinstance(data, Mapping) and len(sources) == 1:
+        frames = dict.fromkeys(sources, data)
+    if unknown := frames.keys() - sources.keys():
+        raise ConfigError(
+            f"the config has no source named {listing(sorted(unknown))}. Its sources are {listing(sources)}."
+        )
+    write = project.path is not None or output is not None if write is None else write
+    root = None if output is None else Path(output)
+    (last,) = deque(outcomes(project, output=root, period=period, frames=frames, write=write), maxlen=1)
+    return Analysis(last.results, last.folder if write else None)
+
+
+def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None = None, **options: Any) -> FittedModel:
+    """Fits one formula and writes nothing. `options` are a model's config keys, such as `se="hc3"`."""
+    content = {"variables": variables, "models": {"model": {"formula": formula, **options}}}
+    project = load_project(content, frames=[ONLY_SOURCE])
+    config, workers = project.config, local_workers(project.config.engine)
+    snapshot = copy(data)  # later edits to the caller's frame must not reach the steps that run on demand
+    spec = config.models["model"]
+    context = Context(config, spec, frame_table(snapshot, needs_of(spec), config.variables, workers))
+    fitted = passes.run(fit_model(context, Rows()), workers).fit
+    return FittedModel(
+        "model", context, fitted, lambda: Analysis(passes.run(analyse_tables(project, {"model": context}), workers))
+    )

@@ -1,0 +1,92 @@
+"""Effect plots, added-variable plots and the regression plane."""
+
+import numpy as np
+
+from mlrflow.report.document import Figure
+from mlrflow.report.figures import marks
+from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Axes
+from mlrflow.report.view import View
+from mlrflow.steps.views import AddedVariable, Curves, Plane
+
+_ESTIMATE_AND_BOUNDS = [0, 4, 5]
+
+
+def effect(view: View, curves: Curves) -> Figure:
+    names, name, second = view.names, curves.predictor.name, curves.second
+    outcome, values = names.opening(view.outcome.axis), curves.values[..., _ESTIMATE_AND_BOUNDS]
+    labels = [marks.shortened(names.value(second.name, line), 22) if second else None for line in curves.lines]
+    points = curves.points[:, : view.points] if curves.points is not None and view.points else None
+
+    def along_numbers(ax: Axes) -> None:
+        if points is not None and curves.points is not None:
+            marks.dots(ax, *points, color=GREY)
+            marks.trend(ax, *curves.points)
+        for place, (line, label) in enumerate(zip(values, labels, strict=True)):
+            ax.fill_between(curves.grid, line[:, 1], line[:, 2], color=PALETTE[place], alpha=0.2, lw=0, zorder=2.5)
+            ax.plot(curves.grid, line[:, 0], color=PALETTE[place], ls=DASHES[place % 4], lw=2, label=label, zorder=3)
+        if curves.predictor.kind == "date":
+            ax.set_xticks(curves.grid[2::10], [names.value(name, day) for day in curves.grid[2::10]])
+        ax.set(xlabel=names.axis(name), ylabel=outcome)
+
+    def along_levels(ax: Axes) -> None:
+        if points is not None:
+            marks.dots(
+                ax, points[1], points[0] + (np.arange(points.shape[1]) * 0.618 % 1 - 0.5) * 0.55, color=GREY, size=2.6
+            )
+        for place, (line, label) in enumerate(zip(values, labels, strict=True)):
+            dodge = (place - (len(labels) - 1) / 2) * 0.6 / len(labels)
+            marks.whiskers(ax, np.arange(len(line)) + dodge, line, PALETTE[place], label=label)
+        marks.label_rows(ax, list(map(str, curves.grid)))
+        ax.set_xlabel(outcome)
+
+    def draw(ax: Axes) -> None:
+        (along_levels if curves.predictor.levels else along_numbers)(ax)
+        if second:
+            marks.legend(ax, marks.shortened(names.axis(second.name), 45))
+
+    title = names.opening(names.column(name)) + (f" by {names.column(second.name)}" if second else "")
+    look_for = f"Predictions averaged over the rows, with {view.level} intervals."
+    if second:
+        look_for += " Lines that are not parallel show an interaction." if not curves.predictor.levels else ""
+    elif points is not None:
+        look_for += " Grey points are partial residuals" + (
+            "." if curves.predictor.levels else "; their orange trend should follow the line."
+        )
+    return Figure(
+        title, look_for, draw, max(3.0, marks.rows_height(len(curves.grid)) if curves.predictor.levels else 0)
+    )
+
+
+def added_variable(view: View, plot: AddedVariable) -> Figure:
+    label = view.names.column(plot.predictor.name)
+
+    def draw(ax: Axes) -> None:
+        marks.dots(ax, *plot.points[:, : view.points], color=GREY)
+        ends = np.array([plot.points[0].min(), plot.points[0].max()])
+        ax.plot(ends, plot.slope * ends, color=BLUE, lw=2)
+        ax.set(
+            xlabel=f"{view.names.opening(label)}, residual",
+            ylabel=f"{view.names.opening(view.outcome.label)}, residual",
+        )
+
+    return Figure(
+        f"Added-variable plot of {label}",
+        "Both axes have the other terms removed, so the line's slope is the coefficient.",
+        draw,
+    )
+
+
+def plane(view: View, surface: Plane) -> Figure:
+    def draw(ax: Axes) -> None:
+        ax.plot_wireframe(*surface.surface, color=ORANGE, lw=0.8)
+        ax.plot(*surface.points[:, : min(view.points, 400)], "o", color=BLUE, alpha=0.45, ms=2.5, mew=0)
+        labels = [*(view.names.axis(one.name) for one in surface.predictors), view.names.opening(view.outcome.axis)]
+        for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), labels, strict=True):
+            axis.set_label_text(marks.shortened(label, 28))
+            axis.get_major_locator().set_params(nbins=4)
+        ax.view_init(18, -50)
+        ax.set_box_aspect(None, zoom=0.92)
+
+    return Figure(
+        "Regression surface", "The mesh is the prediction at each pair of values.", draw, 3.6, projection="3d"
+    )

@@ -1,0 +1,121 @@
+"""The palette (Okabe and Ito's, safe for colour-blind readers) and the marks that figures share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.report.document import Figure
+
+BLUE, ORANGE, GREEN, PINK, SKY, AMBER = PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
+INK, GREY, GRID = "#2b3440", "#77808c", "#e4e7eb"
+DASHES = ("-", "--", "-.", ":")
+MOST_BARS = 25
+Axes = Any
+
+
+def dots(ax: Axes, x: Array, y: Array, *, color: str = BLUE, size: float = 3.6) -> None:
+    """Each point is a round-capped stroke of no length: far smaller and quicker than markers. Layers show overlap."""
+    strokes = np.repeat(np.column_stack([x, y]), 3, axis=0)
+    strokes[2::3] = np.nan
+    if len(x):
+        strokes[1::3, 0] += 1e-7 * (np.nanmax(x) - np.nanmin(x) or 1.0)
+    for layer in np.array_split(strokes.reshape(-1, 3, 2), 3):
+        ax.plot(*layer.reshape(-1, 2).T, color=color, alpha=0.4, lw=size, solid_capstyle="round", snap=False)
+
+
+def trend(ax: Axes, x: Array, y: Array, color: str = ORANGE) -> None:
+    if (curve := smooth(x, y)) is not None:
+        ax.plot(*curve, color=color, lw=1.8)
+
+
+def smooth(x: Array, y: Array) -> tuple[Array, Array] | None:
+    """Local lines with tricube weights over the nearest half of the points, to guide the eye."""
+    both = np.isfinite(x + y)
+    x, y = x[both][:1500], y[both][:1500]
+    if len(x) < 12 or len(np.unique(x.round(12))) < 5:
+        return None
+    low, high = np.sort(x)[[len(x) // 100, -1 - len(x) // 100]]
+    grid = np.linspace(low, high, 30)
+    gaps = x - grid[:, None]
+    distances = np.abs(gaps)
+    reach = np.partition(distances, len(x) // 2, axis=1)[:, [len(x) // 2]] * 1.2 + np.ptp(x) / 20
+    near = np.minimum(distances / reach, 1.0)
+    weights = 1 - near * near * near
+    weights *= weights * weights
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre, level = np.vecdot(weights, gaps), weights @ y
+    spread = np.vecdot(weights, gaps * gaps) - centre**2
+    return grid, level - centre * ((weights * gaps) @ y - centre * level) / (spread + (np.ptp(x) * 1e-3) ** 2)
+
+
+def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
+    style = {"color": GREY, "lw": 0.9, "ls": "--" if dashed else "-", "zorder": 1.5}
+    if x is not None:
+        ax.axvline(x, **style)
+    if y is not None:
+        ax.axhline(y, **style)
+
+
+def label_rows(ax: Axes, labels: Sequence[str]) -> None:
+    ax.set_yticks(range(len(labels)), [shortened(label) for label in labels])
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.grid(False, axis="y")
+
+
+def shortened(label: str, most: int = 30) -> str:
+    """Cut in the middle, since levels differ at the end."""
+    label = " ".join(label.split())
+    return label if len(label) <= most else f"{label[: most // 2 - 1]}…{label[-(most // 2) :]}"
+
+
+def whiskers(
+    ax: Axes, places: Array, values: Array, color: str = BLUE, upright: bool = False, label: str | None = None
+) -> None:
+    """`values` has the estimate, the low end and the high end for each place."""
+    across, along = (
+        np.repeat(places, 3),
+        np.column_stack([values[:, 1], values[:, 2], np.full(len(places), np.nan)]).ravel(),
+    )
+    order = slice(None, None, 1 if upright else -1)
+    ax.plot(*(across, along)[order], color=color, lw=1.8, zorder=3)
+    ax.plot(*(places, values[:, 0])[order], "o", color=color, ms=5, zorder=3, label=label)
+
+
+def forest(
+    title: str, look_for: str, labels: Sequence[str], values: Array, axis: str, reference: float = 0.0
+) -> Figure:
+    def draw(ax: Axes) -> None:
+        rule(ax, x=reference)
+        whiskers(ax, np.arange(len(labels)), values)
+        label_rows(ax, labels)
+        ax.set_xlabel(axis)
+
+    return Figure(title, look_for, draw, rows_height(len(labels)))
+
+
+def bars(
+    title: str, look_for: str, labels: Sequence[str], sizes: Array, axis: str, ends: Array | None = None
+) -> Figure:
+    def draw(ax: Axes) -> None:
+        strokes = np.column_stack([np.zeros(len(sizes)), sizes, np.full(len(sizes), np.nan)])
+        ax.plot(strokes.ravel(), np.repeat(np.arange(len(sizes)), 3), color=BLUE, lw=10, solid_capstyle="butt")
+        if ends is not None:
+            whiskers(ax, np.arange(len(sizes)), np.column_stack([np.full(len(sizes), np.nan), ends]), INK)
+        label_rows(ax, labels)
+        ax.set_xlabel(axis)
+
+    return Figure(title, look_for, draw, rows_height(len(labels)))
+
+
+def rows_height(rows: int) -> float:
+    return max(0.8 + 0.22 * rows, 1.5)
+
+
+def legend(ax: Axes, title: str | None = None) -> None:
+    """Above the plot, where it hides no data."""
+    labels = ax.get_legend_handles_labels()[1]
+    columns = min(len(labels), max(48 // (max(map(len, labels)) + 6), 1))
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, title=title, alignment="left")
+    ax.legend_rows = -(-len(labels) // columns) + bool(title)

@@ -1,0 +1,84 @@
+"""Figures of tuning and validation."""
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.report.document import Figure
+from mlrflow.report.figures import marks
+from mlrflow.report.figures.marks import BLUE, DASHES, GREY, PALETTE, Axes
+from mlrflow.report.view import View
+from mlrflow.steps.biased import Tuning
+from mlrflow.steps.selection import Selection
+
+_MOST_PATHS = 40
+
+
+def tuning_figures(view: View, tuning: Tuning) -> list[Figure]:
+    by_penalty = tuning.parameter == "penalty"
+    with np.errstate(divide="ignore"):
+        places, chosen = (np.log10(tuning.grid), np.log10(tuning.value)) if by_penalty else (tuning.grid, tuning.value)
+    axis = "log10 of the penalty" if by_penalty else "Components"
+
+    def paths(ax: Axes) -> None:
+        names = list(tuning.standardized)
+        largest = np.argsort(-np.abs(tuning.path).mean(axis=0), kind="stable")[:_MOST_PATHS]
+        for rank, column in enumerate(largest):
+            named = rank < len(PALETTE)
+            label = " " + marks.shortened(view.coefficients[names[column]], 16) if named else None
+            ax.plot(
+                places,
+                tuning.path[:, column],
+                color=PALETTE[rank] if named else GREY,
+                ls=DASHES[rank % 4 * named],
+                lw=1.6 if named else 0.6,
+                label=label,
+            )
+        marks.rule(ax, x=chosen, dashed=True)
+        marks.legend(ax)
+        ax.set(xlabel=axis, ylabel="Standardized slope")
+
+    def curve(ax: Axes) -> None:
+        assert tuning.curve
+        mean, error = tuning.curve
+        ax.fill_between(
+            places, np.sqrt(np.maximum(mean - error, 0)), np.sqrt(mean + error), color=BLUE, alpha=0.2, lw=0
+        )
+        ax.plot(places, np.sqrt(mean), color=BLUE, lw=2)
+        marks.rule(ax, x=chosen, dashed=True)
+        ax.set(xlabel=axis, ylabel="Cross-validated RMSE")
+
+    drawn = [
+        Figure(
+            "Coefficient paths", "How each slope responds to shrinkage. The dashed upright marks the value used.", paths
+        )
+    ]
+    return drawn + [Figure("Validation curve", "Lower is better; the band is one standard error.", curve)] * bool(
+        tuning.curve
+    )
+
+
+def selection_path(selection: Selection, criterion: str) -> Figure:
+    def draw(ax: Axes) -> None:
+        ax.plot(
+            [len(step.terms) for step in selection.path],
+            [step.score for step in selection.path],
+            "o-",
+            color=BLUE,
+            ms=4,
+        )
+        marks.rule(ax, x=len(selection.terms), dashed=True)
+        ax.locator_params(axis="x", integer=True)
+        ax.set(xlabel="Terms in the model", ylabel=criterion)
+
+    return Figure("Selection path", "Lower is better. A flat bottom means that other subsets do about as well.", draw)
+
+
+def observed_against_predicted(view: View, points: Array) -> Figure:
+    def draw(ax: Axes) -> None:
+        ends = np.quantile(points, [0, 1] if view.points else [0.02, 0.98])
+        ax.plot(ends, ends, color=GREY, lw=0.9)
+        marks.dots(ax, *points[:, : view.points])
+        marks.trend(ax, *points)
+        ax.set(xlabel=f"Predicted {view.outcome.axis}, held out", ylabel="Observed")
+
+    return Figure("Observed against predicted", "The curve should follow the diagonal.", draw)

@@ -1,0 +1,208 @@
+"""Puts sections together as pages: the report, a page for each group, the paper, and the index of periods."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mlrflow.config import Project
+from mlrflow.config.schema import Report
+from mlrflow.report.document import Block, Figures, Markdown, Page, Paragraph, Section, Slugs, Table
+from mlrflow.report.sections import changes, checking, coefficients, comparisons, data, explaining, groups, summary
+from mlrflow.report.view import View
+from mlrflow.report.words import cautions, model
+from mlrflow.report.words.names import level_percent
+from mlrflow.steps.results import Results
+from mlrflow.version import VERSION
+
+_STEPS: dict[str, tuple[str, Callable[[View], Iterator[Block]]]] = {
+    "coefficients": ("Coefficients", coefficients.coefficients),
+    "sensitivity": ("Does it hold up?", checking.sensitivity),
+    "validate": ("Validation", checking.validation),
+    "diagnostics": ("Diagnostics", checking.diagnostics),
+    "effects": ("Effects", explaining.effects),
+    "anova": ("Analysis of variance", explaining.anova),
+    "importance": ("Importance", explaining.importance),
+    "predict": ("Predictions", explaining.predictions),
+}
+_POINTS_ON_A_PAGE = 4_000  # for each kind of scatter, which keeps a page under 3 MB
+_POINTS_IN_A_FIGURE = 1_000
+
+
+def views_of(results: Results) -> dict[str, View]:
+    options = results.project.config.report
+    illustrated = list(results.models)[: options.illustrated_models]
+    return {
+        name: View(name, result, name in illustrated, _points(options, len(illustrated)))
+        for name, result in results.models.items()
+    }
+
+
+def _points(options: Report, models: int) -> int:
+    return min(_POINTS_ON_A_PAGE // max(models, 1), _POINTS_IN_A_FIGURE) * options.row_level
+
+
+def web_pages(results: Results) -> dict[str, Page]:
+    """By folder, relative to the output folder."""
+    views, options, slugs = views_of(results), results.project.config.report, Slugs()
+    pages: dict[str, Page] = {}
+    folders: dict[str, dict[str, str]] = {name: {} for name in views}
+    for name, view in views.items():
+        for group, result in (view.result.group_details or {}).items():
+            folder = folders[name][group] = f"groups/{slugs(f'{name} {group}')}"
+            own = View(name, result, view.illustrated, _points(options, 1))
+            sections = [
+                Section("Summary", list(summary.first_screen(own)), "summary"),
+                _model(own, {}, lead=True),
+                _methods([own]),
+            ]
+            pages[folder] = _page(
+                results,
+                sections,
+                f"{view.names.opening(view.names.column(result.context.spec.by.column))}: {group}"
+                if result.context.spec.by
+                else group,
+                "../..",
+            )
+    lead = summary.lead(results, views)
+    models = [_model(view, folders[name], view is lead) for name, view in views.items()]
+    sections = [
+        *_opening(results, views),
+        *_data(results, views),
+        *models,
+        *_comparisons(results),
+        _methods(views.values()),
+        _provenance(results),
+    ]
+    return {"": _page(results, sections, parent=".." if results.period else "")} | pages
+
+
+def paper(results: Results) -> Page:
+    """The same blocks in the order of an article, with all models in one regression table."""
+    views = views_of(results)
+    table = Section(
+        "Regression table",
+        list(comparisons.regression_tables(list(views.values()), "Regression results")),
+        "coefficients",
+    )
+    models = [_model(view, {}, view is summary.lead(results, views)) for view in views.values()]
+    return _page(
+        results,
+        [
+            *_opening(results, views),
+            _methods(views.values()),
+            *_data(results, views),
+            table,
+            *_comparisons(results),
+            *models,
+        ],
+    )
+
+
+def index_page(project: Project, periods: Mapping[str, Mapping[str, Any]]) -> Page:
+    return Page(list(periods.values())[-1]["title"], list(changes.index(periods)), "All periods", _description(project))
+
+
+def _description(project: Project) -> Markdown | None:
+    return Markdown(project.config.description) if project.config.description else None
+
+
+def _page(results: Results, sections: list[Section], group: str = "", parent: str = "") -> Page:
+    notes = {} if group else dict(results.project.config.report.notes)
+    chosen = [kept for section in sections if (kept := _chosen(section, results.project.config.report, notes))]
+    return Page(
+        results.title, chosen, " · ".join(filter(None, [results.period, group])), _description(results.project), parent
+    )
+
+
+def _chosen(section: Section, options: Report, notes: dict[Any, str]) -> Section | None:
+    """Leaves out what is empty or not asked for, and puts each of the user's notes in the first section of its kind."""
+    if section.key and options.sections is not None and section.key not in options.sections:
+        return None
+    blocks = [_chosen(block, options, notes) if isinstance(block, Section) else block for block in section.blocks]
+    kept = [block for block in blocks if block and not (isinstance(block, Figures) and not block.items)]
+    if not kept or (section.sections and not section.key and not any(isinstance(block, Section) for block in kept)):
+        return None
+    return replace(section, blocks=[*([Markdown(notes.pop(section.key))] if section.key in notes else []), *kept])
+
+
+def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
+    yield Section("Summary", [*summary.summary(results, views), *summary.checks(results)], "summary")
+    options = results.project.config.period
+    if results.changes and options and options.changes:
+        level, against = level_percent(1 - options.changes.alpha), results.changes.against
+        blocks = [
+            block
+            for name, one in results.changes.models.items()
+            for block in changes.changes(views[name], one, against, level)
+        ]
+        yield Section("What changed", blocks, "changes")
+    elif options and options.changes:
+        yield Section(
+            "What changed", [Paragraph("There are no stored results of an earlier period to compare with.")], "changes"
+        )
+
+
+def _data(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
+    options = results.project.config.report
+    for name, description in results.data.items():
+        users = [view for view in views.values() if view.result.context.table is description.table]
+        points = _points(options, len(results.data)) if options.illustrated_models else None
+        yield Section(
+            "Data" if len(results.data) == 1 else f"Data: {name}",
+            list(data.data(description, users[0].names, users, points)),
+            "data",
+        )
+
+
+def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
+    """The lead model's cautions are on the first screen already."""
+    result = view.result
+    blocks: list[Block] = [
+        Paragraph(view.fit.formula if len(view.fit.formula) < 1000 else f"{view.fit.formula[:1000]} …", "formula")
+    ]
+    if not result.grouped:
+        blocks.append(Paragraph(model.fit_sentence(view)))
+    blocks += [] if lead else cautions.about_the_fit(view)
+    if result.grouped:
+        blocks.append(Section("Groups", list(groups.overview(view, result.grouped, pages)), "coefficients"))
+    else:
+        blocks += [Section(title, list(build(view)), key) for key, (title, build) in _STEPS.items()]
+    reasons: dict[str, list[str]] = {}
+    for step, reason in result.skipped.items():
+        reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))
+    blocks += [Paragraph(f"Skipped {', '.join(steps)}: {reason}.", "small") for reason, steps in reasons.items()]
+    return Section(f"Model {view.name}", blocks)
+
+
+def _comparisons(results: Results) -> Iterator[Section]:
+    config = results.project.config
+    for position, (name, one) in enumerate(results.comparisons.items()):
+        blocks = comparisons.comparison(
+            name, one, config.comparisons[name].metrics, position < config.report.illustrated_models
+        )
+        yield Section(f"Comparison {name}", list(blocks), "comparisons")
+
+
+def _methods(views: Iterable[View]) -> Section:
+    paragraphs = {view.name: model.methods_paragraph(view) for view in views}
+    named = len(paragraphs) > 1
+    return Section(
+        "Methods",
+        [Paragraph((f"Model {name}. " if named else "") + text) for name, text in paragraphs.items()],
+        "methods",
+    )
+
+
+def _provenance(results: Results) -> Section:
+    project = results.project
+    rows = [
+        [name, one.table.origin.location, (one.table.origin.sha256 or "")[:16] or "none"]
+        for name, one in results.data.items()
+    ]
+    config = project.path.name if project.path else "a config given in Python"
+    text = f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at full precision, and lock.json what 'mlrflow verify' needs to check them."
+    return Section(
+        "Provenance",
+        [Paragraph(text), Table("Sources", ["Name", "Location", "SHA-256 begins"], rows, align="lll")],
+        "provenance",
+    )

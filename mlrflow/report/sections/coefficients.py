@@ -1,0 +1,231 @@
+"""A model's coefficients: in sentences, in tables, and on comparable scales."""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from mlrflow.errors import listing
+from mlrflow.report.document import MOST_ROWS, Block, Bullets, Figures, Paragraph, Table
+from mlrflow.report.figures import marks, prediction
+from mlrflow.report.sections.summary import strongest
+from mlrflow.report.view import View
+from mlrflow.report.words import findings, model, numbers
+from mlrflow.report.words.names import errors_name
+from mlrflow.steps.biased import Tuning
+from mlrflow.steps.inference import Estimate
+from mlrflow.steps.selection import Selection
+from mlrflow.steps.standardized import Slopes
+
+_MOST_SENTENCES = 8
+
+
+def coefficients(view: View) -> Iterator[Block]:
+    result = view.result
+    if result.tuning:
+        yield from _biased(view, result.tuning)
+        return
+    if result.selection:
+        yield from _selection(view, result.selection)
+    narrated = strongest([one for one in findings.statements(view) if one.stands_alone], _MOST_SENTENCES)
+    if narrated:
+        if len(view.fit.design.terms) > 1:
+            yield Paragraph("Comparing rows that are alike in the other predictors:")
+        yield Bullets([findings.narrate(view, one) for one in narrated])
+    involved = [view.names.term(term) for term in view.fit.design.terms if term not in view.fit.design.alone]
+    together = (
+        f" The coefficients of {listing(involved)} act together, and none can be read by itself." if involved else ""
+    )
+    yield Paragraph(model.intercept_sentence(view) + together)
+    if equation := model.equation(view):
+        yield Paragraph(equation, "formula")
+    yield coefficient_table(view)
+    yield _indices(view)
+    yield from (Paragraph(note.text, "small") for note in view.fit.notes if not note.caution)
+    if result.slopes:
+        yield from _comparable(view, result.slopes)
+
+
+def estimate_cells(one: Estimate) -> list[str]:
+    if math.isnan(one.estimate):
+        return ["not estimable", "", "", "", ""]
+    error = numbers.number(one.std_error, numbers.precision(one))
+    return [
+        numbers.point(one),
+        error,
+        numbers.interval(one),
+        numbers.fixed(one.statistic),
+        numbers.p_value(one.p_value),
+    ]
+
+
+def with_references(view: View) -> Iterator[tuple[str, str | None]]:
+    """Each coefficient's label and key, and before a factor's, its reference level with no key."""
+    design = view.fit.design
+    references = {
+        term.start: term.parts[0][0]
+        for term in design.terms
+        if len(term.parts) == 1 and term.parts[0][0].levels and not term.parts[0][1]
+    }
+    for position, key in enumerate(design.names):
+        if encoder := references.get(position):
+            yield view.names.opening(f"{view.names.variable(encoder.written)}: {encoder.levels[0]}"), None
+        yield view.coefficients[key], key
+
+
+def coefficient_table(view: View) -> Table:
+    fit, entries = view.fit, list(with_references(view))
+    rows = [
+        [label, *(estimate_cells(fit.coefficients[key]) if key else ["reference", "", "", "", ""])]
+        for label, key in entries[:MOST_ROWS]
+    ]
+    tests = (view.result.anova and view.result.anova.type2) or {}
+    joint = [
+        f"{view.terms[key]} {numbers.p_is(one.p_value)}"
+        for key, one in tests.items()
+        if one.df > 1 and not math.isnan(one.p_value)
+    ]
+    note = f"Per unit of each term. Standard errors are {errors_name(fit.se)}." + (
+        f" Joint tests: {listing(joint, 8)}." if joint else ""
+    )
+    return Table(
+        "Coefficients", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries)
+    )
+
+
+def _indices(view: View) -> Table:
+    indices, quantiles = view.fit.performance, view.fit.residuals
+    assert quantiles
+    shares = {"R": indices.multiple_r, "R²": indices.r2, "Adj. R²": indices.r2_adjusted}
+    errors = {"RMSE": indices.rmse, "Sigma": indices.sigma, "Leave-one-out RMSE": indices.loo_rmse}
+    criteria = {"AIC": indices.aic, "AICc": indices.aicc, "BIC": indices.bic}
+    decimals = numbers.decimals_for(indices.rmse / 100)
+    cells = [
+        *(numbers.fixed(value, 3) for value in shares.values()),
+        *(numbers.number(value, decimals) for value in errors.values()),
+        *(numbers.fixed(value, 1) for value in criteria.values()),
+    ]
+    five = [numbers.number(value) for value in vars(quantiles).values()]
+    note = f"{'Weighted r' if view.fit.design.weights else 'R'}esiduals run from {five[0]} to {five[4]}, with quartiles {listing(five[1:4])}."
+    return Table(
+        "Fit",
+        [*shares, *errors, *criteria],
+        [cells],
+        note + (" R and R² are uncentred." if indices.r2_kind != "centred" else ""),
+        "r",
+    )
+
+
+def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
+    keys, standardized = list(slopes.correlations), slopes.standardized
+    rows = [
+        [
+            view.coefficients[key],
+            numbers.with_interval(standardized.refit[key]),
+            numbers.point(standardized.predictors[key]),
+            *map(numbers.fixed, vars(slopes.correlations[key]).values()),
+        ]
+        for key in keys[:MOST_ROWS]
+    ]
+    note = "Standardized: refitted with the outcome and each numeric predictor in SDs. Per SD: only the predictors are scaled. Factors are not scaled."
+    header = ["Term", f"Standardized ({view.level} CI)", "Per SD", "Zero-order r", "Partial r", "Part r"]
+    yield Table("On comparable scales", header, rows, note, total=len(keys))
+    if slopes.adjustment:
+        rows = [
+            [
+                view.coefficients[key],
+                numbers.with_interval(one.unadjusted),
+                numbers.with_interval(view.fit.coefficients[key]),
+            ]
+            for key, one in islice(slopes.adjustment.items(), MOST_ROWS)
+        ]
+        yield Table(
+            "Before and after adjustment",
+            ["Term", "Alone", "Adjusted for the others"],
+            rows,
+            "Both on the same rows.",
+            total=len(slopes.adjustment),
+        )
+        ranked = sorted(
+            slopes.adjustment,
+            key=lambda key: ("reversed", "suppressed", "explained_away", "shrunk", "similar").index(
+                slopes.adjustment[key].pattern
+            ),
+        )
+        if moved := [
+            text for key in ranked[:4] if (text := model.adjustment_sentence(view, key, slopes.adjustment[key]))
+        ]:
+            yield Bullets(moved)
+    largest = set(sorted(keys, key=lambda key: -abs(standardized.refit[key].estimate))[: marks.MOST_BARS])
+    if view.illustrated and len(shown := [key for key in keys if key in largest]) > 1:
+        values = np.array(
+            [(one.estimate, one.conf_low, one.conf_high) for one in map(standardized.refit.__getitem__, shown)]
+        )
+        look_for = f"With {view.level} intervals. One that crosses zero is compatible with no association."
+        yield Figures(
+            [
+                marks.forest(
+                    "Standardized coefficients",
+                    look_for,
+                    [view.coefficients[key] for key in shown],
+                    values,
+                    "SDs of the outcome",
+                )
+            ]
+        )
+
+
+def _biased(view: View, tuning: Tuning) -> Iterator[Block]:
+    zeros = sum(not value for value in tuning.standardized.values())
+    removed = f" It sets {zeros:,} of {len(tuning.standardized):,} slopes to zero." if zeros else ""
+    yield Paragraph(
+        f"{model.tuning_sentence(view)}{removed} The slopes are shrunk on purpose, so they have no standard errors or p-values."
+    )
+    if equation := model.equation(view):
+        yield Paragraph(equation, "formula")
+    rows = [
+        [view.coefficients[key], numbers.number(one.estimate), numbers.fixed(tuning.standardized.get(key), 3)]
+        for key, one in view.fit.coefficients.items()
+        if one.estimate or len(view.fit.coefficients) <= MOST_ROWS
+    ]
+    yield Table("Coefficients", ["Term", "Estimate", "Standardized"], rows, "Estimates are on the original scale.")
+    if view.illustrated:
+        yield Figures(prediction.tuning_figures(view, tuning))
+
+
+def _selection(view: View, selection: Selection) -> Iterator[Block]:
+    left_out = [label for key, label in view.terms.items() if key not in selection.terms]
+    yield Paragraph(model.selection_sentence(view) + (f" It left out {listing(left_out, 10)}." if left_out else ""))
+    criterion, rows, before = numbers.sentence(model.CRITERIA[selection.criterion]), [], None
+    for step in selection.path:
+        now = set(step.terms)
+        moves = [
+            f"{'+' if key in now else '−'} {label}"
+            for key, label in view.terms.items()
+            if before is not None and key in now ^ before
+        ]
+        score = numbers.number(step.score, numbers.decimals_for(step.score / 100) if selection.criterion == "cv" else 1)
+        rows.append(
+            [", ".join(moves) or "Start", str(len(now)), score, ("chosen" if step.terms == selection.terms else "")]
+        )
+        before = now
+    yield Table("Selection path", ["Change", "Terms", criterion, "Result"], rows)
+    figures = [prediction.selection_path(selection, criterion)]
+    if frequency := selection.frequency:
+        ranked = sorted(frequency, key=lambda key: -frequency[key])[: marks.MOST_BARS]
+        yield Paragraph(
+            f"Across bootstrap resamples the search chose {listing((f'{view.terms[key]} {numbers.percent(frequency[key])}' for key in ranked), 12)} of the time."
+        )
+        sizes = np.array([100 * frequency[key] for key in ranked])
+        figures.append(
+            marks.bars(
+                "How often each term is chosen",
+                "A term far from 0% and 100% is in or out by chance.",
+                [view.terms[key] for key in ranked],
+                sizes,
+                "% of resamples",
+            )
+        )
+    if view.illustrated:
+        yield Figures(figures)

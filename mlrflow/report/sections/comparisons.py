@@ -1,0 +1,157 @@
+"""Models side by side."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from mlrflow.errors import listing
+from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
+from mlrflow.report.figures.overview import radar
+from mlrflow.report.sections.checking import measured_cells
+from mlrflow.report.sections.coefficients import with_references
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.comparison import verdict
+from mlrflow.report.words.names import METHODS, errors_name
+from mlrflow.steps.compare_performance import Comparison
+from mlrflow.steps.comparison_verdict import Indices, PairTest
+from mlrflow.steps.inference import Estimate
+
+INDICES = {
+    "r2": "R²", "r2_adjusted": "Adj. R²", "rmse": "RMSE", "sigma": "Sigma", "loo_rmse": "Leave-one-out RMSE",
+    "aic": "AIC", "aicc": "AICc", "bic": "BIC",
+}  # fmt: skip
+_SIDE_BY_SIDE = 4  # models in one table
+
+
+def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated: bool) -> Iterator[Block]:
+    yield verdict(name, found)
+    lost = listing(f"{model} gives up {count:,}" for model, count in found.rows_lost.items())
+    text = f"All models are compared on the same {numbers.count(found.n, 'row')}" + (f": {lost}." if lost else ".")
+    if not found.same_outcome:
+        text += " Their outcomes differ, so likelihoods are moved to the raw outcome's scale where the transform is known, and R² and RMSE are not ranked."
+    yield Paragraph(text)
+    if any(one.held_out_rmse for one in found.models.values()):
+        yield _held_out(found.models)
+    rows = [
+        [model, *(_index(one, metric) for metric in metrics), numbers.percent(one.performance_score)]
+        for model, one in found.models.items()
+    ]
+    note = "Weights are in brackets. The score is easystats' mean of the rescaled indices; it depends on which models are listed, so the verdict ignores it."
+    yield Table("Fit indices", ["Model", *map(INDICES.__getitem__, metrics), "Score"], rows, note)
+    tests = {model: one for model, one in found.tests.items() if not math.isnan(one.log_bayes_factor)}
+    if tests:
+        note = "The Bayes factor comes from BIC; above 1 it favours the model named first. F uses the larger model's standard errors."
+        yield Table(
+            "Tests",
+            ["Models", "ΔR²", "Nested F", "Likelihood ratio", "Bayes factor"],
+            [_test_row(*pair) for pair in tests.items()],
+            note,
+        )
+    views = [View(model, result) for model, result in found.members.items()]
+    yield from regression_tables(views, "Coefficients side by side")
+    if all(_standardized(view) for view in views):
+        yield from regression_tables(views, "Standardized coefficients side by side", standardized=True)
+    if illustrated and len(found.radar) > 2 and len(views) <= 8:
+        spokes = {
+            INDICES[key] + (" weight" if key.endswith(("ic", "icc")) else ""): values
+            for key, values in found.radar.items()
+        }
+        yield Figures([radar(list(found.models), spokes)])
+
+
+def _index(indices: Indices, metric: str) -> str:
+    value, weight = getattr(indices, metric), getattr(indices, f"{metric}_weight", None)
+    if weight is not None:
+        return numbers.fixed(value, 1) + (
+            "" if math.isnan(weight) else f" ({numbers.fixed(weight) if weight > 1e-6 else '< 0.01'})"
+        )
+    return (
+        numbers.fixed(value, 3) if metric.startswith("r2") else numbers.number(value, numbers.decimals_for(value / 100))
+    )
+
+
+def _held_out(models: Mapping[str, Indices]) -> Table:
+    rows = [
+        [
+            model,
+            *(
+                "{} ({})".format(*measured_cells(cell)) if cell.estimate else "best"
+                for cell in (one.held_out_rmse, one.behind_best, one.held_out_r2)
+            ),
+            numbers.number(one.instability),
+        ]
+        for model, one in models.items()
+        if one.held_out_rmse and one.behind_best and one.held_out_r2
+    ]
+    note = "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of a standardized slope."
+    return Table(
+        "Held-out error on the same folds", ["Model", "RMSE", "Behind the best", "R²", "Instability"], rows, note
+    )
+
+
+def _test_row(model: str, test: PairTest) -> list[str]:
+    factor = test.log_bayes_factor
+    odds = (
+        "> 1,000"
+        if factor > math.log(1000)
+        else "< 0.001"
+        if factor < -math.log(1000)
+        else numbers.number(math.exp(factor))
+    )
+    absent = "same columns" if test.nested else "not nested"
+    nested = [numbers.test(one) if one else absent for one in (test.f_test, test.likelihood_ratio)]
+    return [f"{model} vs {test.against}", numbers.fixed(test.delta_r2, 3), *nested, odds]
+
+
+def _standardized(view: View) -> dict[str, Estimate]:
+    if view.result.tuning:
+        return {key: Estimate(value) for key, value in view.result.tuning.standardized.items()}
+    return dict(list(view.result.slopes.standardized.refit.items())[1:]) if view.result.slopes else {}
+
+
+def regression_tables(views: Sequence[View], caption: str, standardized: bool = False) -> Iterator[Table]:
+    """As a journal prints them: a column for each model, reference rows, and notes."""
+    for start in range(0, len(views), _SIDE_BY_SIDE):
+        chunk = views[start : start + _SIDE_BY_SIDE]
+        columns = [_column(view, _standardized(view) if standardized else view.fit.coefficients) for view in chunk]
+        labels = {key: label for column in columns for key, (label, _) in column.items()}
+        shown = list(labels)[: MOST_ROWS - 4]
+        rows = [[labels[key], *(column[key][1] if key in column else "" for column in columns)] for key in shown]
+        if not standardized:
+            rows.append(["Outcome", *(view.outcome.label for view in chunk)])
+            rows.append(["Rows", *(f"{view.fit.n:,}" for view in chunk)])
+            rows += [
+                [INDICES[key], *(numbers.fixed(getattr(view.fit.performance, key), 3) for view in chunk)]
+                for key in ("r2", "r2_adjusted")
+            ]
+        kinds = {
+            view.name: errors_name(view.fit.se) if view.fit.se else f"none for {METHODS[view.fit.method]}"
+            for view in chunk
+        }
+        errors = (
+            next(iter(kinds.values()))
+            if len(set(kinds.values())) == 1
+            else "; ".join(f"{name}: {kind}" for name, kind in kinds.items())
+        )
+        note = f"Standard errors in brackets ({errors}). * p < .05, ** p < .01, *** p < .001."
+        note += (
+            f" {len(labels) - len(shown):,} more rows are in tables/coefficients.csv."
+            if len(shown) < len(labels)
+            else ""
+        )
+        yield Table(caption + (" (continued)" if start else ""), ["Term", *(view.name for view in chunk)], rows, note)
+
+
+def _column(view: View, values: Mapping[str, Estimate]) -> dict[str, tuple[str, str]]:
+    cells = {}
+    for label, key in with_references(view):
+        if key is None:
+            cells[f"reference {label}"] = (label, "reference")
+        elif one := values.get(key):
+            error = (
+                ""
+                if math.isnan(one.std_error)
+                else f"{numbers.stars(one.p_value)} ({numbers.number(one.std_error, numbers.precision(one))})"
+            )
+            cells[key] = (label, "not estimable" if math.isnan(one.estimate) else numbers.point(one) + error)
+    return cells

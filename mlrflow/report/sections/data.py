@@ -1,0 +1,112 @@
+"""The data section."""
+
+from collections.abc import Iterator, Sequence
+
+from mlrflow.errors import listing
+from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
+from mlrflow.report.figures.overview import pairs
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.names import Names
+from mlrflow.steps.describe import Description, Descriptives
+
+_MOST_PAIRED = 6
+
+
+def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Block]:
+    """`points` is None where the page has no figures."""
+    origin = description.table.origin
+    left_out = listing(f"{count:,} by the {reason}" for reason, count in description.dropped.items() if count)
+    text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
+    yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *origin.notes]))
+    if any(view.fit.rows.dropped for view in views):
+        rows = [
+            [
+                view.name,
+                f"{view.fit.n:,}",
+                ", ".join(f"{count:,} {reason}" for reason, count in view.fit.rows.dropped.items()) or "none",
+            ]
+            for view in views
+        ]
+        yield Table(
+            "Rows used and dropped",
+            ["Model", "Used", "Dropped"],
+            rows,
+            "Each dropped row counts once, under the first reason that applies.",
+            "lrl",
+        )
+    yield from descriptives(description, names)
+    numeric = [name for name in description.correlations if (description.columns[name].sd or 0) > 0]
+    if len(numeric) < 2:
+        return
+    labels, matrix = [names.opening(names.column(name)) for name in numeric], description.correlations
+    rows = [
+        [
+            f"{down + 1}. {labels[down]}",
+            *(numbers.fixed(matrix[name][other]) if across < down else "" for across, other in enumerate(numeric[:-1])),
+        ]
+        for down, name in enumerate(numeric)
+    ]
+    yield Table(
+        "Correlations",
+        ["Column", *map(str, range(1, len(numeric)))],
+        rows,
+        "Pearson's r, each on the rows that have both values.",
+    )
+    shown = [name for name in numeric if not description.sample.columns[name].missing.all()][:_MOST_PAIRED]
+    if points is not None and len(shown) > 1:
+        columns, cells = [description.sample.columns[name].values for name in shown], len(shown) * (len(shown) - 1) // 2
+        correlations = [[matrix[name][other] for other in shown] for name in shown]
+        yield Figures(
+            [
+                pairs(
+                    [labels[numeric.index(name)] for name in shown],
+                    columns,
+                    correlations,
+                    min(points, 5 * points // cells),
+                )
+            ]
+        )
+
+
+def descriptives(description: Description, names: Names) -> Iterator[Block]:
+    measured = {name: one for name, one in description.columns.items() if one.levels is None}
+    if measured:
+        rows = [
+            [names.axis(name), f"{one.n:,}", f"{one.missing:,}", *_summary(names, name, one)]
+            for name, one in list(measured.items())[:MOST_ROWS]
+        ]
+        sampled = len(description.sample) < description.rows
+        note = (
+            f"Medians are from a random {len(description.sample):,} rows; all else uses every row." if sampled else ""
+        )
+        yield Table(
+            "Numeric columns",
+            ["Column", "n", "Missing", "Mean", "SD", "Min", "Median", "Max"],
+            rows,
+            note,
+            total=len(measured),
+        )
+    rows = [
+        [
+            names.axis(name),
+            f"{one.n:,}",
+            f"{one.missing:,}",
+            listing((f"{level} ({count:,})" for level, count in one.levels.items()), 8),
+        ]
+        for name, one in description.columns.items()
+        if one.levels is not None
+    ]
+    if rows:
+        yield Table("Categorical columns", ["Column", "n", "Missing", "Levels (rows)"], rows, align="lrrl")
+
+
+def _summary(names: Names, name: str, column: Descriptives) -> list[str]:
+    decimals = numbers.decimals_for((column.sd or 0) / 10)
+    cells = [
+        numbers.number(value, decimals) for value in (column.mean, column.sd, column.min, column.median, column.max)
+    ]
+    if column.type == "date":
+        mean, *rest = (names.value(name, value or 0) for value in (column.mean, column.min, column.median, column.max))
+        return [mean, f"{cells[1]} days", *rest]
+    return cells

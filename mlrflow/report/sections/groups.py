@@ -1,0 +1,125 @@
+"""The overview of a model that is fitted for each group."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+import numpy as np
+
+from mlrflow.errors import listing
+from mlrflow.report.document import MOST_ROWS, Block, Bullets, Cell, Figure, Figures, Paragraph, Table
+from mlrflow.report.figures import marks
+from mlrflow.report.figures.overview import caterpillar
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.steps.groups import Grouped
+
+_MOST_COLUMNS = 4
+_MOST_FIGURES = 6
+
+
+def headline(view: View, grouped: Grouped) -> str:
+    tests, by = grouped.group_differences, view.names.column(grouped.by)
+    if not tests:
+        return f"There are too few groups of {by}, or too few slopes, to compare."
+    differing = [view.coefficients[key] for key, one in tests.items() if one.p_adjusted < 0.05]
+    if not differing:
+        return f"No slope for {view.outcome.subject} differs by {by} more than noise would make it."
+    rest = " The others differ no more than noise would make them." if len(differing) < len(tests) else ""
+    return f"The association of {view.outcome.subject} with {listing(differing, 4)} differs by {by}.{rest}"
+
+
+def differences(view: View, grouped: Grouped) -> Iterator[Block]:
+    rows = []
+    for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
+        estimates = grouped.table[:, view.fit.design.names.index(key), 0]
+        verdict = Cell("Differs", "warn") if one.p_adjusted < 0.05 else Cell("No clear difference", "plain")
+        extent = numbers.span(np.nanmin(estimates), np.nanmax(estimates))
+        rows.append(
+            [
+                view.coefficients[key],
+                numbers.with_interval(view.fit.coefficients[key]),
+                extent,
+                numbers.percent(one.i_squared),
+                numbers.p_value(one.p_adjusted),
+                verdict,
+            ]
+        )
+    if rows:
+        header = [
+            "Slope",
+            f"Groups pooled ({view.level} CI)",
+            "Range over groups",
+            "I²",
+            "Adjusted p",
+            "Between groups",
+        ]
+        note = "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that is more than noise."
+        yield Table("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
+
+
+def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator[Block]:
+    """`pages` has the folder of each group's own page."""
+    by, names = view.names.column(grouped.by), view.fit.design.names
+    own_pages = (
+        " Each name in the table leads to that group's full report."
+        if pages
+        else " There are too many for a page each, so only the fit step ran."
+    )
+    yield Paragraph(
+        f"The model is fitted to each of {numbers.count(len(grouped.groups), 'group')} of {by}, with the same coding in all.{own_pages}"
+    )
+    yield from differences(view, grouped)
+    tests = grouped.group_differences
+    ranked = sorted(tests, key=lambda key: -tests[key].statistic) or list(names[-1:])
+    if view.illustrated:
+        yield Figures([_figure(view, grouped, key) for key in names if key in ranked[:_MOST_FIGURES]])
+    keys = [key for key in names if key in ranked[:_MOST_COLUMNS]]
+    rows = [
+        [
+            Cell(name, link=pages.get(name, "")),
+            f"{group.n:,}",
+            numbers.fixed(group.performance.r2) if group.performance else numbers.UNDEFINED,
+            *(
+                numbers.with_interval(group.coefficients[key])
+                if key in (group.coefficients or ()) and group.coefficients
+                else numbers.UNDEFINED
+                for key in keys
+            ),
+        ]
+        for name, group in islice(grouped.groups.items(), MOST_ROWS)
+    ]
+    note = f"Estimates with {view.level} intervals. tables/groups.csv has every coefficient."
+    yield Table(
+        "Each group",
+        [view.names.opening(by), "n", "R²", *map(view.coefficients.__getitem__, keys)],
+        rows,
+        note,
+        total=len(grouped.groups),
+    )
+    notes = [
+        f"{name}: {group.note or f'not fitted, as {group.skipped}.'}"
+        for name, group in grouped.groups.items()
+        if group.note or group.skipped
+    ]
+    if notes:
+        yield Bullets(
+            notes[:10] + [f"{len(notes) - 10:,} more groups have notes in tables/groups.csv."] * (len(notes) > 10)
+        )
+
+
+def _figure(view: View, grouped: Grouped, key: str) -> Figure:
+    values = grouped.table[:, view.fit.design.names.index(key)][:, [0, 4, 5]]
+    fitted, pooled = ~np.isnan(values[:, 0]), view.fit.coefficients[key].estimate
+    title, pooled = f"{view.coefficients[key]} in each group", 0.0 if math.isnan(pooled) else pooled
+    if fitted.sum() > marks.MOST_BARS:
+        return caterpillar(title, values[fitted], "Coefficient", pooled)
+    labels = [name for name, kept in zip(grouped.groups, fitted, strict=True) if kept]
+    return marks.forest(
+        title,
+        f"With {view.level} intervals. The upright line is the pooled estimate.",
+        labels,
+        values[fitted],
+        "Coefficient",
+        pooled,
+    )

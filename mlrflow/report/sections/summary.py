@@ -1,0 +1,151 @@
+"""The first screen."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from mlrflow.errors import listing
+from mlrflow.report.document import Bar, Block, Cell, Facts, Paragraph, Table
+from mlrflow.report.sections import groups
+from mlrflow.report.view import View
+from mlrflow.report.words import cautions, comparison, findings, numbers
+from mlrflow.report.words.findings import Statement
+from mlrflow.report.words.model import fit_sentence, scheme_name
+from mlrflow.report.words.names import METHODS, difference_of, errors_name
+from mlrflow.steps.results import Results
+
+_MOST_FINDINGS = 12
+_MOST_ALERTS = 8
+
+
+def lead(results: Results, views: Mapping[str, View]) -> View:
+    """The model that the first comparison prefers, or the simpler of its leaders; else the first model."""
+    for one in results.comparisons.values():
+        if leaders := one.verdict.contenders:
+            tied = one.verdict.basis == "close"
+            return views[
+                one.verdict.winner
+                or (min(leaders, key=lambda name: one.models[name].coefficients_fitted) if tied else leaders[0])
+            ]
+    return next(iter(views.values()))
+
+
+def summary(results: Results, views: Mapping[str, View]) -> Iterator[Block]:
+    view, raised = lead(results, views), cautions.alerts(results)
+    yield from raised[:_MOST_ALERTS]
+    if len(raised) > _MOST_ALERTS:
+        yield Paragraph(f"There are {len(raised) - _MOST_ALERTS:,} more alerts below.")
+    yield from first_screen(view, f"From model {view.name}, one of {len(views)}: " if len(views) > 1 else "")
+    yield from (comparison.verdict(name, one) for name, one in results.comparisons.items())
+    counts = {other.name: len(cautions.cautions(other)) for other in views.values() if other is not view}
+    if others := [f"{name} ({count})" for name, count in counts.items() if count]:
+        yield Paragraph(f"Other models have cautions of their own, in their sections: {listing(others, 10)}.", "small")
+
+
+def first_screen(view: View, source: str = "") -> Iterator[Block]:
+    yield Paragraph(headline(view), "lead")
+    yield Paragraph(
+        source + (view.fit.formula if len(view.fit.formula) < 200 else f"{view.fit.formula[:200]} …"), "small"
+    )
+    yield Facts(facts(view))
+    if view.result.grouped:
+        yield from groups.differences(view, view.result.grouped)
+    elif view.result.findings:
+        yield findings_table(view, _MOST_FINDINGS)
+    yield from cautions.cautions(view)
+
+
+def headline(view: View) -> str:
+    result, held_out = view.result, view.result.validate
+    if result.grouped:
+        return groups.headline(view, result.grouped)
+    if held_out and (view.predicting or not result.findings):
+        error = f"a typical error of {view.outcome.error(held_out.rmse.estimate)}"
+        if not held_out.r2.estimate > 2 * (0 if math.isnan(held_out.r2.std_error) else held_out.r2.std_error):
+            return f"On held-out rows the model predicts {view.outcome.subject} no better than its mean does, with {error}."
+        return f"On held-out rows the model predicts {view.outcome.subject} with {error}, and accounts for {numbers.percent(held_out.r2.estimate)} of its variance."
+    tested = any(not math.isnan(one.value.conf_low) for one in (result.findings or {}).values())
+    return findings.headline(view) if tested else fit_sentence(view)
+
+
+def facts(view: View) -> list[tuple[str, str]]:
+    fit, held_out, indices = view.fit, view.result.validate, view.fit.performance
+    items = [(f"{fit.n:,} of {fit.rows.read:,}", "rows used")]
+    if grouped := view.result.grouped:
+        items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
+    else:
+        items.append(
+            (numbers.percent(indices.r2), "variance explained" if indices.r2_kind == "centred" else "uncentred R²")
+        )
+        if held_out:
+            items.append((view.outcome.error(held_out.rmse.estimate), f"typical error, by {scheme_name(view)}"))
+        elif not math.isnan(indices.loo_rmse) and not view.result.selection:
+            items.append((view.outcome.error(indices.loo_rmse), "typical error on an unseen row"))
+    return [
+        *items,
+        (numbers.sentence(errors_name(fit.se)), "standard errors")
+        if fit.se
+        else (numbers.sentence(METHODS[fit.method]), "method"),
+    ]
+
+
+def change_header(view: View) -> str:
+    unit = "%" if view.outcome.base else difference_of("", view.outcome.unit).strip()
+    return f"Difference in {view.outcome.subject}{f', {unit}' if unit else ''} ({view.level} CI)"
+
+
+def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
+    """In the model's order."""
+    ranked = sorted(found, key=lambda one: -abs(one.change.statistic) if one.change.std_error > 0 else 0)
+    kept = {one.key for one in ranked[:most]}
+    return [one for one in found if one.key in kept]
+
+
+def findings_table(view: View, most: int) -> Table:
+    everything = findings.statements(view)
+    shown = strongest(everything, most)
+    rows = [
+        [view.names.opening(one.label), findings.change_text(view, one.change), findings.verdict(view, one)]
+        for one in shown
+    ]
+    note = f"The {len(shown)} clearest of {len(everything):,}." if len(shown) < len(everything) else ""
+    first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
+    return Table("", [first, change_header(view), "Holds up?"], rows, note, "lrl", _bars(shown))
+
+
+def _bars(shown: Sequence[Statement]) -> list[Bar | None]:
+    """One scale for all, since each is a difference in the outcome."""
+    drawn = {
+        one.key: one.change
+        for one in shown
+        if one.stands_alone and math.isfinite(one.change.conf_low + one.change.conf_high)
+    }
+    if not drawn:
+        return []
+    low, high = (
+        min(0.0, *(one.conf_low for one in drawn.values())),
+        max(0.0, *(one.conf_high for one in drawn.values())),
+    )
+
+    def place(value: float) -> float:
+        return round(4 + 92 * (value - low) / (high - low or 1), 1)
+
+    return [
+        Bar(*map(place, (one.change.conf_low, one.change.estimate, one.change.conf_high, 0)))
+        if one.key in drawn
+        else None
+        for one in shown
+    ]
+
+
+def checks(results: Results) -> Iterator[Block]:
+    rows = [
+        [
+            one.model,
+            one.require,
+            cautions.check_values(one),
+            Cell("Passed", "good") if one.passed else Cell("Failed", "warn", listing(one.failed_groups or ())),
+        ]
+        for one in results.checks
+    ]
+    if rows:
+        yield Table("Checks declared in the config", ["Model", "Requirement", "Values", "Result"], rows, align="llll")

@@ -1,0 +1,50 @@
+"""The few lines that a terminal or a notification shows."""
+
+from mlrflow.report.document import Callout
+from mlrflow.report.formats.escaping import one_line
+from mlrflow.report.pages import views_of
+from mlrflow.report.sections import summary as first_screen
+from mlrflow.report.view import View
+from mlrflow.report.words import cautions as words
+from mlrflow.report.words import comparison, numbers
+from mlrflow.steps.results import Results
+
+_MOST_MODELS = 8
+
+
+def summary(results: Results) -> str:
+    views = views_of(results)
+    lead = first_screen.lead(results, views)
+    lines = [" ".join(filter(None, [results.title, results.period])), f"{first_screen.headline(lead)}"]
+    for name, view in list(views.items())[:_MOST_MODELS]:
+        count = len(words.cautions(view))
+        fit = (
+            f"{len(view.result.grouped.groups):,} groups"
+            if view.result.grouped
+            else f"R² {numbers.fixed(view.fit.performance.r2, 3)}"
+        )
+        lines.append(
+            f"{name}: {numbers.count(view.fit.n, 'row')}, {fit}"
+            + (f", {numbers.count(count, 'caution')}" if count else "")
+        )
+    lines += [f"and {len(views) - _MOST_MODELS} more models"] * (len(views) > _MOST_MODELS)
+    lines += [f"{comparison.verdict(name, one).title}" for name, one in results.comparisons.items()]
+    return "\n  ".join(one_line(line).strip() for line in lines)
+
+
+def cautions(results: Results) -> list[str]:
+    views = list(views_of(results).values())
+    views += [
+        View(f"{view.name}, {group}", result)
+        for view in views
+        for group, result in (view.result.group_details or {}).items()
+    ]
+    return [one_line(f"{view.name}: ") + _line(callout) for view in views for callout in words.cautions(view)]
+
+
+def alerts(results: Results) -> list[str]:
+    return list(map(_line, words.alerts(results)))
+
+
+def _line(callout: Callout) -> str:
+    return one_line(f"{callout.title}. {callout.text}")

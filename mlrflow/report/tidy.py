@@ -1,0 +1,115 @@
+"""Results as tidy tables, for tables/*.csv and for pandas."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Row = dict[str, Any]
+Tables = dict[str, list[Row]]
+
+
+def tidy(stored: Mapping[str, Any]) -> Tables:
+    """From the content of results.json."""
+    tables: Tables = defaultdict(list)
+    for name, source in stored["data"].items():
+        tables["descriptives"] += [
+            {"source": name, "column": key, **_scalars(one)} for key, one in source["columns"].items()
+        ]
+    for name, model in stored["models"].items():
+        for table, row in model_rows(model):
+            tables[table].append({"model": name, **row})
+    for name, comparison in stored["comparisons"].items():
+        tables["comparisons"] += [
+            {
+                "comparison": name,
+                "model": model,
+                "n": comparison["n"],
+                **_flat(indices),
+                **_flat(comparison["tests"].get(model, {})),
+            }
+            for model, indices in comparison["models"].items()
+        ]
+    for name, change in stored.get("changes", {}).get("models", {}).items():
+        tables["changes"] += [{"model": name, "group": None, **one} for one in change["slopes"]]
+    return {name: rows for name, rows in tables.items() if rows}
+
+
+def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
+    """Each row with the name of its table."""
+    yield "performance", {"formula": model["formula"], "n": model["n"], **model["performance"]}
+    for term, one in model["coefficients"].items():
+        yield "coefficients", {"term": term, **one}
+    for kind, terms in model.get("standardized", {}).items():
+        yield from (("standardized", {"kind": kind, "term": term, **one}) for term, one in terms.items())
+    yield from (("correlations", {"term": term, **one}) for term, one in model.get("correlations", {}).items())
+    for kind in ("type1", "type2", "type3"):
+        yield from (
+            ("anova", {"type": int(kind[-1]), "term": term, **one})
+            for term, one in model.get("anova", {}).get(kind, {}).items()
+        )
+    diagnostics = model.get("diagnostics", {})
+    yield from (
+        ("diagnostics", {"check": check, "status": status}) for check, status in diagnostics.get("verdicts", {}).items()
+    )
+    yield from (("collinearity", {"term": term, **one}) for term, one in diagnostics.get("collinearity", {}).items())
+    yield from (
+        ("effects", {"predictor": name, **row})
+        for name, one in model.get("effects", {}).items()
+        for row in _effects(one)
+    )
+    for metric, shares in model.get("importance", {}).get("shares", {}).items():
+        ranks = model["importance"].get("bootstrap", {}).get(metric, {})
+        for term, share in shares.items():
+            yield (
+                "importance",
+                {
+                    "metric": metric,
+                    "term": term,
+                    "r2": model["importance"][metric][term],
+                    "share": share,
+                    **_scalars(ranks.get(term, {})),
+                },
+            )
+    for term, finding in model.get("findings", {}).items():
+        for variant, one in {"as fitted": finding, **finding["variants"]}.items():
+            yield (
+                "sensitivity",
+                {
+                    "term": term,
+                    "kind": finding["kind"],
+                    "verdict": finding["verdict"],
+                    "variant": variant,
+                    **_scalars(one),
+                },
+            )
+    if "validate" in model:
+        yield "validation", _flat({key: value for key, value in model["validate"].items() if key != "scheme"})
+    for one in model.get("predictions", ()):
+        yield "predictions", {**_flat({"at": one["at"]}), "flag": None, **_scalars(one)}
+    for name, group in model.get("groups", {}).items():
+        shared = {"n": group["n"], **group.get("performance", {}), "note": group.get("note") or group.get("skipped")}
+        for term, one in (group.get("coefficients") or {None: {}}).items():
+            yield "groups", {"group": name, "term": term, **one, **shared}
+
+
+def _effects(effect: Mapping[str, Any]) -> Iterator[Row]:
+    if "average_slope" in effect:
+        yield {"kind": "average slope", "at": None, **effect["average_slope"]}
+    for other, slopes in effect.get("simple_slopes", {}).items():
+        yield from ({"kind": "simple slope", "at": f"{other} = {value}", **one} for value, one in slopes.items())
+    for kind in ("mean", "contrast"):
+        yield from ({"kind": kind, "at": level, **one} for level, one in effect.get(f"{kind}s", {}).items())
+
+
+def _scalars(values: Mapping[str, Any]) -> Row:
+    return {key: value for key, value in values.items() if not isinstance(value, dict | list)}
+
+
+def _flat(values: Mapping[str, Any]) -> Row:
+    nested = {
+        f"{key}.{inner}": item
+        for key, value in values.items()
+        if isinstance(value, dict)
+        for inner, item in value.items()
+    }
+    return _scalars(values) | nested

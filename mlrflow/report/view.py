@@ -1,0 +1,45 @@
+"""A model as the report sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlrflow.report.words.names import Names, Outcome, level_percent
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.model import ModelResult
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str
+    result: ModelResult
+    illustrated: bool = False
+    points: int = 0  # rows that a scatter may show
+
+    @property
+    def fit(self) -> Fit:
+        return self.result.fit
+
+    @property
+    def predicting(self) -> bool:
+        return self.result.context.config.goal == "predict"
+
+    @property
+    def level(self) -> str:
+        return level_percent(self.result.context.spec.level)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.result.context.config.variables, self.result.context.table)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.names.outcome(self.fit.design)
+
+    @cached_property
+    def coefficients(self) -> dict[str, str]:
+        """Labels by key, including any that selection left out."""
+        return self.names.coefficients(self.result.candidates) | self.names.coefficients(self.fit.design)
+
+    @cached_property
+    def terms(self) -> dict[str, str]:
+        return self.names.terms(self.result.candidates)

@@ -1,0 +1,218 @@
+"""For each diagnostic: the evidence and its size, what it does to the conclusions, and the YAML that deals with it."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mlrflow.errors import listing
+from mlrflow.formula import Name
+from mlrflow.report.document import Callout, Cell, Tone
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.steps.diagnostics import Diagnostics
+from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES
+
+_STATUSES: dict[str, tuple[str, Tone]] = {
+    "ok": ("OK", "good"),
+    "minor": ("Minor", "note"),
+    "handled": ("Allowed for", "good"),
+    "caution": ("Caution", "warn"),
+    "not_assessed": ("Not assessed", "plain"),
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    check: str
+    evidence: str
+    problem: str = ""
+    consequence: str = ""
+    fix: str = ""
+    if_minor: str = "Too small to matter."
+
+
+def advice(view: View) -> dict[str, Advice]:
+    found = view.result.diagnostics
+    return {key: _ADVISERS[key](view, found) for key in found.verdicts} if found else {}
+
+
+def status_cell(status: str) -> Cell:
+    return Cell(*_STATUSES[status])
+
+
+def callouts(view: View) -> list[Callout]:
+    verdicts = view.result.diagnostics.verdicts if view.result.diagnostics else {}
+    return [
+        Callout("warn", one.problem, one.consequence, one.fix)
+        for key, one in advice(view).items()
+        if verdicts[key] == "caution"
+    ]
+
+
+def _yaml(key: str, text: str) -> str:
+    return f"{key}: {json.dumps(text, ensure_ascii=False) if re.search(r'[`#:,!]', text) else text}"
+
+
+def _log_outcome(view: View) -> str:
+    formula = view.fit.design.formula
+    if isinstance(formula.outcome, Name) and view.fit.design.outcome.moments.min > 0 and len(formula.terms) <= 8:
+        return _yaml("formula", f"log({formula.outcome}) ~ {str(formula).split(' ~ ', 1)[1]}")
+    return ""
+
+
+def _outcome(view: View, found: Diagnostics) -> Advice:
+    outcome, name = found.outcome, view.outcome.label
+    end, share = max(("lowest", outcome.share_at_min), ("highest", outcome.share_at_max), key=lambda pair: pair[1])
+    what, better = {
+        "continuous": ("varies over many values, with no pile at either end", ""),
+        "binary": ("takes only two values", "logistic regression"),
+        "count": ("is a small count or score", "Poisson, negative binomial or ordinal regression"),
+        "proportion": ("lies between 0 and 1, and comes near a bound", "beta or fractional regression"),
+        "bounded": (f"has {numbers.percent(share)} of its rows at its {end} value", "a censored or two-part model"),
+    }[outcome.kind]
+    return Advice(
+        "Suits linear regression",
+        f"{view.names.opening(name)} {what}.",
+        "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
+        f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible values and"
+        f" the error variance cannot be constant. Use robust errors, or {better} in another tool.",
+        "se: hc3" if view.fit.se and view.fit.se.kind == "classical" else "",
+    )
+
+
+def _linearity(view: View, found: Diagnostics) -> Advice:
+    tests = found.tests
+    if math.isnan(tests.reset.statistic):
+        return Advice("Linearity", "RESET needs more distinct fitted values and rows than this model has.")
+    size = f"curvature accounts for {numbers.percent(tests.curvature_share)} of the residual variance"
+    plain = [
+        term
+        for term in view.fit.design.alone
+        if isinstance(term.parts[0][0].written, Name) and not term.parts[0][0].levels
+    ]
+    strongest = max(
+        plain,
+        key=lambda term: (
+            abs(view.fit.coefficients[term.label].statistic) if view.fit.coefficients[term.label].std_error > 0 else 0
+        ),
+        default=None,
+    )
+    harm = (
+        "Predictions are off systematically at the ends"
+        if view.predicting
+        else "Each slope is an average over a curve, and predictions are off at the ends"
+    )
+    return Advice(
+        "Linearity",
+        f"RESET {numbers.test(tests.reset)}; {size}.",
+        "The relationship is curved",
+        f"{numbers.sentence(size)}. {harm}. See the effect plots for where it bends; then try a power, a log or an interaction.",
+        _yaml("add", f"I({strongest.label}^2)") if strongest else _log_outcome(view),
+    )
+
+
+def _variance(view: View, found: Diagnostics) -> Advice:
+    tests = found.tests
+    if math.isnan(tests.variance_p_value):
+        return Advice("Constant variance", "There is no predictor for the variance to depend on.")
+    size = f"residuals spread {numbers.fixed(tests.spread_ratio)} times as widely above the mean prediction as below it"
+    driver = size if not 0.85 < tests.spread_ratio < 1.18 else "the spread of the residuals depends on the predictors"
+    harm = (
+        "Prediction intervals are too wide for some rows and too narrow for others"
+        if view.predicting
+        else "The slopes are unbiased, but classical intervals and p-values can be wrong"
+    )
+    return Advice(
+        "Constant variance",
+        f"Studentized Breusch-Pagan {numbers.test(tests.breusch_pagan)}; score test {numbers.test(tests.variance_score)}; {size}.",
+        "The error variance is not constant",
+        f"{numbers.sentence(driver)}. {harm}.",
+        (_log_outcome(view) if tests.spread_ratio > 1 else "") or "weights: COLUMN" if view.predicting else "se: hc3",
+    )
+
+
+def _normality(view: View, found: Diagnostics) -> Advice:
+    tests, shapiro = found.tests, found.shapiro_wilk
+    test = (
+        f"Shapiro-Wilk W = {numbers.fixed(shapiro.statistic, 3)}, {numbers.p_is(shapiro.p_value)}"
+        if shapiro
+        else f"Jarque-Bera {numbers.test(tests.jarque_bera)}"
+    )
+    size = f"skewness {numbers.fixed(tests.skewness)}, excess kurtosis {numbers.fixed(tests.excess_kurtosis)}"
+    few = " With so few rows, confidence intervals and p-values are approximate too." if view.fit.n < 100 else ""
+    return Advice(
+        "Normal residuals",
+        f"{test}; {size}.",
+        "The residuals are not normal",
+        f"They have {size}, so prediction intervals will not have their stated coverage.{few}",
+        _log_outcome(view) if tests.skewness > 0.5 else "" if view.result.validate else "validate: true",
+        "It can distort prediction intervals, but hardly the tests.",
+    )
+
+
+def _independence(view: View, found: Diagnostics) -> Advice:
+    serial, errors = found.durbin_watson, view.result.context.spec.se
+    along = f"along {serial.order}" if serial.order else "in file order"
+    evidence = f"Durbin-Watson d = {numbers.fixed(serial.statistic)} {along}"
+    if errors.cluster is not None:
+        return Advice("Independence", f"Errors may be correlated within {errors.cluster}. {evidence}.")
+    if found.verdicts["independence"] == "not_assessed":
+        return Advice(
+            "Independence", f"Only the study's design can tell: declare 'order' or 'cluster' to check. {evidence}."
+        )
+    size = f"neighbouring residuals correlate at {numbers.fixed(serial.autocorrelation)}"
+    return Advice(
+        "Independence",
+        f"{evidence}, {numbers.p_is(serial.p_value)}; {size}.",
+        "The errors are serially correlated",
+        f"{numbers.sentence(size)}, so intervals are too {'narrow' if serial.autocorrelation > 0 else 'wide'}.",
+        f"se: {{newey_west: {max(int(4 * (view.fit.n / 100) ** (2 / 9)), 1)}}}",
+    )
+
+
+def _collinearity(view: View, found: Diagnostics) -> Advice:
+    design = found.design
+    if not design.collinearity:
+        return Advice("Collinearity", f"{numbers.sentence(design.collinearity_skipped or '')}.")
+    ranked = sorted(design.collinearity.items(), key=lambda pair: -pair[1].gvif_adjusted)
+    real = [(key, one) for key, one in ranked if one.gvif_adjusted**2 >= SEVERAL_TIMES and not one.structural]
+    key, worst = (real or ranked)[0]
+    return Advice(
+        "Collinearity",
+        f"The largest variance inflation per degree of freedom is {numbers.fixed(ranked[0][1].gvif_adjusted ** 2, 1)}, for {view.terms[ranked[0][0]]}.",
+        "Some predictors are entangled",
+        f"{listing(view.terms[name] for name, _ in real)} overlap{'s' * (len(real) == 1)} heavily with other predictors: the interval for"
+        f" {view.terms[key]} is {numbers.fixed(worst.gvif_adjusted, 1)} times as wide as it would be without that. Their separate slopes"
+        " are unstable, though predictions are not. Drop or combine some, or shrink them.",
+        "method: ridge",
+        "That seldom harms prediction." if real else "It comes only from interactions or powers, and is harmless.",
+    )
+
+
+def _influence(view: View, found: Diagnostics) -> Advice:
+    influence = found.influence
+    row = influence.most_influential[0].row if influence.most_influential else "one row"
+    distance = numbers.fixed(influence.max_cooks_distance)
+    return Advice(
+        "Outliers and influence",
+        f"Largest Cook's distance {distance} ({row}); largest studentized residual {numbers.fixed(influence.max_abs_studentized, 1)},"
+        f" Bonferroni {numbers.p_is(influence.bonferroni_p_value)}; largest leverage {numbers.fixed(influence.max_leverage)}.",
+        "A single row moves the fit",
+        f"Leaving out {row} shifts the coefficients noticeably (Cook's distance {distance}). Check it against the source,"
+        " and filter it out only if it is an error.",
+        "filter: CONDITION  # under the data source",
+        "The outlier does not move the fit.",
+    )
+
+
+_ADVISERS: dict[str, Callable[[View, Diagnostics], Advice]] = {
+    "outcome": _outcome,
+    "linearity": _linearity,
+    "variance": _variance,
+    "normality": _normality,
+    "independence": _independence,
+    "collinearity": _collinearity,
+    "influence": _influence,
+}

@@ -1,0 +1,161 @@
+"""Each finding as a table's row and as a sentence, and all of them as one headline."""
+
+import math
+from dataclasses import dataclass
+
+from mlrflow.errors import listing
+from mlrflow.formula import Call, Name
+from mlrflow.report.document import Cell, Tone
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.names import difference_of, logarithm
+from mlrflow.steps import sensitivity
+from mlrflow.steps.inference import Estimate
+from mlrflow.steps.sensitivity import Finding
+
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "holds": ("Yes", "good"),
+    "fragile": ("Fragile", "warn"),
+    "depends": ("Depends on the analysis", "note"),
+    "no_clear_association": ("No clear association", "plain"),
+    "not_assessed": ("Not assessed", "plain"),
+}
+_BREAKS = {"unclear": "unclear", "reversed": "reverses", "moved": "moves by over half", "clear": "clear only"}
+_VARIANTS = {
+    sensitivity.ROBUST: "with robust errors",
+    sensitivity.TRIMMED: "without the influential rows",
+    sensitivity.LOGGED: "on the log scale",
+    sensitivity.CORRECTED: "corrected for measurement error",
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A finding in the step and on the scale that the reader is given."""
+
+    key: str
+    finding: Finding
+    subject: str  # the predictor
+    step: str  # such as "+100 mm", or "male vs female"
+    size: float  # of that step, in the coefficient's units
+    change: Estimate
+
+    @property
+    def stands_alone(self) -> bool:
+        return self.finding.kind not in ("curve", "interaction")
+
+    @property
+    def label(self) -> str:
+        if not self.stands_alone:
+            return f"{self.subject} ({'interaction' if self.finding.kind == 'interaction' else 'curvature'})"
+        return f"{self.subject}, {self.step}" + (" (average)" if self.finding.kind.startswith("average") else "")
+
+
+def statements(view: View) -> list[Statement]:
+    return [_statement(view, key, finding) for key, finding in (view.result.findings or {}).items()]
+
+
+def _statement(view: View, key: str, finding: Finding) -> Statement:
+    quantity, variable, size = finding.quantity, finding.quantity.variable, 1.0
+    subject, step = view.names.variable(variable) if variable else "", "+1"
+    if finding.kind in ("curve", "interaction") or variable is None:
+        subject = view.coefficients[key]
+    elif quantity.level is not None:
+        step = f"{quantity.level} vs {quantity.reference}"
+    elif isinstance(variable, Name):
+        size, step = view.names.step(variable.name, view.fit.predictors[variable.name].encoder.moments.sd)
+        step = f"+{step}"
+    elif logged := logarithm(variable):
+        subject, step, size = view.names.column(logged[0]), "+10%", math.log(1.1, logged[1])
+    elif isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
+        subject, step = view.names.variable(variable.children[0]), "+1 SD"
+    return Statement(key, finding, subject, step, size, view.outcome.change(finding.value, size))
+
+
+def change_text(view: View, change: Estimate) -> str:
+    return numbers.with_interval(change, signed=True, unit=("%" if view.outcome.base else ""))
+
+
+def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
+    finding = statement.finding
+    word, tone = _VERDICTS[finding.verdict]
+    details = [f"{_BREAKS[how]} {_VARIANTS.get(name, f'in {name}')}" for name, how in finding.breaks.items()]
+    if finding.verdict == "no_clear_association":
+        bound = max(abs(statement.change.conf_low), abs(statement.change.conf_high))
+        details = [
+            f"the data allow up to {numbers.number(bound, numbers.precision(statement.change))}{'%' * bool(view.outcome.base)}"
+        ]
+    adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
+    if adjustment and adjustment.pattern == "reversed":
+        details.append("the opposite sign before adjustment")
+    return Cell(word, tone, "; ".join(details) if detailed else "")
+
+
+def narrate(view: View, statement: Statement) -> str:
+    change, outcome, quantity = statement.change, view.outcome, statement.finding.quantity
+    if math.isnan(change.estimate):
+        return f"{view.names.opening(statement.label)}: not estimable from these data."
+    size = numbers.number(abs(change.estimate), numbers.precision(change))
+    amount = f"{size}%" if outcome.base else difference_of(size, outcome.unit)
+    direction = "higher" if change.estimate > 0 else "lower"
+    if quantity.level is not None:
+        text = f"Where {statement.subject} is {quantity.level}, {outcome.subject} is {amount} {direction} than where it is {quantity.reference}"
+    else:
+        step = statement.step[1:]
+        opening = f"A rise of {step}" if step.endswith("%") else f"Each additional {step}"
+        text = f"{opening} in {statement.subject} is associated with {amount} {direction} {outcome.subject}"
+    if statement.finding.kind.startswith("average"):
+        text += " on average over these rows, though it varies between them"
+    if math.isnan(change.conf_low):
+        return f"{text}."
+    evidence = f"{view.level} CI {numbers.interval(change, '%' * bool(outcome.base))}, {numbers.p_is(change.p_value)}"
+    return f"{text} ({evidence})" + ("." if change.side else ", which is compatible with no association.")
+
+
+def headline(view: View) -> str:
+    """Only what is clear and has not been shaken is stated as a finding."""
+    outcome, found = view.outcome, statements(view)
+    groups: dict[str, dict[str, None]] = {"rises with": {}, "falls with": {}, "differs by": {}, "curves with": {}}
+    fragile: dict[str, None] = {}
+    interactions: dict[str, None] = {}
+    for one in found:
+        quantity = one.finding.quantity
+        if not one.change.side or not _jointly_clear(view, one):
+            continue
+        subject = one.subject if one.stands_alone else " × ".join(map(view.names.column, quantity.columns))
+        if one.finding.verdict == "fragile":
+            fragile[subject] = None
+        elif one.finding.kind == "interaction":
+            interactions[subject] = None
+        else:
+            slope = "rises with" if one.change.side > 0 else "falls with"
+            groups["curves with" if one.finding.kind == "curve" else slope if quantity.level is None else "differs by"][
+                subject
+            ] = None
+    for curved in groups["curves with"]:
+        groups["rises with"].pop(curved, None), groups["falls with"].pop(curved, None)
+    clauses = [f"{verb} {listing(subjects, 4)}" for verb, subjects in groups.items() if subjects]
+    firm = {subject for subjects in (*groups.values(), interactions) for subject in subjects}
+    parts = []
+    if clauses:
+        joined = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
+        parts.append(f"{view.names.opening(outcome.subject)} {joined}.")
+    if interactions:
+        parts.append(f"There is a clear interaction: {listing(interactions, 3)}.")
+    if shaky := [subject for subject in fragile if subject not in firm]:
+        parts.append(f"The association with {listing(shaky, 4)} is fragile.")
+    return " ".join(parts) or f"No predictor has a clear association with {outcome.subject}."
+
+
+def _jointly_clear(view: View, statement: Statement) -> bool:
+    """One level of many can differ by chance, so the term's own test must agree."""
+    quantity, tests = statement.finding.quantity, view.result.anova and view.result.anova.type2
+    key = quantity.term.label if quantity.term else str(quantity.variable)
+    averaged = statement.finding.kind.startswith("average")
+    return (
+        averaged
+        or not tests
+        or key not in tests
+        or tests[key].df == 1
+        or not tests[key].p_value >= 1 - (view.fit.level or 0)
+    )

@@ -1,0 +1,182 @@
+"""Sentences about a model as a whole."""
+
+import math
+
+from mlrflow.errors import listing
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.names import METHODS, errors_name, with_unit
+from mlrflow.steps.standardized import Adjustment
+
+_MOST_IN_EQUATION = 12
+CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
+SEARCHES = {"both": "stepwise search in both directions", "exhaustive": "exhaustive search"}
+
+
+def fit_sentence(view: View) -> str:
+    fit, indices = view.fit, view.fit.performance
+    method = ("weighted " if fit.design.weights and fit.method == "ols" else "") + METHODS[fit.method]
+    text = f"Fitted by {method} to {numbers.count(fit.n, 'row')}"
+    if not fit.design.terms:
+        return f"{text}, with no predictors."
+    about = "variance in" if indices.r2_kind == "centred" else "uncentred sum of squares of"
+    details = [f"{'uncentred ' * (indices.r2_kind != 'centred')}R² = {numbers.fixed(indices.r2, 3)}"]
+    if not math.isnan(indices.r2_adjusted):
+        details.append(f"adjusted R² = {numbers.fixed(indices.r2_adjusted, 3)}")
+    if fit.f_test and not math.isnan(fit.f_test.statistic):
+        details.append(numbers.test(fit.f_test))
+    outcome = view.outcome.label + (" less the offset" if fit.design.offsets else "")
+    return (
+        f"{text}, the model accounts for {numbers.percent(indices.r2)} of the {about} {outcome} ({', '.join(details)})."
+    )
+
+
+def intercept_sentence(view: View) -> str:
+    fit, outcome = view.fit, view.outcome
+    if not fit.design.formula.intercept:
+        return "The model has no intercept, so its R² is uncentred and cannot be compared with that of a model that has one."
+    value = next(iter(fit.coefficients.values()))
+    encoders = [fit.design.encoders[variable] for variable in fit.design.formula.variables]
+    numeric = [
+        one for one in encoders if not one.levels and not (one.polynomial and one.polynomial.recombination is not None)
+    ]
+    if outside := [view.names.variable(one.written) for one in numeric if not one.moments.min <= 0 <= one.moments.max]:
+        return (
+            f"The intercept, {numbers.point(value)}, is the prediction where every term is zero. Zero lies outside the"
+            f" data for {listing(outside, 3)}, so it only anchors the equation."
+        )
+    where = [
+        f"{view.names.variable(one.written)} is {one.levels[0] if one.levels else 0}"
+        for one in encoders
+        if not one.polynomial
+    ]
+    text = f"The {'expected' if encoders else 'mean'} {outcome.label}" + (
+        f" where {listing(where, 4)}" if where else ""
+    )
+    text += f" is {outcome.amount(value.estimate, numbers.precision(value))}"
+    text += "" if math.isnan(value.conf_low) else f" ({view.level} CI {numbers.interval(value)})"
+    if outcome.base:
+        geometric = with_unit(numbers.number(outcome.raw(value.estimate)), outcome.subject_unit)
+        text += f". On the raw scale that is a geometric mean of {geometric}, which is below the arithmetic mean"
+    return f"{text}."
+
+
+def equation(view: View) -> str | None:
+    values = {name: one for name, one in view.fit.coefficients.items() if one.estimate and not math.isnan(one.estimate)}
+    if not 0 < len(values) <= _MOST_IN_EQUATION:
+        return None
+    design = view.fit.design
+    parts = [
+        _addend(one.estimate, "" if design.formula.intercept and name == design.names[0] else name)
+        for name, one in values.items()
+    ]
+    right = " ".join([*parts, *(f"+ {offset.written}" for offset in design.offsets)]).removeprefix("+ ")
+    return f"predicted {design.formula.outcome} = {right.replace('− ', '−', right.startswith('−'))}"
+
+
+def line(label: str, intercept: float, slope: float, predictor: str) -> str:
+    return f"{label} = {_four_digits(intercept)} {_addend(slope, predictor)}"
+
+
+def _addend(value: float, name: str) -> str:
+    return f"{'−' if value < 0 else '+'} {_four_digits(abs(value))}" + (f" × {name}" if name else "")
+
+
+def _four_digits(value: float) -> str:
+    return numbers.number(value, 3 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else None)
+
+
+def adjustment_sentence(view: View, key: str, adjustment: Adjustment) -> str | None:
+    after = view.fit.coefficients[key]
+    move = f"from {numbers.number(adjustment.unadjusted.estimate, numbers.precision(after))} alone to {numbers.point(after)} after adjustment"
+    return {
+        "reversed": f"{view.coefficients[key]} changes sign, {move}: the two answer different questions.",
+        "suppressed": f"{view.coefficients[key]} strengthens, {move}: the other predictors were masking it (suppression).",
+        "explained_away": f"{view.coefficients[key]} falls {move} and is no longer clear: most of it is shared with the others.",
+        "shrunk": f"{view.coefficients[key]} shrinks {move}: part of it is shared with the others.",
+    }.get(adjustment.pattern)
+
+
+def tuning_sentence(view: View) -> str:
+    tuning = view.result.tuning
+    assert tuning
+    value = (
+        numbers.count(int(tuning.value), "component")
+        if tuning.parameter == "components"
+        else f"a penalty of {numbers.exact(tuning.value)}"
+    )
+    if view.fit.method == "elastic_net":
+        value += f" and a mixture of {numbers.exact(tuning.mixture or 0)}"
+    how = {
+        "config": "as the config sets",
+        "min": "which gave the least cross-validated error",
+        "one_se": "the simplest choice within one standard error of the least cross-validated error",
+    }[tuning.chosen_by]
+    return f"It uses {value}, {how}."
+
+
+def selection_sentence(view: View) -> str:
+    selection = view.result.selection
+    assert selection
+    search = SEARCHES.get(selection.search, f"{selection.search} search")
+    kept = f"{len(selection.terms)} of {numbers.count(len(view.result.candidates.terms), 'term')}"
+    return f"{numbers.sentence(search)} by {CRITERIA[selection.criterion]} kept {kept}."
+
+
+def scheme_name(view: View) -> str:
+    held_out = view.result.validate
+    assert held_out
+    scheme = held_out.scheme
+    if scheme.holdout is not None:
+        name = f"a hold-out of {'the latest' if scheme.order else 'a random'} {numbers.percent(scheme.holdout)} of the data"
+    else:
+        name = f"{held_out.splits}-fold cross-validation" + (f" forward in {scheme.order}" if scheme.order else "")
+    return (
+        name
+        + (f", repeated {scheme.repeats} times" if scheme.repeats > 1 else "")
+        + (f", keeping each {scheme.group} whole" if scheme.group else "")
+    )
+
+
+def methods_paragraph(view: View) -> str:
+    result, fit, design = view.result, view.fit, view.fit.design
+    terms = listing([view.names.term(term) for term in result.candidates.terms], 15) or "a constant"
+    weights = f", weighted by {view.names.column(design.weights)}" if design.weights else ""
+    each = f", separately for each {view.names.column(result.grouped.by)}" if result.grouped else ""
+    parts = [f"We regressed {view.outcome.label} on {terms} by {METHODS[fit.method]}{weights}{each}."]
+    dropped = listing(f"{count:,} ({reason})" for reason, count in fit.rows.dropped.items())
+    parts.append(
+        f"Of {numbers.count(fit.rows.read, 'row')}, "
+        + (f"we left out {dropped} and analysed {fit.n:,}." if dropped else "all were analysed.")
+    )
+    references = [
+        f"{one.levels[0]} for {view.names.variable(one.written)}" for one in design.encoders.values() if one.levels
+    ]
+    if references and design.formula.intercept:
+        parts.append(f"Categorical predictors were dummy coded, with reference {listing(references, 10)}.")
+    if result.tuning:
+        parts.append(
+            f"Predictors were standardized for fitting; coefficients are on the original scale. {tuning_sentence(view)}"
+        )
+    if result.selection:
+        parts.append(f"{selection_sentence(view)} Intervals and p-values do not allow for that search.")
+    if fit.se:
+        df = "" if result.grouped else f" on {numbers.count(fit.df_test or 0, 'degree')} of freedom"
+        parts.append(
+            f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use the t distribution{df}."
+        )
+    if result.diagnostics:
+        normality = "Shapiro-Wilk" if result.diagnostics.shapiro_wilk else "Jarque-Bera"
+        parts.append(
+            f"We checked linearity (RESET), constant variance (studentized Breusch-Pagan and score tests), normality ({normality}),"
+            " collinearity (generalized variance inflation factors) and influence (Cook's distance)."
+        )
+    if result.sensitivity and result.sensitivity.variants:
+        parts.append(
+            f"Sensitivity analyses were: {'; '.join(one.description for one in result.sensitivity.variants.values())}."
+        )
+    if result.validate:
+        parts.append(
+            f"Predictive error was estimated by {scheme_name(view)}, with every data-driven choice made inside each training set."
+        )
+    return " ".join(parts)

@@ -1,0 +1,107 @@
+"""Numbers as a reader wants them: precision follows the uncertainty, and nothing prints as 0.00 or nan."""
+
+import math
+
+from mlrflow.steps.inference import ChiSquareTest, Estimate, FTest
+
+UNDEFINED = "–"
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number(value: float | None, decimals: int | None = None, signed: bool = False) -> str:
+    """Three significant digits unless `decimals` is given. A small value gets up to two more, rather than 0.00."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    leading = -math.floor(math.log10(abs(value))) if value else 0
+    decimals = leading + 2 if decimals is None else decimals
+    if not value or leading > decimals + 6:
+        return "0"
+    decimals = max(decimals, leading) if round(value, decimals) == 0 else decimals
+    sign = "−" if value < 0 else "+" if signed else ""
+    if leading > 6 or leading < -11:
+        mantissa, exponent = f"{abs(value):.{min(max(decimals - leading, 0), 9)}e}".split("e")
+        return f"{sign}{mantissa} × 10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
+    return f"{sign}{abs(value):,.{max(decimals, 0)}f}"
+
+
+def exact(value: float) -> str:
+    """A value from the data or the config, without trailing zeros or a separator in a year."""
+    if not math.isfinite(value) or (value and not 1e-4 <= abs(value) < 1e12):
+        return number(value)
+    text = f"{value:,.0f}" if abs(value) >= 1e4 else f"{value + 0.0:.5g}"
+    return text.replace("-", "−")
+
+
+def decimals_for(uncertainty: float) -> int | None:
+    """Enough to show the uncertainty to two digits."""
+    return 1 - math.floor(math.log10(uncertainty)) if 0 < uncertainty < math.inf else None
+
+
+def precision(estimate: Estimate) -> int | None:
+    return decimals_for((estimate.conf_high - estimate.conf_low) / 2)
+
+
+def point(estimate: Estimate, signed: bool = False) -> str:
+    return number(estimate.estimate, precision(estimate), signed)
+
+
+def span(low: float, high: float, *, unit: str = "") -> str:
+    decimals = decimals_for((high - low) / 2)
+    return UNDEFINED if math.isnan(low + high) else f"{number(low, decimals)}{unit} to {number(high, decimals)}{unit}"
+
+
+def interval(estimate: Estimate, unit: str = "") -> str:
+    return span(estimate.conf_low, estimate.conf_high, unit=unit)
+
+
+def with_interval(estimate: Estimate, signed: bool = False, unit: str = "") -> str:
+    if math.isnan(estimate.estimate):
+        return "not estimable"
+    bounds = "" if math.isnan(estimate.conf_low) else f" ({interval(estimate, unit)})"
+    return f"{point(estimate, signed)}{unit}{bounds}"
+
+
+def fixed(value: float | None, decimals: int = 2) -> str:
+    """For bounded quantities and statistics, where a very small value is just small."""
+    if value is not None and value and abs(value) < 0.5 * 10**-decimals:
+        return "0" if abs(value) < 1e-12 else f"< {10**-decimals:.{decimals}f}" if value > 0 else "≈ 0"
+    return number(value, decimals)
+
+
+def percent(share: float) -> str:
+    if not math.isfinite(share):
+        return UNDEFINED
+    if 0.9995 <= share < 1 - 1e-12:
+        return "> 99.9%"
+    return fixed(100 * share, 0 if 0.095 <= abs(share) <= 0.99 or share >= 1 - 1e-12 else 1) + "%"
+
+
+def p_value(value: float) -> str:
+    if math.isnan(value):
+        return UNDEFINED
+    return "< .001" if value < 0.001 else "> .999" if value > 0.999 else f"{value:.3f}"[1:]
+
+
+def p_is(value: float) -> str:
+    text = p_value(value)
+    return f"p {text}" if text[0] in "<>" else f"p = {text}"
+
+
+def stars(value: float) -> str:
+    return "*" * ((value < 0.05) + (value < 0.01) + (value < 0.001))
+
+
+def test(result: FTest | ChiSquareTest) -> str:
+    name = f"F({result.df1}, {result.df2:.0f})" if isinstance(result, FTest) else f"χ²({result.df})"
+    if math.isnan(result.statistic):
+        return f"{name} is undefined"
+    statistic = fixed(result.statistic)
+    return f"{name} {statistic if statistic[0] in '<≈' else f'= {statistic}'}, {p_is(result.p_value)}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
