@@ -26,7 +26,7 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
             meter.clear()
             pages.append(_page(outcome.folder))
             summary, alerts = _tell(outcome, pages[-1], strict)
-            notifier.finished(outcome.results.period, summary, alerts)
+            notifier.finished(summary, alerts)
             status.note(DIFFERS if alerts else 0)
     for problem in notifier.send():
         warn(problem)
@@ -39,7 +39,8 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
 def _tell(outcome: Outcome, page: Path, strict: bool) -> tuple[str, list[str]]:
     """The summary, and all that makes the run exit 3."""
     results = outcome.results
-    summary, cautions, alerts = report.summary(results), report.cautions(results), report.alerts(results)
+    summary, period = report.summary(results), f"{results.period}: " if results.period else ""
+    cautions, alerts = ([period + line for line in lines(results)] for lines in (report.cautions, report.alerts))
     say(f"{summary.rstrip()}\nReport: {_shown(page)}")
     shown = cautions if len(cautions) <= _MOST_CAUTIONS else cautions[: _MOST_CAUTIONS - 1]
     warn("\n".join(shown))

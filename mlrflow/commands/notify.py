@@ -46,9 +46,9 @@ class Notifier:
     alerts: list[str] = field(default_factory=list)
     failure: str = ""
 
-    def finished(self, period: str | None, summary: str, alerts: list[str]) -> None:
+    def finished(self, summary: str, alerts: list[str]) -> None:
         self.summary = summary
-        self.alerts += [f"{period}: {alert}" if period else alert for alert in alerts]
+        self.alerts += alerts
 
     def failed(self, message: str) -> None:
         self.failure = message

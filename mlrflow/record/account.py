@@ -15,7 +15,7 @@ CANNOT_RUN = "cannot run"
 _SHOWN = 8
 _UNEXPLAINED = (
     "cause: none in the recorded data, config or software. "
-    "Suspect an edited results.json, a ${env:...} value, or another processor."
+    "Suspect an edited results.json, a ${env:...} value, another processor, or other code under the same version."
 )
 
 
