@@ -120,7 +120,7 @@ class FittedModel:
         variables = {name: one for name, one in config.variables.items() if name in columns}
         table = frame_table(data, Needs(columns, scoring=True), variables, workers)
         scores = passes.run(score(self._fit, table, None), workers)
-        return scores_frame(scores).drop("row").to_pandas().set_axis(data.index[scores.numbers - 1])
+        return scores_frame(scores).drop("row").to_pandas().set_axis(data.index[scores.numbers])
 
     def __repr__(self) -> str:
         return f"{self.formula} ({self.n:,} rows)\n{self.coefficients}"

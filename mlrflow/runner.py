@@ -83,17 +83,19 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
             with project.at(*places[0]):
                 raise
     contexts = {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
-    return {name: replace(one, scoring=_rows_to_score(project, catalog, one)) for name, one in contexts.items()}
+    return {name: replace(one, scoring=_rows_to_score(project, catalog, one, window)) for name, one in contexts.items()}
 
 
-def _rows_to_score(project: Project, catalog: Catalog, context: Context) -> Table | None:
+def _rows_to_score(project: Project, catalog: Catalog, context: Context, window: Window | None) -> Table | None:
     spec = context.spec
     if not spec.predict or (source := spec.predict.data) is None:
         return None
     with project.at("data", source):
         keys = tuple(filter(None, [project.config.data[source].id]))
         weights = [name for name in catalog.header(source) if name == spec.weights]
-        return catalog.table(source, Needs((*context.formula().predictors, *weights, *keys), keys=keys, scoring=True))
+        return catalog.table(
+            source, Needs((*context.formula().predictors, *weights, *keys), keys=keys, scoring=True), window
+        )
 
 
 def _used(contexts: Mapping[str, Context]) -> dict[Table, list[str]]:
@@ -121,8 +123,4 @@ async def _each(project: Project, section: str, tasks: Mapping[str, Task[T]]) ->
         with project.at(section, name):
             return await tasks[name]
 
-    try:
-        return await gather_named({name: located(name) for name in tasks})
-    finally:
-        for task in tasks.values():
-            task.close()
+    return await gather_named({name: located(name) for name in tasks})

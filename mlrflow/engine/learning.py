@@ -59,7 +59,9 @@ async def learn_design(
         *(learn_variable(table, rows, variable, shared.get(variable)) for variable in variables),
     )
     if outcome.moments.min == outcome.moments.max:
-        raise ModelError(f"the outcome {formula.outcome} is {outcome.moments.min:g} in all {n:,} rows: nothing varies.")
+        raise ModelError(
+            f"the outcome {formula.outcome} is {outcome.moments.min:g} in every row ({n:,}): nothing varies."
+        )
     for encoder in encoders:
         _check_levels(encoder, n, formula.has_dot)
     design = Design(formula, rows, n, outcome, dict(zip(variables, encoders, strict=True)), weights)

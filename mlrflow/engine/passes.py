@@ -52,17 +52,22 @@ async def scan(table: Table, function: Callable[..., T], *arguments: Hashable) -
 
 
 async def gather(*tasks: Task[Any]) -> list[Any]:
+    """If a task fails, the others finish the round first, so that none is left unstarted."""
     results: list[Any] = [None] * len(tasks)
     waiting, summaries = list(enumerate(tasks)), None
     try:
         while True:
-            scans, unfinished = [], []
+            scans, unfinished, errors = [], [], []
             for position, task in waiting:
                 try:
                     scans.extend(task.send(summaries))
                     unfinished.append((position, task))
                 except StopIteration as stop:
                     results[position] = stop.value
+                except Exception as error:
+                    errors.append(error)
+            if errors:
+                raise errors[0]
             if not unfinished:
                 return results
             waiting, summaries = unfinished, await _served(scans)

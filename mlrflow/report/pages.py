@@ -10,7 +10,7 @@ from mlrflow.report.document import Block, Figures, Markdown, Page, Paragraph, S
 from mlrflow.report.sections import changes, checking, coefficients, comparisons, data, explaining, groups, summary
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, model
-from mlrflow.report.words.names import level_percent
+from mlrflow.report.words.names import level_percent, quoted
 from mlrflow.steps.results import Results
 from mlrflow.version import VERSION
 
@@ -58,9 +58,11 @@ def web_pages(results: Results) -> dict[str, Page]:
             pages[folder] = _page(
                 results,
                 sections,
-                f"{view.names.opening(view.names.column(result.context.spec.by.column))}: {group}"
-                if result.context.spec.by
-                else group,
+                (
+                    f"{view.names.opening(view.names.column(result.context.spec.by.column))}: {group}"
+                    if result.context.spec.by
+                    else group
+                ),
                 "../..",
             )
     lead = summary.lead(results, views)
@@ -171,7 +173,7 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     for step, reason in result.skipped.items():
         reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))
     blocks += [Paragraph(f"Skipped {', '.join(steps)}: {reason}.", "small") for reason, steps in reasons.items()]
-    return Section(f"Model {view.name}", blocks)
+    return Section(f"Model: {view.name}", blocks)
 
 
 def _comparisons(results: Results) -> Iterator[Section]:
@@ -180,7 +182,7 @@ def _comparisons(results: Results) -> Iterator[Section]:
         blocks = comparisons.comparison(
             name, one, config.comparisons[name].metrics, position < config.report.illustrated_models
         )
-        yield Section(f"Comparison {name}", list(blocks), "comparisons")
+        yield Section(f"Comparison: {name}", list(blocks), "comparisons")
 
 
 def _methods(views: Iterable[View]) -> Section:
@@ -188,7 +190,7 @@ def _methods(views: Iterable[View]) -> Section:
     named = len(paragraphs) > 1
     return Section(
         "Methods",
-        [Paragraph((f"Model {name}. " if named else "") + text) for name, text in paragraphs.items()],
+        [Paragraph((f"Model {quoted(name)}. " if named else "") + text) for name, text in paragraphs.items()],
         "methods",
     )
 
@@ -200,7 +202,10 @@ def _provenance(results: Results) -> Section:
         for name, one in results.data.items()
     ]
     config = project.path.name if project.path else "a config given in Python"
-    text = f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at full precision, and lock.json what 'mlrflow verify' needs to check them."
+    text = (
+        f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at"
+        " full precision, and lock.json what 'mlrflow verify' needs to check them."
+    )
     return Section(
         "Provenance",
         [Paragraph(text), Table("Sources", ["Name", "Location", "SHA-256 begins"], rows, align="lll")],

@@ -40,6 +40,10 @@ class View:
         """Labels by key, including any that selection left out."""
         return self.names.coefficients(self.result.candidates) | self.names.coefficients(self.fit.design)
 
+    def mention(self, key: str) -> str:
+        """A term or a coefficient in the middle of a sentence."""
+        return self.names.inline(self.terms.get(key) or self.coefficients[key])
+
     @cached_property
     def terms(self) -> dict[str, str]:
         return self.names.terms(self.result.candidates)

@@ -115,9 +115,11 @@ def _totals(
         return crossed(encoder.columns(nudged if _is_smooth(encoder) else block, every) for encoder, every in parts)
 
     above, below = values + step, values - step
-    return np.where(
-        np.isnan(values), 0.0, np.subtract(moved(above), moved(below), dtype=float) / (above - below)
-    ) @ weights, weights.sum()
+    return (
+        np.where(np.isnan(values), 0.0, np.subtract(moved(above), moved(below), dtype=float) / (above - below))
+        @ weights,
+        weights.sum(),
+    )
 
 
 def _is_smooth(encoder: Encoder) -> bool:

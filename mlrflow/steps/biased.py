@@ -92,9 +92,12 @@ async def fit_biased(context: Context, design: Design, folds: Folds) -> tuple[Fi
         _path(spec, trained.data, trained.grid)[:, 1:] * scale,
         trained.curve,
     )
-    return Fit(
-        str(design.formula), spec.method, design.n, rows, estimates, performance, design, shifted, predictors, drawn
-    ), tuning
+    return (
+        Fit(
+            str(design.formula), spec.method, design.n, rows, estimates, performance, design, shifted, predictors, drawn
+        ),
+        tuning,
+    )
 
 
 def _raw_squares(block: Block, design: Design, shifted: tuple[float, ...]) -> float:

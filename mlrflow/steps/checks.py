@@ -30,8 +30,10 @@ def check(name: str, result: ModelResult, require: str) -> CheckResult:
     if result.grouped:
         details = result.group_details or {}
         cases = {
-            label: (_model_values(details[label]) if label in details else {})
-            | {"n": group.n, **asdict(group.performance), **_coefficient_values(group.coefficients)}
+            label: (
+                (_model_values(details[label]) if label in details else {})
+                | {"n": group.n, **asdict(group.performance), **_coefficient_values(group.coefficients)}
+            )
             for label, group in result.grouped.groups.items()
             if group.coefficients and group.performance
         }

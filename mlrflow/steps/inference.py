@@ -100,7 +100,8 @@ class Inference:
         return np.where(solution.estimable(contrasts), values, np.nan)
 
     def table(self, contrasts: Array, values: Array) -> Array:
-        errors = np.where(np.isnan(values), np.nan, self.standard_errors(contrasts))
+        errors = self.standard_errors(contrasts)
+        errors = np.where(np.isnan(values) | (errors == 0), np.nan, errors)
         return t_table(values, errors, self.covariance.df[..., None], self.level)
 
     def estimates(self, contrasts: Array, offset: Array | float = 0.0) -> list[Estimate]:

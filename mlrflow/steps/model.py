@@ -113,6 +113,11 @@ async def _with_steps(result: ModelResult) -> ModelResult:
     spec = context.spec
     tasks: dict[str, Task[Any] | None] = {}
     changes: dict[str, Any] = {}
+    if spec.predict and spec.predict.at:
+        unused = set(result.candidates.formula.predictors) - set(fitted.predictors)
+        changes["predictions"] = [
+            predict_at(fitted, {k: row[k] for k in row if k not in unused}) for row in spec.predict.at
+        ]
     if fitted.inference:
         changes["findings"] = await findings(context, fitted, fitted.inference)
         tasks = _explaining(result, fitted.inference, changes["findings"])
@@ -121,11 +126,6 @@ async def _with_steps(result: ModelResult) -> ModelResult:
         skipped |= {step: reason for step in EXPLAINING_STEPS if getattr(spec, step)}
     if spec.validation:
         tasks["validate"] = validate(context, result.candidates, spec.validation, fitted.sample, result.folds)
-    if spec.predict and spec.predict.at:
-        unused = set(result.candidates.formula.predictors) - set(fitted.predictors)
-        changes["predictions"] = [
-            predict_at(fitted, {k: row[k] for k in row if k not in unused}) for row in spec.predict.at
-        ]
     if (scoring := context.scoring) and not spec.by:
         tasks["scores"] = score(fitted, scoring, context.config.data[scoring.name].id)
     changes |= await gather_named({step: _attempt(step, task, skipped) for step, task in tasks.items()})
@@ -142,9 +142,9 @@ def _explaining(result: ModelResult, inference: Inference, found: dict[str, Find
         "slopes": slopes(context, fitted, inference),
         "effects": effects(context, fitted, inference, spec.effects) if spec.effects else None,
         "importance": importance(context, inference.fit, spec.importance) if spec.importance else None,
-        "sensitivity": sensitivity(context, fitted, inference, found, tests, spec.sensitivity)
-        if spec.sensitivity
-        else None,
+        "sensitivity": (
+            sensitivity(context, fitted, inference, found, tests, spec.sensitivity) if spec.sensitivity else None
+        ),
     }
 
 

@@ -117,9 +117,11 @@ def predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
     values, flags = Forecaster.of(fit)(block)
     line = Line(straight, values[0, 1], (values[0, 2] - values[0, 1]) / span) if straight else None
     at: dict[str, Value] = {
-        name: given.get(name, one.typical)
-        if one.levels or (one.kind == "date" and name in given)
-        else columns[name].values[0]
+        name: (
+            given.get(name, one.typical)
+            if one.levels or (one.kind == "date" and name in given)
+            else columns[name].values[0]
+        )
         for name, one in fit.predictors.items()
     }
     return Prediction(

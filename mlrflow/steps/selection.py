@@ -109,7 +109,7 @@ class Selector:
         root, path = path_on(cells)
         if self.options.criterion != "cv":
             n = int(folds.counts[cells].sum())
-            constant = n * (math.log(2 * math.pi * np.square(root[1:, -1]).sum() / n) + 1)
+            constant = n * (math.log(2 * math.pi * max(np.square(root[1:, -1]).sum(), 1e-300) / n) + 1)
             return [(subset, score + constant) for subset, score in path], int(np.argmin([score for _, score in path]))
 
         def candidates(train: Array) -> Array:

@@ -60,7 +60,7 @@ def _lay_out(ax: Axes, figure: Figure) -> None:
         if isinstance(axis.get_major_formatter(), ScalarFormatter):
             axis.set_major_formatter(FuncFormatter(_tick))
     ticks = ax.yaxis.get_major_formatter().format_ticks(ax.yaxis.get_majorticklocs())
-    left = 0.12 + _LETTER * max(map(len, ticks), default=0) + 0.22 * bool(ax.get_ylabel())
+    left = 0.18 + _LETTER * max(map(len, ticks), default=0) + 0.22 * bool(ax.get_ylabel())
     bottom, top = 0.5, 0.1 + 0.2 * getattr(ax, "legend_rows", 0)
     width, height = figure.width - left - 0.25, figure.height - bottom - top
     ax.set_position((left / figure.width, bottom / figure.height, width / figure.width, height / figure.height))
@@ -68,7 +68,7 @@ def _lay_out(ax: Axes, figure: Figure) -> None:
     ax.xaxis.label.set_text(shortened(ax.get_xlabel(), int(figure.width / _LETTER) - 4))
     ax.yaxis.label.set_text(shortened(ax.get_ylabel(), int(figure.height / _LETTER) - 4))
     ax.xaxis.set_label_coords(centre, -0.27 / height)
-    ax.yaxis.set_label_coords((0.22 - left) / width, 0.5)
+    ax.yaxis.set_label_coords((0.2 - left) / width, 0.5)
 
 
 def _tick(value: float, _: int | None) -> str:

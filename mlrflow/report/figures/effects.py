@@ -79,7 +79,7 @@ def added_variable(view: View, plot: AddedVariable) -> Figure:
 def plane(view: View, surface: Plane) -> Figure:
     def draw(ax: Axes) -> None:
         ax.plot_wireframe(*surface.surface, color=ORANGE, lw=0.8)
-        ax.plot(*surface.points[:, : min(view.points, 400)], "o", color=BLUE, alpha=0.45, ms=2.5, mew=0)
+        ax.plot(*surface.points[:, : min(view.points, 400)], "o", color=BLUE, alpha=0.6, ms=3.2, mew=0)
         labels = [*(view.names.axis(one.name) for one in surface.predictors), view.names.opening(view.outcome.axis)]
         for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), labels, strict=True):
             axis.set_label_text(marks.shortened(label, 28))

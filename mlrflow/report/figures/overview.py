@@ -1,6 +1,7 @@
 """Figures of whole data sets and models: pairs of columns, shared variance, the radar, and trends."""
 
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -47,7 +48,7 @@ def pairs(
             ax.text(
                 place + 0.5,
                 count - 0.45 - place,
-                _wrapped(label, 15),
+                _wrapped(label, 14),
                 ha="center",
                 va="bottom",
                 size=8.5,
@@ -76,8 +77,9 @@ def pairs(
 
 
 def _wrapped(label: str, width: int) -> str:
-
-    return "\n".join(textwrap.wrap(label, width, max_lines=2, placeholder="…"))
+    """A long name breaks at its underscores and inner capitals."""
+    words = label if len(label) <= width else re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=_)", " ", label)
+    return "\n".join(textwrap.wrap(words, width, max_lines=3, placeholder="…"))
 
 
 def venn(labels: Sequence[str], unique: Sequence[float], shared: float) -> Figure:
@@ -117,14 +119,14 @@ def radar(models: Sequence[str], spokes: Mapping[str, Array]) -> Figure:
             ax.fill(*outline, color=color, alpha=0.1, lw=0)
             ax.plot(*outline, color=color, ls=DASHES[place % 4], lw=1.8, label=" " + marks.shortened(model, 16))
         ax.legend(loc="lower center", ncols=min(len(models), 3))
-        ax.set(xlim=(-1.95, 1.95), ylim=(-1.85, 1.34))
+        ax.set(xlim=(-1.95, 1.95), ylim=(-1.6, 1.34))
         ax.set_axis_off()
 
     return Figure(
         "Performance radar",
         "Further out is better. Each spoke runs from the worst model to the best, however small the gap.",
         draw,
-        3.6,
+        3.3,
     )
 
 

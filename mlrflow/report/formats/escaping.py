@@ -11,14 +11,15 @@ from mlrflow.report.document import Block, Bullets, Paragraph
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+>=](?=[-=\s]|$)|^>|(?<=\w):(?=//)")
 _SUPERSCRIPTS = dict(zip("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789", strict=True))
+_MATH = {
+    "−": "-", "×": r"\times", "±": r"\pm", "≈": r"\approx", "≤": r"\leq", "≥": r"\geq", "√": r"\surd", "Δ": r"\Delta",
+    "χ": r"\chi", "η": r"\eta", "β": r"\beta", "<": "<", ">": ">", "|": "|",
+}  # fmt: skip
 _LATEX = {
     **{letter: f"\\{letter}" for letter in "&%$#{}"},
     **{letter: f"{{{letter}}}" for letter in "[]*-"},
     **{raised: f"\\textsuperscript{{{digit}}}" for raised, digit in _SUPERSCRIPTS.items()},
-    **{
-        symbol: f"\\ensuremath{{{command}}}"
-        for symbol, command in zip("−×±≈≤≥√Δχηβ<>|", [r"-", r"\times", r"\pm", r"\approx", r"\leq", r"\geq", r"\surd", r"\Delta", r"\chi", r"\eta", r"\beta", r"<", r">", r"|"], strict=True)
-    },
+    **{symbol: f"\\ensuremath{{{command}}}" for symbol, command in _MATH.items()},
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}",
     "_": r"\_\allowbreak{}", '"': r"\textquotedbl{}",
 }  # fmt: skip

@@ -11,6 +11,7 @@ from mlrflow.report.document import MOST_ROWS, Block, Callout, Cell, Figures, Pa
 from mlrflow.report.figures.overview import over_periods
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
+from mlrflow.report.words.names import quoted
 from mlrflow.steps.change import Bridge, Change
 
 _MOST_TRENDS = 8
@@ -20,22 +21,22 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[Bl
     if change.not_comparable:
         yield Callout(
             "plain",
-            f"Model {view.name} is not comparable with {against}",
+            f"Model {quoted(view.name)} is not comparable with {against}",
             f"{numbers.sentence(change.not_comparable)}.",
         )
         return
     raised = sum(one.alert for one in change.slopes)
-    drifted = [view.coefficients[key] for key, one in change.drift.items() if one.drifted]
+    drifted = [view.mention(key) for key, one in change.drift.items() if one.drifted]
     text = f"Against {against}, " + (
-        f"{numbers.count(raised, 'slope')} of model {view.name} changed by more than noise."
+        f"{numbers.count(raised, 'slope')} of model {quoted(view.name)} changed by more than noise."
         if raised
-        else f"no slope of model {view.name} changed enough to raise an alert."
+        else f"no slope of model {quoted(view.name)} changed enough to raise an alert."
     )
     text += f" The mix of rows shifted in {listing(drifted)}." if drifted else ""
     yield Paragraph(
         text
         + (
-            f" Not tested, being new, undefined or coded differently: {listing(map(view.coefficients.__getitem__, change.untested))}."
+            f" Not tested, being new, undefined or coded differently: {listing(map(view.mention, change.untested))}."
             if change.untested
             else ""
         )
@@ -78,7 +79,7 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[Bl
 
 
 def _bridge(view: View, bridge: Bridge, against: str) -> Table:
-    parts = {f"Change in the mean of {view.terms[key]}": value for key, value in bridge.predictors.items()}
+    parts = {f"Change in the mean of {view.mention(key)}": value for key, value in bridge.predictors.items()}
     parts["Change at the same predictor values"] = bridge.relationship
     decimals = numbers.decimals_for(max(map(abs, parts.values())) / 10)
     rows = [
@@ -142,4 +143,4 @@ def index(periods: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
                     "Coefficient",
                 )
             )
-        yield Section(f"Model {name}", [Paragraph(model["formula"], "formula"), Figures(figures)])
+        yield Section(f"Model: {name}", [Paragraph(model["formula"], "formula"), Figures(figures)])

@@ -13,7 +13,7 @@ from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics as words
 from mlrflow.report.words import findings, numbers
 from mlrflow.report.words.model import scheme_name
-from mlrflow.steps.diagnostics.collinearity import Collinearity
+from mlrflow.steps.diagnostics.collinearity import Collinearity, NearDependency
 from mlrflow.steps.validate import Measured
 
 
@@ -61,15 +61,17 @@ def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[
         yield Table("Variance inflation", header[:width], [row[:width] for row in rows], total=len(design.collinearity))
     if inflated and design.near_dependencies:
         yield Paragraph(
-            "These columns move together. The percentages are the shares of each slope's variance that the dependency causes:"
+            "These columns move together. The percentages are the shares of each slope's variance that the dependency"
+            " causes:"
         )
-        yield Bullets(
-            [
-                f"{listing((f'{view.coefficients[key]} ({numbers.percent(share)})' for key, share in one.variance_proportions.items()), 8)}:"
-                f" condition index {numbers.fixed(one.condition_index, 0)}."
-                for one in design.near_dependencies[:5]
-            ]
-        )
+        yield Bullets([_entangled(view, one) for one in design.near_dependencies[:5]])
+
+
+def _entangled(view: View, dependency: NearDependency) -> str:
+    shares = (
+        f"{view.mention(key)} ({numbers.percent(share)})" for key, share in dependency.variance_proportions.items()
+    )
+    return f"Condition index {numbers.fixed(dependency.condition_index, 0)}: {listing(shares, 8)}."
 
 
 def sensitivity(view: View) -> Iterator[Block]:
@@ -96,14 +98,15 @@ def sensitivity(view: View) -> Iterator[Block]:
             ]
         )
     described = [
-        f"{numbers.sentence(name)}: {one.description}"
+        f"{numbers.sentence(name)}: {one.description.removeprefix('without ')}"
         + (f" ({listing(one.omitted_rows, 4)})" if one.omitted_rows and one.n + 5 >= view.fit.n else "")
         + "."
         for name, one in checked.variants.items()
     ]
     described += [f"{numbers.sentence(name)} was not fitted: {reason}." for name, reason in checked.left_out.items()]
     yield Paragraph(
-        "A finding holds if every interval excludes zero on the same side, and no estimate on the same scale moves by more than half."
+        "A finding holds if every interval excludes zero on the same side, and no estimate on the same scale moves by"
+        " more than half."
     )
     header = ["Predictor", "Holds up?", "As fitted", *map(numbers.sentence, checked.variants)]
     yield Table(change_header(view), header, rows, " ".join(described), "ll", total=len(everything))
@@ -113,13 +116,16 @@ def validation(view: View) -> Iterator[Block]:
     if not (held_out := view.result.validate):
         return
     text = (
-        f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)}, against"
-        f" {view.outcome.error(held_out.training_rmse)} on the rows used for fitting."
+        f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)},"
+        f" against {view.outcome.error(held_out.training_rmse)} on the rows used for fitting."
     )
     if held_out.gap > 0.2 * held_out.training_rmse:
         text += " A gap that large means that the model fits noise, or that the held-out rows differ."
     if not math.isnan(held_out.coverage):
-        text += f" Classical {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the held-out rows."
+        text += (
+            f" Classical {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the"
+            " held-out rows."
+        )
     yield Paragraph(text)
     rows = [
         [name, *measured_cells(one)]

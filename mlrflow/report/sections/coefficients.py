@@ -32,7 +32,7 @@ def coefficients(view: View) -> Iterator[Block]:
     if narrated:
         if len(view.fit.design.terms) > 1:
             yield Paragraph("Comparing rows that are alike in the other predictors:")
-        yield Bullets([findings.narrate(view, one) for one in narrated])
+        yield Bullets([*(findings.narrate(view, one) for one in narrated), *islice(findings.shapes(view), 4)])
     involved = [view.names.term(term) for term in view.fit.design.terms if term not in view.fit.design.alone]
     together = (
         f" The coefficients of {listing(involved)} act together, and none can be read by itself." if involved else ""
@@ -82,16 +82,14 @@ def coefficient_table(view: View) -> Table:
     ]
     tests = (view.result.anova and view.result.anova.type2) or {}
     joint = [
-        f"{view.terms[key]} {numbers.p_is(one.p_value)}"
+        f"{view.mention(key)} {numbers.p_is(one.p_value)}"
         for key, one in tests.items()
         if one.df > 1 and not math.isnan(one.p_value)
     ]
     note = f"Per unit of each term. Standard errors are {errors_name(fit.se)}." + (
         f" Joint tests: {listing(joint, 8)}." if joint else ""
     )
-    return Table(
-        "Coefficients", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries)
-    )
+    return Table("Estimates", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries))
 
 
 def _indices(view: View) -> Table:
@@ -107,7 +105,10 @@ def _indices(view: View) -> Table:
         *(numbers.fixed(value, 1) for value in criteria.values()),
     ]
     five = [numbers.number(value) for value in vars(quantiles).values()]
-    note = f"{'Weighted r' if view.fit.design.weights else 'R'}esiduals run from {five[0]} to {five[4]}, with quartiles {listing(five[1:4])}."
+    note = (
+        f"{'Weighted r' if view.fit.design.weights else 'R'}esiduals run from {five[0]} to {five[4]}, with quartiles"
+        f" {listing(five[1:4])}."
+    )
     return Table(
         "Fit",
         [*shares, *errors, *criteria],
@@ -128,7 +129,10 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
         ]
         for key in keys[:MOST_ROWS]
     ]
-    note = "Standardized: refitted with the outcome and each numeric predictor in SDs. Per SD: only the predictors are scaled. Factors are not scaled."
+    note = (
+        "Standardized: refitted with the outcome and each numeric predictor in SDs. Per SD: only the predictors are"
+        " scaled. Factors are not scaled."
+    )
     header = ["Term", f"Standardized ({view.level} CI)", "Per SD", "Zero-order r", "Partial r", "Part r"]
     yield Table("On comparable scales", header, rows, note, total=len(keys))
     if slopes.adjustment:
@@ -180,7 +184,8 @@ def _biased(view: View, tuning: Tuning) -> Iterator[Block]:
     zeros = sum(not value for value in tuning.standardized.values())
     removed = f" It sets {zeros:,} of {len(tuning.standardized):,} slopes to zero." if zeros else ""
     yield Paragraph(
-        f"{model.tuning_sentence(view)}{removed} The slopes are shrunk on purpose, so they have no standard errors or p-values."
+        f"{model.tuning_sentence(view)}{removed} The slopes are shrunk on purpose, so they have no standard errors or"
+        " p-values."
     )
     if equation := model.equation(view):
         yield Paragraph(equation, "formula")
@@ -189,13 +194,13 @@ def _biased(view: View, tuning: Tuning) -> Iterator[Block]:
         for key, one in view.fit.coefficients.items()
         if one.estimate or len(view.fit.coefficients) <= MOST_ROWS
     ]
-    yield Table("Coefficients", ["Term", "Estimate", "Standardized"], rows, "Estimates are on the original scale.")
+    yield Table("Estimates", ["Term", "Estimate", "Standardized"], rows, "Estimates are on the original scale.")
     if view.illustrated:
         yield Figures(prediction.tuning_figures(view, tuning))
 
 
 def _selection(view: View, selection: Selection) -> Iterator[Block]:
-    left_out = [label for key, label in view.terms.items() if key not in selection.terms]
+    left_out = [view.mention(key) for key in view.terms if key not in selection.terms]
     yield Paragraph(model.selection_sentence(view) + (f" It left out {listing(left_out, 10)}." if left_out else ""))
     criterion, rows, before = numbers.sentence(model.CRITERIA[selection.criterion]), [], None
     for step in selection.path:
@@ -215,7 +220,8 @@ def _selection(view: View, selection: Selection) -> Iterator[Block]:
     if frequency := selection.frequency:
         ranked = sorted(frequency, key=lambda key: -frequency[key])[: marks.MOST_BARS]
         yield Paragraph(
-            f"Across bootstrap resamples the search chose {listing((f'{view.terms[key]} {numbers.percent(frequency[key])}' for key in ranked), 12)} of the time."
+            "Across bootstrap resamples the search chose"
+            f" {listing((f'{view.mention(key)} {numbers.percent(frequency[key])}' for key in ranked), 12)} of the time."
         )
         sizes = np.array([100 * frequency[key] for key in ranked])
         figures.append(

@@ -28,7 +28,10 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
     lost = listing(f"{model} gives up {count:,}" for model, count in found.rows_lost.items())
     text = f"All models are compared on the same {numbers.count(found.n, 'row')}" + (f": {lost}." if lost else ".")
     if not found.same_outcome:
-        text += " Their outcomes differ, so likelihoods are moved to the raw outcome's scale where the transform is known, and R² and RMSE are not ranked."
+        text += (
+            " Their outcomes differ, so likelihoods are moved to the raw outcome's scale where the transform is known,"
+            " and R² and RMSE are not ranked."
+        )
     yield Paragraph(text)
     if any(one.held_out_rmse for one in found.models.values()):
         yield _held_out(found.models)
@@ -36,11 +39,17 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
         [model, *(_index(one, metric) for metric in metrics), numbers.percent(one.performance_score)]
         for model, one in found.models.items()
     ]
-    note = "Weights are in brackets. The score is easystats' mean of the rescaled indices; it depends on which models are listed, so the verdict ignores it."
+    note = (
+        "Weights are in brackets. The score is easystats' mean of the rescaled indices; it depends on which models are"
+        " listed, so the verdict ignores it."
+    )
     yield Table("Fit indices", ["Model", *map(INDICES.__getitem__, metrics), "Score"], rows, note)
     tests = {model: one for model, one in found.tests.items() if not math.isnan(one.log_bayes_factor)}
     if tests:
-        note = "The Bayes factor comes from BIC; above 1 it favours the model named first. F uses the larger model's standard errors."
+        note = (
+            "The Bayes factor comes from BIC; above 1 it favours the model named first. F uses the larger model's"
+            " standard errors."
+        )
         yield Table(
             "Tests",
             ["Models", "ΔR²", "Nested F", "Likelihood ratio", "Bayes factor"],
@@ -83,7 +92,10 @@ def _held_out(models: Mapping[str, Indices]) -> Table:
         for model, one in models.items()
         if one.held_out_rmse and one.behind_best and one.held_out_r2
     ]
-    note = "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of a standardized slope."
+    note = (
+        "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of"
+        " a standardized slope."
+    )
     return Table(
         "Held-out error on the same folds", ["Model", "RMSE", "Behind the best", "R²", "Instability"], rows, note
     )

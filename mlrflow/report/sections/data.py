@@ -16,9 +16,10 @@ _MOST_PAIRED = 6
 def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Block]:
     """`points` is None where the page has no figures."""
     origin = description.table.origin
+    notes = origin.notes if views[0].result.context.config.report.row_level else ()  # they may quote the file
     left_out = listing(f"{count:,} by the {reason}" for reason, count in description.dropped.items() if count)
     text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
-    yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *origin.notes]))
+    yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
     if any(view.fit.rows.dropped for view in views):
         rows = [
             [
@@ -43,7 +44,10 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
     rows = [
         [
             f"{down + 1}. {labels[down]}",
-            *(numbers.fixed(matrix[name][other]) if across < down else "" for across, other in enumerate(numeric[:-1])),
+            *(
+                numbers.fixed(matrix[name][other]) if across < down else "—" if across == down else ""
+                for across, other in enumerate(numeric[:-1])
+            ),
         ]
         for down, name in enumerate(numeric)
     ]

@@ -94,7 +94,7 @@ def effects(view: View) -> Iterator[Block]:
     if means:
         note = "The average prediction if every row had that level and kept its other values."
         yield Table(
-            "Adjusted means", ["Level", f"{view.names.opening(view.outcome.axis)} ({view.level} CI)"], means, note
+            "Adjusted means", ["Level", f"{view.names.opening(view.outcome.axis)}, with {view.level} CI"], means, note
         )
         yield _contrasts(view, factors)
 
@@ -180,7 +180,10 @@ def importance(view: View) -> Iterator[Block]:
         " First is a term's R² alone; last is its unique part." if {"first", "last"} <= names.keys() else ""
     )
     if found.sampled:
-        note += f" LMG is sampled from {found.sampled.orders:,} orders, with a standard error of at most {numbers.number(max(found.sampled.std_error.values()))}."
+        note += (
+            f" LMG is sampled from {found.sampled.orders:,} orders, with a standard error of at most"
+            f" {numbers.number(max(found.sampled.std_error.values()))}."
+        )
     note += "".join(f" No {name}: {reason}." for name, reason in found.left_out.items())
     yield Table("Relative importance", header, rows, note, total=len(ranked))
     if view.illustrated:
@@ -206,19 +209,24 @@ def importance(view: View) -> Iterator[Block]:
 
 def _importance_text(view: View, found: Importance, metric: str, name: str, ranked: list[str]) -> str:
     top, shared = ranked[0], found.commonality.shared
-    text = f"By {name}, {view.terms[top]} has the largest share in this sample, {numbers.percent(found.shares[metric][top])}"
+    text = (
+        f"By {name}, {view.mention(top)} has the largest share in this sample,"
+        f" {numbers.percent(found.shares[metric][top])}"
+    )
     if not found.bootstrap:
         text += ". Ranks often change between samples; 'importance: {bootstrap: 1000}' tests them."
     elif tied := found.bootstrap[metric][top].tied_with:
-        text += f", but it is tied with {listing(view.terms[key] for key in tied)}: resampling cannot tell them apart."
+        text += f", but it is tied with {listing(map(view.mention, tied))}: resampling cannot tell them apart."
     else:
         text += ", clearly ahead of every other term."
-    unique = f" Terms uniquely explain {numbers.percent(sum(found.commonality.unique.values()))} of the variance"
+    unique = (
+        f" The terms' unique parts add up to {numbers.percent(sum(found.commonality.unique.values()))} of the variance"
+    )
     if shared < -1e-9:
         return (
             f"{text}{unique}, which is more than R²: they suppress noise in each other, so the shared part is negative."
         )
-    return f"{text}{unique}, and {numbers.percent(shared)} is shared between them."
+    return f"{text}{unique}, and a further {numbers.percent(shared)} is shared between them."
 
 
 def predictions(view: View) -> Iterator[Block]:
@@ -240,7 +248,7 @@ def predictions(view: View) -> Iterator[Block]:
             if view.fit.design.weights
             else ""
         )
-        yield Table("Predictions", header, rows, note.strip(), "lrrrl")
+        yield Table("At given values", header, rows, note.strip(), "lrrrl")
         if lines := list(dict.fromkeys(text for one in result.predictions[:6] if (text := _line_text(view, one)))):
             yield Bullets(lines)
     if result.scores:

@@ -22,11 +22,11 @@ def headline(view: View, grouped: Grouped) -> str:
     tests, by = grouped.group_differences, view.names.column(grouped.by)
     if not tests:
         return f"There are too few groups of {by}, or too few slopes, to compare."
-    differing = [view.coefficients[key] for key, one in tests.items() if one.p_adjusted < 0.05]
+    differing = [view.mention(key) for key, one in tests.items() if one.p_adjusted < 0.05]
     if not differing:
         return f"No slope for {view.outcome.subject} differs by {by} more than noise would make it."
     rest = " The others differ no more than noise would make them." if len(differing) < len(tests) else ""
-    return f"The association of {view.outcome.subject} with {listing(differing, 4)} differs by {by}.{rest}"
+    return f"Between groups of {by}, the slopes for {view.outcome.subject} differ in {listing(differing, 4)}.{rest}"
 
 
 def differences(view: View, grouped: Grouped) -> Iterator[Block]:
@@ -54,7 +54,10 @@ def differences(view: View, grouped: Grouped) -> Iterator[Block]:
             "Adjusted p",
             "Between groups",
         ]
-        note = "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that is more than noise."
+        note = (
+            "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that"
+            " is more than noise."
+        )
         yield Table("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
 
 
@@ -67,7 +70,8 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
         else " There are too many for a page each, so only the fit step ran."
     )
     yield Paragraph(
-        f"The model is fitted to each of {numbers.count(len(grouped.groups), 'group')} of {by}, with the same coding in all.{own_pages}"
+        f"The model is fitted to each of {numbers.count(len(grouped.groups), 'group')} of {by}, with the same coding in"
+        f" all.{own_pages}"
     )
     yield from differences(view, grouped)
     tests = grouped.group_differences
@@ -81,9 +85,11 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
             f"{group.n:,}",
             numbers.fixed(group.performance.r2) if group.performance else numbers.UNDEFINED,
             *(
-                numbers.with_interval(group.coefficients[key])
-                if key in (group.coefficients or ()) and group.coefficients
-                else numbers.UNDEFINED
+                (
+                    numbers.with_interval(group.coefficients[key])
+                    if key in (group.coefficients or ()) and group.coefficients
+                    else numbers.UNDEFINED
+                )
                 for key in keys
             ),
         ]

@@ -10,7 +10,7 @@ from mlrflow.report.view import View
 from mlrflow.report.words import cautions, comparison, findings, numbers
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.model import fit_sentence, scheme_name
-from mlrflow.report.words.names import METHODS, difference_of, errors_name
+from mlrflow.report.words.names import METHODS, difference_of, errors_name, quoted
 from mlrflow.steps.results import Results
 
 _MOST_FINDINGS = 12
@@ -34,7 +34,7 @@ def summary(results: Results, views: Mapping[str, View]) -> Iterator[Block]:
     yield from raised[:_MOST_ALERTS]
     if len(raised) > _MOST_ALERTS:
         yield Paragraph(f"There are {len(raised) - _MOST_ALERTS:,} more alerts below.")
-    yield from first_screen(view, f"From model {view.name}, one of {len(views)}: " if len(views) > 1 else "")
+    yield from first_screen(view, f"From model {quoted(view.name)}, one of {len(views)}: " if len(views) > 1 else "")
     yield from (comparison.verdict(name, one) for name, one in results.comparisons.items())
     counts = {other.name: len(cautions.cautions(other)) for other in views.values() if other is not view}
     if others := [f"{name} ({count})" for name, count in counts.items() if count]:
@@ -61,8 +61,14 @@ def headline(view: View) -> str:
     if held_out and (view.predicting or not result.findings):
         error = f"a typical error of {view.outcome.error(held_out.rmse.estimate)}"
         if not held_out.r2.estimate > 2 * (0 if math.isnan(held_out.r2.std_error) else held_out.r2.std_error):
-            return f"On held-out rows the model predicts {view.outcome.subject} no better than its mean does, with {error}."
-        return f"On held-out rows the model predicts {view.outcome.subject} with {error}, and accounts for {numbers.percent(held_out.r2.estimate)} of its variance."
+            return (
+                f"On held-out rows the model predicts {view.outcome.subject} no better than its mean does, with"
+                f" {error}."
+            )
+        return (
+            f"On held-out rows the model predicts {view.outcome.subject} with {error}, and accounts for"
+            f" {numbers.percent(held_out.r2.estimate)} of its variance."
+        )
     tested = any(not math.isnan(one.value.conf_low) for one in (result.findings or {}).values())
     return findings.headline(view) if tested else fit_sentence(view)
 
@@ -82,9 +88,11 @@ def facts(view: View) -> list[tuple[str, str]]:
             items.append((view.outcome.error(indices.loo_rmse), "typical error on an unseen row"))
     return [
         *items,
-        (numbers.sentence(errors_name(fit.se)), "standard errors")
-        if fit.se
-        else (numbers.sentence(METHODS[fit.method]), "method"),
+        (
+            (numbers.sentence(errors_name(fit.se)), "standard errors")
+            if fit.se
+            else (numbers.sentence(METHODS[fit.method]), "method")
+        ),
     ]
 
 
@@ -130,9 +138,11 @@ def _bars(shown: Sequence[Statement]) -> list[Bar | None]:
         return round(4 + 92 * (value - low) / (high - low or 1), 1)
 
     return [
-        Bar(*map(place, (one.change.conf_low, one.change.estimate, one.change.conf_high, 0)))
-        if one.key in drawn
-        else None
+        (
+            Bar(*map(place, (one.change.conf_low, one.change.estimate, one.change.conf_high, 0)))
+            if one.key in drawn
+            else None
+        )
         for one in shown
     ]
 

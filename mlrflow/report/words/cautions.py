@@ -4,6 +4,7 @@ from mlrflow.errors import listing
 from mlrflow.report.document import Callout
 from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics, numbers
+from mlrflow.report.words.names import quoted
 from mlrflow.steps.change import SlopeChange
 from mlrflow.steps.checks import CheckResult
 from mlrflow.steps.results import Results
@@ -25,9 +26,13 @@ def about_the_fit(view: View) -> list[Callout]:
     result, rows = view.result, view.fit.rows
     found = [Callout("warn", "Read the fit with care", note.text) for note in view.fit.notes if note.caution]
     if rows.many_incomplete or rows.differences:
-        text = f"{numbers.count(rows.incomplete, 'row')} ({numbers.percent(rows.incomplete / (rows.incomplete + rows.used))}) lack a value."
+        text = (
+            f"{numbers.count(rows.incomplete, 'row')}"
+            f" ({numbers.percent(rows.incomplete / (rows.incomplete + rows.used))}) lack a value."
+        )
         differences = [
-            f"{view.names.column(name)} averages {numbers.number(one.dropped_mean)} against {numbers.number(one.kept_mean)}"
+            f"{view.names.column(name)} averages {numbers.number(one.dropped_mean)} against"
+            f" {numbers.number(one.kept_mean)}"
             for name, one in rows.differences.items()
         ]
         text += f" They differ from the rows kept: {listing(differences, 3)}." if differences else ""
@@ -41,14 +46,18 @@ def about_the_fit(view: View) -> list[Callout]:
     if result.grouped and (left_out := [name for name, group in result.grouped.groups.items() if group.skipped]):
         found.append(Callout("warn", "Some groups were not fitted", f"Too few rows in {listing(left_out)}."))
     if result.validate and result.validate.unseen_rows:
-        text = f"{numbers.count(result.validate.unseen_rows, 'held-out row')} had a level that the training rows lacked, and had to be predicted without it."
+        text = (
+            f"{numbers.count(result.validate.unseen_rows, 'held-out row')} had a level that the training rows lacked,"
+            " and had to be predicted without it."
+        )
         found.append(Callout("warn", "Validation met unseen levels", text))
     if odd := [one for one in result.predictions or () if one.flag]:
         found.append(
             Callout(
                 "warn",
                 "Some predictions go beyond the data",
-                f"{numbers.sentence(listing(dict.fromkeys(str(one.flag) for one in odd)))}.",
+                f"Flagged in {len(odd)} of the {len(result.predictions or ())} asked for:"
+                f" {listing(dict.fromkeys(str(one.flag) for one in odd))}.",
             )
         )
     if result.scores and result.scores.flagged:
@@ -77,12 +86,13 @@ def check_values(result: CheckResult) -> str:
 
 def check_sentence(result: CheckResult) -> str:
     where = f" in {listing(result.failed_groups)}" if result.failed_groups else ""
-    return f"Model {result.model} requires {result.require}, but{where} {check_values(result)}."
+    return f"Model {quoted(result.model)} requires {result.require}, but{where} {check_values(result)}."
 
 
 def _change_sentence(view: View, change: SlopeChange) -> str:
     decimals, where = numbers.precision(change.difference), f", {change.group}" if change.group else ""
     return (
-        f"{view.coefficients[change.coefficient]} (model {view.name}{where}) went from {numbers.number(change.previous, decimals)} to"
-        f" {numbers.number(change.current, decimals)}, adjusted {numbers.p_is(change.p_adjusted)}."
+        f"{view.coefficients[change.coefficient]} (model {quoted(view.name)}{where}) went from"
+        f" {numbers.number(change.previous, decimals)} to {numbers.number(change.current, decimals)}, adjusted"
+        f" {numbers.p_is(change.p_adjusted)}."
     )

@@ -5,6 +5,7 @@ import math
 from mlrflow.errors import listing
 from mlrflow.report.document import Callout
 from mlrflow.report.words import numbers
+from mlrflow.report.words.names import quoted
 from mlrflow.steps.compare_performance import Comparison
 
 
@@ -12,8 +13,12 @@ def verdict(name: str, comparison: Comparison) -> Callout:
     decided = comparison.verdict
     if decided.basis == "not_ranked":
         why = "their likelihoods are undefined, or their outcomes cannot be put on one scale"
-        return Callout("plain", f"{name}: not ranked", f"These models cannot be ranked: {why}.")
-    title = f"{name}: prefer {decided.winner}" if decided.winner else f"{name}: no clear winner"
+        return Callout("plain", f"Comparison {quoted(name)}: not ranked", f"These models cannot be ranked: {why}.")
+    title = (
+        f"Comparison {quoted(name)}: prefer {quoted(decided.winner)}"
+        if decided.winner
+        else f"Comparison {quoted(name)}: no clear winner"
+    )
     reasons = (
         _held_out(comparison) if decided.basis in ("held_out", "held_out_close", "stable") else _likelihood(comparison)
     )
@@ -27,22 +32,23 @@ def _likelihood(comparison: Comparison) -> str:
     scale = "" if comparison.same_outcome else " on the outcome's raw scale"
     gap = other.aicc - best.aicc
     parts = [
-        f"{leader} and {rival} tie on AICc{scale}"
+        f"{quoted(leader)} and {quoted(rival)} tie on AICc{scale}"
         if gap < 0.05
-        else f"AICc{scale} favours {leader} over {rival} by {numbers.fixed(gap, 1)}"
+        else f"AICc{scale} favours {quoted(leader)} over {quoted(rival)} by {numbers.fixed(gap, 1)}"
     ]
     smaller, larger = sorted(decided.contenders, key=lambda name: comparison.models[name].coefficients_fitted)
     if decided.test and not math.isnan(decided.test.p_value):
         finding = "clearly improve the fit" if decided.test.p_value < 0.05 else "add nothing clear"
-        parts.append(f"the extra terms in {larger} {finding} ({numbers.test(decided.test)})")
+        parts.append(f"the extra terms in {quoted(larger)} {finding} ({numbers.test(decided.test)})")
     if comparison.same_outcome and not math.isnan(best.loo_rmse + other.loo_rmse):
         decimals = numbers.decimals_for(best.loo_rmse / 100)
         parts.append(
-            f"leave-one-out error is {numbers.number(best.loo_rmse, decimals)} for {leader} and {numbers.number(other.loo_rmse, decimals)} for {rival}"
+            f"leave-one-out error is {numbers.number(best.loo_rmse, decimals)} for {quoted(leader)} and"
+            f" {numbers.number(other.loo_rmse, decimals)} for {quoted(rival)}"
         )
     simpler = best.coefficients_fitted != other.coefficients_fitted and decided.basis == "close"
     ending = (
-        f" With so little between them, {smaller} is the simpler."
+        f" With so little between them, {quoted(smaller)} is the simpler."
         if simpler
         else (" The evidence points both ways." if decided.basis.endswith("disagrees") else "")
     )
@@ -53,14 +59,23 @@ def _held_out(comparison: Comparison) -> str:
     decided, models = comparison.verdict, comparison.models
     errors = {name: one.held_out_rmse.estimate for name, one in models.items() if one.held_out_rmse}
     least = min(errors, key=errors.__getitem__)
-    text = f"On the same folds, {least} has the least held-out error (RMSE {numbers.number(errors[least])})"
+    text = f"On the same folds, {quoted(least)} has the least held-out error (RMSE {numbers.number(errors[least])})"
     if decided.basis == "held_out":
         gap = models[decided.contenders[1]].behind_best
         assert gap
-        return f"{text}, ahead of {decided.contenders[1]} by {numbers.number(gap.estimate)} (SE {numbers.number(gap.std_error)})."
+        return (
+            f"{text}, ahead of {quoted(decided.contenders[1])} by {numbers.number(gap.estimate)} (SE"
+            f" {numbers.number(gap.std_error)})."
+        )
     others = [name for name in decided.contenders if name != least]
-    text += f", but {listing(others, 8)} {'is' if len(others) == 1 else 'are'} within two standard errors of it."
+    text += (
+        f", but {listing(map(quoted, others), 8)} {'is' if len(others) == 1 else 'are'} within two standard errors"
+        " of it."
+    )
     if decided.basis == "stable":
         first, second = ((name, numbers.number(models[name].instability)) for name in decided.contenders[:2])
-        text += f" Of these, {first[0]} has the steadiest slopes from fold to fold (instability {first[1]}, against {second[1]} for {second[0]})."
+        text += (
+            f" Of these, {quoted(first[0])} has the steadiest slopes from fold to fold (instability {first[1]}, against"
+            f" {second[1]} for {quoted(second[0])})."
+        )
     return text

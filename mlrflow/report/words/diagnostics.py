@@ -30,7 +30,7 @@ class Advice:
     problem: str = ""
     consequence: str = ""
     fix: str = ""
-    if_minor: str = "Too small to matter."
+    if_minor: str = "Too slight to act on."
 
 
 def advice(view: View) -> dict[str, Advice]:
@@ -76,8 +76,8 @@ def _outcome(view: View, found: Diagnostics) -> Advice:
         "Suits linear regression",
         f"{view.names.opening(name)} {what}.",
         "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
-        f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible values and"
-        f" the error variance cannot be constant. Use robust errors, or {better} in another tool.",
+        f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible"
+        f" values and the error variance cannot be constant. Use robust errors, or {better} in another tool.",
         "se: hc3" if view.fit.se and view.fit.se.kind == "classical" else "",
     )
 
@@ -108,7 +108,8 @@ def _linearity(view: View, found: Diagnostics) -> Advice:
         "Linearity",
         f"RESET {numbers.test(tests.reset)}; {size}.",
         "The relationship is curved",
-        f"{numbers.sentence(size)}. {harm}. See the effect plots for where it bends; then try a power, a log or an interaction.",
+        f"{numbers.sentence(size)}. {harm}. See the effect plots for where it bends; then try a power, a log or an"
+        " interaction.",
         _yaml("add", f"I({strongest.label}^2)") if strongest else _log_outcome(view),
     )
 
@@ -126,7 +127,8 @@ def _variance(view: View, found: Diagnostics) -> Advice:
     )
     return Advice(
         "Constant variance",
-        f"Studentized Breusch-Pagan {numbers.test(tests.breusch_pagan)}; score test {numbers.test(tests.variance_score)}; {size}.",
+        f"Studentized Breusch-Pagan {numbers.test(tests.breusch_pagan)}; score test"
+        f" {numbers.test(tests.variance_score)}; {size}.",
         "The error variance is not constant",
         f"{numbers.sentence(driver)}. {harm}.",
         (_log_outcome(view) if tests.spread_ratio > 1 else "") or "weights: COLUMN" if view.predicting else "se: hc3",
@@ -181,11 +183,13 @@ def _collinearity(view: View, found: Diagnostics) -> Advice:
     key, worst = (real or ranked)[0]
     return Advice(
         "Collinearity",
-        f"The largest variance inflation per degree of freedom is {numbers.fixed(ranked[0][1].gvif_adjusted ** 2, 1)}, for {view.terms[ranked[0][0]]}.",
+        f"The largest variance inflation per degree of freedom is {numbers.fixed(ranked[0][1].gvif_adjusted ** 2, 1)},"
+        f" for {view.mention(ranked[0][0])}.",
         "Some predictors are entangled",
-        f"{listing(view.terms[name] for name, _ in real)} overlap{'s' * (len(real) == 1)} heavily with other predictors: the interval for"
-        f" {view.terms[key]} is {numbers.fixed(worst.gvif_adjusted, 1)} times as wide as it would be without that. Their separate slopes"
-        " are unstable, though predictions are not. Drop or combine some, or shrink them.",
+        f"{view.names.opening(listing(view.mention(name) for name, _ in real))} overlap{'s' * (len(real) == 1)} heavily"
+        f" with other predictors: the interval for {view.mention(key)} is {numbers.fixed(worst.gvif_adjusted, 1)} times"
+        " as wide as it would be without that. Their separate slopes are unstable, though predictions are not. Drop or"
+        " combine some, or shrink them.",
         "method: ridge",
         "That seldom harms prediction." if real else "It comes only from interactions or powers, and is harmless.",
     )
@@ -197,12 +201,13 @@ def _influence(view: View, found: Diagnostics) -> Advice:
     distance = numbers.fixed(influence.max_cooks_distance)
     return Advice(
         "Outliers and influence",
-        f"Largest Cook's distance {distance} ({row}); largest studentized residual {numbers.fixed(influence.max_abs_studentized, 1)},"
-        f" Bonferroni {numbers.p_is(influence.bonferroni_p_value)}; largest leverage {numbers.fixed(influence.max_leverage)}.",
+        f"Largest Cook's distance {distance} ({row}); largest studentized residual"
+        f" {numbers.fixed(influence.max_abs_studentized, 1)}, Bonferroni {numbers.p_is(influence.bonferroni_p_value)};"
+        f" largest leverage {numbers.fixed(influence.max_leverage)}.",
         "A single row moves the fit",
-        f"Leaving out {row} shifts the coefficients noticeably (Cook's distance {distance}). Check it against the source,"
-        " and filter it out only if it is an error.",
-        "filter: CONDITION  # under the data source",
+        f"Leaving out {row} shifts the coefficients noticeably (Cook's distance {distance}). Check it against the"
+        " source, and remove it with the source's 'filter' only if it is an error.",
+        "",
         "The outlier does not move the fit.",
     )
 

@@ -1,6 +1,7 @@
 """Each finding as a table's row and as a sentence, and all of them as one headline."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mlrflow.errors import listing
@@ -83,11 +84,12 @@ def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
     if finding.verdict == "no_clear_association":
         bound = max(abs(statement.change.conf_low), abs(statement.change.conf_high))
         details = [
-            f"the data allow up to {numbers.number(bound, numbers.precision(statement.change))}{'%' * bool(view.outcome.base)}"
+            "the data allow up to"
+            f" {numbers.number(bound, numbers.precision(statement.change))}{'%' * bool(view.outcome.base)}"
         ]
     adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
     if adjustment and adjustment.pattern == "reversed":
-        details.append("the opposite sign before adjustment")
+        details.append("sign reverses on adjustment")
     return Cell(word, tone, "; ".join(details) if detailed else "")
 
 
@@ -99,17 +101,43 @@ def narrate(view: View, statement: Statement) -> str:
     amount = f"{size}%" if outcome.base else difference_of(size, outcome.unit)
     direction = "higher" if change.estimate > 0 else "lower"
     if quantity.level is not None:
-        text = f"Where {statement.subject} is {quantity.level}, {outcome.subject} is {amount} {direction} than where it is {quantity.reference}"
+        text = (
+            f"Where {statement.subject} is {quantity.level}, {outcome.subject} is {amount} {direction} than where it is"
+            f" {quantity.reference}"
+        )
     else:
-        step = statement.step[1:]
-        opening = f"A rise of {step}" if step.endswith("%") else f"Each additional {step}"
-        text = f"{opening} in {statement.subject} is associated with {amount} {direction} {outcome.subject}"
+        text = (
+            f"An increase of {statement.step[1:]} in {statement.subject} is associated with {amount} {direction}"
+            f" {outcome.subject}"
+        )
     if statement.finding.kind.startswith("average"):
         text += " on average over these rows, though it varies between them"
     if math.isnan(change.conf_low):
         return f"{text}."
     evidence = f"{view.level} CI {numbers.interval(change, '%' * bool(outcome.base))}, {numbers.p_is(change.p_value)}"
     return f"{text} ({evidence})" + ("." if change.side else ", which is compatible with no association.")
+
+
+def shapes(view: View) -> Iterator[str]:
+    """A sentence for each interaction and each curve."""
+    tests = (view.result.anova and view.result.anova.type2) or {}
+    for term in view.fit.design.terms:
+        if len(term.parts) > 1 and (test := tests.get(term.label)) and not math.isnan(test.p_value):
+            first, *others = (
+                view.names.variable(part.written)
+                for part, _ in sorted(term.parts, key=lambda pair: bool(pair[0].levels))
+            )
+            verb = "depends" if test.p_value < 1 - (view.fit.level or 0) else "does not clearly depend"
+            yield (
+                f"The association with {first} {verb} on {listing(others)} (interaction {numbers.p_is(test.p_value)})."
+            )
+    for one in statements(view):
+        if one.finding.kind == "curve" and not math.isnan(one.change.p_value):
+            subject = listing(map(view.names.column, one.finding.quantity.columns))
+            verb = "bends" if one.change.side else "does not clearly bend"
+            yield (
+                f"The association with {subject} {verb} ({view.mention(one.key)}: {numbers.p_is(one.change.p_value)})."
+            )
 
 
 def headline(view: View) -> str:

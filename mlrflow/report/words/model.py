@@ -34,7 +34,10 @@ def fit_sentence(view: View) -> str:
 def intercept_sentence(view: View) -> str:
     fit, outcome = view.fit, view.outcome
     if not fit.design.formula.intercept:
-        return "The model has no intercept, so its R² is uncentred and cannot be compared with that of a model that has one."
+        return (
+            "The model has no intercept, so its R² is uncentred and cannot be compared with that of a model that has"
+            " one."
+        )
     value = next(iter(fit.coefficients.values()))
     encoders = [fit.design.encoders[variable] for variable in fit.design.formula.variables]
     numeric = [
@@ -88,12 +91,24 @@ def _four_digits(value: float) -> str:
 
 def adjustment_sentence(view: View, key: str, adjustment: Adjustment) -> str | None:
     after = view.fit.coefficients[key]
-    move = f"from {numbers.number(adjustment.unadjusted.estimate, numbers.precision(after))} alone to {numbers.point(after)} after adjustment"
+    move = (
+        f"from {numbers.number(adjustment.unadjusted.estimate, numbers.precision(after))} alone to"
+        f" {numbers.point(after)} after adjustment"
+    )
     return {
-        "reversed": f"{view.coefficients[key]} changes sign, {move}: the two answer different questions.",
-        "suppressed": f"{view.coefficients[key]} strengthens, {move}: the other predictors were masking it (suppression).",
-        "explained_away": f"{view.coefficients[key]} falls {move} and is no longer clear: most of it is shared with the others.",
-        "shrunk": f"{view.coefficients[key]} shrinks {move}: part of it is shared with the others.",
+        "reversed": (
+            f"The slope for {view.mention(key)} changes sign, {move}: rows that differ in it also differ in the other"
+            " predictors."
+        ),
+        "suppressed": (
+            f"The slope for {view.mention(key)} strengthens, {move}: the other predictors were masking it"
+            " (suppression)."
+        ),
+        "explained_away": (
+            f"The slope for {view.mention(key)} moves {move}, and is no longer clear: most of it is shared with the"
+            " others."
+        ),
+        "shrunk": f"The slope for {view.mention(key)} shrinks {move}: part of it is shared with the others.",
     }.get(adjustment.pattern)
 
 
@@ -128,7 +143,10 @@ def scheme_name(view: View) -> str:
     assert held_out
     scheme = held_out.scheme
     if scheme.holdout is not None:
-        name = f"a hold-out of {'the latest' if scheme.order else 'a random'} {numbers.percent(scheme.holdout)} of the data"
+        name = (
+            f"a hold-out of {'the latest' if scheme.order else 'a random'} {numbers.percent(scheme.holdout)} of the"
+            " data"
+        )
     else:
         name = f"{held_out.splits}-fold cross-validation" + (f" forward in {scheme.order}" if scheme.order else "")
     return (
@@ -163,13 +181,14 @@ def methods_paragraph(view: View) -> str:
     if fit.se:
         df = "" if result.grouped else f" on {numbers.count(fit.df_test or 0, 'degree')} of freedom"
         parts.append(
-            f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use the t distribution{df}."
+            f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use"
+            f" the t distribution{df}."
         )
     if result.diagnostics:
         normality = "Shapiro-Wilk" if result.diagnostics.shapiro_wilk else "Jarque-Bera"
         parts.append(
-            f"We checked linearity (RESET), constant variance (studentized Breusch-Pagan and score tests), normality ({normality}),"
-            " collinearity (generalized variance inflation factors) and influence (Cook's distance)."
+            "We checked linearity (RESET), constant variance (studentized Breusch-Pagan and score tests), normality"
+            f" ({normality}), collinearity (generalized variance inflation factors) and influence (Cook's distance)."
         )
     if result.sensitivity and result.sensitivity.variants:
         parts.append(
@@ -177,6 +196,7 @@ def methods_paragraph(view: View) -> str:
         )
     if result.validate:
         parts.append(
-            f"Predictive error was estimated by {scheme_name(view)}, with every data-driven choice made inside each training set."
+            f"Predictive error was estimated by {scheme_name(view)}, with every data-driven choice made inside each"
+            " training set."
         )
     return " ".join(parts)

@@ -41,6 +41,11 @@ class Names:
             numbers.sentence(label) if any(label.startswith(one) and one[:2].islower() for one in declared) else label
         )
 
+    def inline(self, label: str) -> str:
+        """Undoes `opening`, for the middle of a sentence."""
+        lowered = label[:1].lower() + label[1:]
+        return lowered if self.opening(lowered) == label else label
+
     def unit(self, name: str) -> str:
         return self.variables.get(name, _UNDECLARED).unit or ""
 
@@ -164,6 +169,11 @@ def errors_name(errors: Errors | None) -> str:
     if errors.newey_west is not None:
         return f"Newey-West, {numbers.count(errors.newey_west, 'lag')}"
     return "classical" if errors.kind == "classical" else f"robust ({errors.kind.upper()})"
+
+
+def quoted(name: str) -> str:
+    """A model's name in a sentence, where it could be taken for a word or a column."""
+    return f"‘{name}’"
 
 
 def level_percent(level: float | None) -> str:

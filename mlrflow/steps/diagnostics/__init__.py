@@ -20,6 +20,7 @@ from mlrflow.steps.fit import plot_sample
 
 Status = Literal["ok", "minor", "handled", "caution", "not_assessed"]
 ALPHA = 0.05
+_FIRM = 0.01  # with several tests on each model, a caution at .05 would too often be chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,8 @@ class Diagnostics:
 async def diagnose(context: Context, fit: LeastSquares) -> Diagnostics:
     if np.isnan(fit.variance):
         raise NotApplicable("a perfect fit leaves no residuals to check")
+    if fit.df < 2:
+        raise NotApplicable("one residual degree of freedom is too little to check anything")
     table = context.table
     kind, tests, serial, extremes, drawn = await gather(
         outcome(table, fit.design),
@@ -77,7 +80,7 @@ def _by_size(p_value: float, large: bool, handled: bool = False) -> Status:
         return "not_assessed"
     if p_value >= ALPHA:
         return "ok"
-    return "minor" if not large else "handled" if handled else "caution"
+    return "minor" if not large or p_value >= _FIRM else "handled" if handled else "caution"
 
 
 def _variance(context: Context, tests: ResidualTests) -> Status:

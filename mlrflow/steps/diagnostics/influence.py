@@ -39,7 +39,7 @@ async def influence(context: Context, fit: LeastSquares) -> Influence:
     df = float(fit.df)
 
     def studentized(standardized: Array) -> Array:
-        return standardized * np.sqrt((df - 1) / np.maximum(df - standardized**2, 0.0))
+        return standardized * np.sqrt((df - 1) / np.maximum(df - standardized**2, 1e-12))
 
     largest = float(studentized(by_residual[0, 0]))
     distance, rows, _, _, standardized, leverage = by_distance[:, :_LISTED]

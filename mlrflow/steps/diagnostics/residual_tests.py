@@ -43,7 +43,7 @@ async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
         scaled = predictor_products / norms / norms[:, None]
         solved, _, rank, _ = np.linalg.lstsq(scaled, on_predictors / norms, rcond=1e-11)
         explained, slopes = solved @ (on_predictors / norms) - n, int(rank) - 1
-    koenker = ChiSquareTest.of(n * explained / total * has_slopes if total > 1e-9 * n else math.nan, slopes)
+    koenker = ChiSquareTest.of(n * explained / total if slopes and total > 1e-9 * n else math.nan, slopes)
     trend = products[_SQUARED_ERROR, _FITTED] - products[_ONE, _FITTED]
     spread = products[_FITTED, _FITTED] - products[_ONE, _FITTED] ** 2 / n
     score = ChiSquareTest.of(trend**2 / spread / 2 * has_slopes, 1)
