@@ -10,6 +10,7 @@ import click
 
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import Status, prepare_streams, say, stoppable, warn
+from mlrflow.cli.tuning import tune_process
 from mlrflow.errors import listing
 from mlrflow.version import VERSION
 
@@ -54,6 +55,7 @@ def _command(function: Callable[..., None]) -> click.Command:
     @wraps(function)
     def guarded(**options: Any) -> None:
         prepare_streams()
+        tune_process()
         status = Status()
         with stoppable(), status.attempt():
             function(status, **options)

@@ -14,7 +14,7 @@ from mlrflow.data import Table
 from mlrflow.engine.least_squares import LeastSquares, Residuals
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Keyed, Lagged
-from mlrflow.engine.triangles import gram
+from mlrflow.engine.triangles import gram, products
 
 _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
@@ -53,11 +53,11 @@ async def covariance(
 
 
 def _products(scores: Array, groups: Array | None, fit: LeastSquares) -> Any:
-    return Keyed.triangles(groups, scores.T, len(fit.n)) if groups is not None else scores @ scores.T
+    return Keyed.triangles(groups, scores.T, len(fit.n)) if groups is not None else products(scores)
 
 
-def _total(products: Any, fit: LeastSquares) -> Array:
-    return gram(products.stacked(len(fit.n))) if fit.groups else products
+def _total(summary: Any, fit: LeastSquares) -> Array:
+    return gram(summary.stacked(len(fit.n))) if fit.groups else summary
 
 
 def _row_products(block: Block, scored: Scored, leverage_power: float) -> Any:

@@ -13,7 +13,7 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.refinement import refined
 from mlrflow.engine.solution import Solution, solve
 from mlrflow.engine.summaries import Keyed
-from mlrflow.engine.triangles import Triangle, triangle
+from mlrflow.engine.triangles import Triangle, downdated, triangle
 from mlrflow.errors import ModelError
 
 FULL_LEVERAGE = 1 - 1e-8
@@ -123,21 +123,25 @@ class Residuals:
         return self.basis * (self.values / self.slack**leverage_power if leverage_power else self.values)
 
 
-async def least_squares(table: Table, design: Design, omitted: Omitted | None = None) -> LeastSquares:
-    n = design.n - (len(omitted.rows) if omitted else 0)
-    if design.width > n:
+async def least_squares(table: Table, design: Design) -> LeastSquares:
+    if design.width > design.n:
         raise ModelError(
-            f"there are {design.width:,} coefficients but only {n:,} rows. Use fewer terms, or 'method: ridge' or"
-            " 'lasso', which need no more rows than columns."
+            f"there are {design.width:,} coefficients but only {design.n:,} rows. Use fewer terms, or 'method: ridge'"
+            " or 'lasso', which allow more columns than rows."
         )
-    solution = solve(await factor(table, design, omitted), design.shift, design.formula.intercept)
-    solution, coefficients = (solution, solution.coefficients) if omitted else await refined(table, design, solution)
-    return LeastSquares(design, solution, coefficients, np.asarray(n), omitted)
+    root = _finite((await scan(table, _triangle, design, None)).root)
+    solution, coefficients = await refined(table, design, solve(root, design.shift, design.formula.intercept))
+    return LeastSquares(design, solution, coefficients, np.asarray(design.n))
 
 
-async def factor(table: Table, design: Design, omitted: Omitted | None = None) -> Array:
-    """The triangle of the design's matrix."""
-    return _finite((await scan(table, _triangle, design, omitted)).root)
+async def without(table: Table, fit: LeastSquares, rows: Array) -> LeastSquares:
+    """The same design, fitted without some of its rows."""
+    design, omitted = fit.design, Omitted(np.sort(rows))
+    root = downdated(fit.solution.root, (await scan(table, _omitted_triangle, design, omitted)).root)
+    if root is None:
+        root = (await scan(table, _triangle, design, omitted)).root
+    solution = solve(root, design.shift, design.formula.intercept)
+    return LeastSquares(design, solution, solution.coefficients, fit.n - len(rows), omitted)
 
 
 async def factor_cells(table: Table, design: Design, cells: Cells) -> tuple[Array, Array]:
@@ -161,6 +165,10 @@ def _matrix(block: Block, design: Design, omitted: Omitted | None) -> Array:
 
 def _triangle(block: Block, design: Design, omitted: Omitted | None) -> Triangle:
     return Triangle(triangle(_matrix(design.rows.select(block), design, omitted).T))
+
+
+def _omitted_triangle(block: Block, design: Design, omitted: Omitted) -> Triangle:
+    return Triangle(triangle(design.matrix(block.take(omitted.positions(block))).T))
 
 
 def _triangles(block: Block, design: Design, cells: Cells) -> tuple[Keyed, Array]:

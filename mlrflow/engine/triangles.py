@@ -22,7 +22,7 @@ def triangle(rows: Array) -> Array:
 
 def _cholesky_qr(rows: Array) -> Array | None:
     """Eight times as fast as Householder's QR, and used only where the columns are far from dependent."""
-    gram = rows.T @ rows
+    gram = products(rows.T)
     norms = np.sqrt(gram.diagonal())
     scale = np.where(norms > 0, norms, 1.0)
     gram /= np.outer(scale, scale)
@@ -51,6 +51,19 @@ def pooled(roots: Array) -> Array:
     """The triangle of all the rows behind a stack of triangles."""
     rows = roots.reshape(-1, roots.shape[-1])
     return triangle(rows[rows.any(axis=1)])
+
+
+def products(columns: Array, others: Array | None = None) -> Array:
+    """Cross-products over the rows of columns-by-rows matrices. Unlike `@`, np.dot frees the GIL for a small result."""
+    return np.dot(columns, (columns if others is None else others).T)
+
+
+def downdated(root: Array, removed: Array) -> Array | None:
+    """The triangle without some of its rows, given theirs; None if they hold too much of it for this to be accurate."""
+    if not root.diagonal().all():
+        return None
+    left = np.eye(len(root)) - gram(removed @ invert(root))
+    return np.linalg.cholesky(left, upper=True) @ root if np.linalg.eigvalsh(left)[0] > 0.01 else None
 
 
 def gram(matrices: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from mlrflow.columns import Array, Block, Kind
 from mlrflow.data import Table
 from mlrflow.design import Rows
+from mlrflow.engine import triangles
 from mlrflow.engine.cells import sample
 from mlrflow.engine.passes import gather, scan
 from mlrflow.steps.base import HIDDEN
@@ -85,7 +86,7 @@ def _pair_sums(block: Block, names: tuple[str, ...], centres: tuple[float, ...],
     for row, name, centre in zip(values, names, centres, strict=True):
         np.subtract(block.columns[name].values, centre, out=row)
     if not gappy:
-        products = values @ values.T
+        products = triangles.products(values)
         return np.array(
             np.broadcast_arrays(len(block), values.sum(axis=1)[:, None], products.diagonal()[:, None], products)
         )

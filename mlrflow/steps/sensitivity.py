@@ -10,7 +10,7 @@ from mlrflow.config import steps as options
 from mlrflow.config.standard_errors import Errors
 from mlrflow.design import Design
 from mlrflow.engine.learning import learn_design, rows_for
-from mlrflow.engine.least_squares import LeastSquares, Omitted, least_squares
+from mlrflow.engine.least_squares import LeastSquares, least_squares, without
 from mlrflow.engine.passes import Task, gather_named
 from mlrflow.errors import ModelError
 from mlrflow.formula import Call, Name, amend
@@ -81,7 +81,7 @@ async def sensitivity(
     own = {key: finding.quantity for key, finding in found.items()}
     tasks: dict[str, Task[Variant | None]] = {
         ROBUST: _robust(context, fit, inference.fit, own),
-        TRIMMED: _trimmed(context, fit, own),
+        TRIMMED: _trimmed(context, fit, inference.fit, own),
         LOGGED: _logged(context, inference.fit, own, tests),
         CORRECTED: _corrected(context, fit, inference, own),
     }
@@ -126,12 +126,12 @@ async def _robust(context: Context, fit: Fit, solved: LeastSquares, own: dict[st
     return Variant(f"{errors.kind.upper()} standard errors", fit.n, fit.design, True, _estimates(inference, own))
 
 
-async def _trimmed(context: Context, fit: Fit, own: dict[str, Quantity]) -> Variant:
+async def _trimmed(context: Context, fit: Fit, solved: LeastSquares, own: dict[str, Quantity]) -> Variant:
     assert fit.row_statistics and fit.df_residual is not None
     rows = fit.row_statistics.influential
     if fit.df_residual <= len(rows):
         raise NotApplicable("too few rows would be left")
-    inference = await infer(context, await least_squares(context.table, fit.design, Omitted(np.sort(rows))))
+    inference = await infer(context, await without(context.table, solved, rows))
     which = "the row" if len(rows) == 1 else f"the {len(rows):,} rows"
     description = f"without {which} with the largest Cook's distance"
     return Variant(

@@ -12,17 +12,19 @@ import mlrflow
 
 OUTCOMES = ["y", "y", "y", "log(w)", "k", "flag", "I(y/w)", "I(2 * x + 1)", "sqrt(w)", "scale(y)"]
 TERMS = [
-    "x", "z", "w", "k", "a", "b", "flag", "day", "rare", "gappy", "still", "huge", "`unit price`", "x:z", "x * a", "a * b",
-    "a:b", "a / x", "x * z * b", "log(w)", "poly(x, 2)", "poly(z, 2, raw = TRUE)", "I(x^2)", "I(x > 0)", "factor(k)",
-    "factor(k):x", "scale(z)", "I(x - mean(x)):b", "offset(z)", "I(2 * x)", "I(x * z)", "flag:x", "0", "1", ".",
-    "ifelse(is.na(gappy), 0, gappy)", 'relevel(a, "c")', "month(day)", 'I(a == "B")', "poly(x, 2):b", "round(x)",
+    "x", "z", "w", "k", "a", "b", "flag", "day", "rare", "gappy", "still", "huge", "`unit price`", "x:z", "x * a",
+    "a * b", "a:b", "a / x", "x * z * b", "log(w)", "poly(x, 2)", "poly(z, 2, raw = TRUE)", "I(x^2)", "I(x > 0)",
+    "factor(k)", "factor(k):x", "scale(z)", "I(x - mean(x)):b", "offset(z)", "I(2 * x)", "I(x * z)", "flag:x",
+    "0", "1", ".", "ifelse(is.na(gappy), 0, gappy)", 'relevel(a, "c")', "month(day)", 'I(a == "B")',
+    "poly(x, 2):b", "round(x)",
 ]  # fmt: skip
+SEARCHES = ["forward", "backward", "both", "exhaustive"]
 OPTIONS = {
     "se": ["hc0", "hc1", "hc2", "hc3", {"cluster": "site"}, {"cluster": "b"}, {"newey_west": 2}],
     "weights": ["w", "k"],
     "by": ["b", "k", {"column": "site", "pages": 0}],
     "method": ["ridge", "lasso", "elastic_net", "pcr", "pls"],
-    "select": [{"search": s, "criterion": c, "resamples": 3} for s in ("forward", "backward", "both", "exhaustive") for c in ("aicc", "cv")],
+    "select": [{"search": s, "criterion": c, "resamples": 3} for s in SEARCHES for c in ("aicc", "cv")],
     "validate": [True, {"folds": 2, "repeats": 2}, {"holdout": 0.3}, {"order": "day", "folds": 3}, {"group": "site"}],
     "importance": [{"bootstrap": 20}, {"metrics": ["pmvd"]}],
     "diagnostics": [{"order": "day"}, False],

@@ -11,7 +11,8 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 import numpy as np
-from matplotlib.ticker import AutoLocator, FuncFormatter, MaxNLocator, ScalarFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from mlrflow.report.document import Figure
 from mlrflow.report.figures.marks import GREY, GRID, INK, Axes, shortened
@@ -19,13 +20,10 @@ from mlrflow.report.words import numbers
 
 _STYLE: dict[Any, Any] = {
     "font.size": 9, "font.sans-serif": ["DejaVu Sans"], "text.parse_math": False, "text.color": INK,
-    "axes.labelcolor": INK, "axes.edgecolor": GREY, "axes.grid": True, "axes.axisbelow": True, "grid.color": GRID,
-    "axes.spines.top": False, "axes.spines.right": False, "axes.spines.left": False, "axes.titley": 1.0,
-    "xtick.bottom": False, "ytick.left": False, "xtick.labelcolor": INK, "ytick.labelcolor": INK, "xtick.major.pad": 1,
-    "ytick.major.pad": 1, "xtick.labelsize": 8.5, "ytick.labelsize": 8.5, "ytick.alignment": "center",
-    "legend.frameon": False, "legend.fontsize": 8.5, "legend.title_fontsize": 8.5, "legend.borderaxespad": 0.1,
-    "legend.columnspacing": 1.0, "legend.handletextpad": 0.4, "path.simplify": False, "svg.fonttype": "none",
-    "svg.hashsalt": "mlrflow", "pdf.fonttype": 42, "savefig.dpi": 200,
+    "axes.labelcolor": INK, "axes.edgecolor": GREY, "axes.titley": 1.0, "grid.color": GRID, "xtick.labelsize": 8.5,
+    "ytick.labelsize": 8.5, "legend.frameon": False, "legend.fontsize": 8.5, "legend.title_fontsize": 8.5,
+    "legend.borderaxespad": 0.1, "legend.columnspacing": 1.0, "legend.handletextpad": 0.4, "path.simplify": False,
+    "svg.fonttype": "none", "svg.hashsalt": "mlrflow", "pdf.fonttype": 42, "savefig.dpi": 200,
 }  # fmt: skip
 _UNDATED = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}, "png": {}}
 _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
@@ -46,32 +44,60 @@ def _render(figure: Figure, file_format: str) -> bytes:
     ax = sheet.add_axes((0.0, 0.0, 1.0, 1.0), projection=figure.projection)
     figure.draw(ax)
     if figure.projection is None and ax.axison:
-        _lay_out(ax, figure)
+        _draw_frame(ax, figure)
     buffer = io.BytesIO()
     sheet.savefig(buffer, format=file_format, metadata=_UNDATED[file_format])
     return _compact(buffer.getvalue().decode()).encode() if file_format == "svg" else buffer.getvalue()
 
 
-def _lay_out(ax: Axes, figure: Figure) -> None:
-    """Margins come from the labels' lengths. Measuring them, as matplotlib's layouts do, would double the time."""
-    for axis in (ax.xaxis, ax.yaxis):
-        if type(axis.get_major_locator()) is AutoLocator:
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        if isinstance(axis.get_major_formatter(), ScalarFormatter):
-            axis.set_major_formatter(FuncFormatter(_tick))
-    ticks = ax.yaxis.get_major_formatter().format_ticks(ax.yaxis.get_majorticklocs())
-    left = 0.18 + _LETTER * max(map(len, ticks), default=0) + 0.22 * bool(ax.get_ylabel())
+def _draw_frame(ax: Axes, figure: Figure) -> None:
+    """Grid, tick labels and titles as plain artists, in margins that follow from the labels' lengths.
+
+    matplotlib's own ticks and layouts would take twice as long as all the rest of a figure.
+    """
+    ax.set_axis_off()
+    (xs, x_labels), (ys, y_labels) = _ticks(ax.xaxis), _ticks(ax.yaxis)
+    (x_low, x_high), (y_low, y_high) = ax.get_xlim(), ax.get_ylim()
+    left = 0.18 + _LETTER * max(map(len, y_labels), default=0) + (0.22 if ax.get_ylabel() else 0)
     bottom, top = 0.5, 0.1 + 0.2 * getattr(ax, "legend_rows", 0)
     width, height = figure.width - left - 0.25, figure.height - bottom - top
     ax.set_position((left / figure.width, bottom / figure.height, width / figure.width, height / figure.height))
-    centre = min(0.5, (width + 0.2 - _LETTER * len(ax.get_xlabel()) / 2) / width)
-    ax.xaxis.label.set_text(shortened(ax.get_xlabel(), int(figure.width / _LETTER) - 4))
-    ax.yaxis.label.set_text(shortened(ax.get_ylabel(), int(figure.height / _LETTER) - 4))
-    ax.xaxis.set_label_coords(centre, -0.27 / height)
-    ax.yaxis.set_label_coords((0.2 - left) / width, 0.5)
+    across = [left + width * (x - x_low) / (x_high - x_low) for x in xs]
+    up = [bottom + height * (y - y_low) / (y_high - y_low) for y in ys]
+    sheet = ax.figure
+    inches = sheet.dpi_scale_trans
+
+    def lines(segments: list[tuple[float, float, float, float]], color: str) -> None:
+        points = np.array([[(x0, y0), (x1, y1), (np.nan, np.nan)] for x0, y0, x1, y1 in segments]).reshape(-1, 2)
+        sheet.add_artist(Line2D(*points.T, lw=0.8, color=color, transform=inches, zorder=-1))
+
+    ruled = [] if ax.yaxis_inverted() else [(left, y, left + width, y) for y in up]
+    lines([*((x, bottom, x, bottom + height) for x in across), *ruled], GRID)
+    lines([(left, bottom, left + width, bottom)], GREY)
+    for x, label in zip(across, x_labels, strict=True):
+        sheet.text(x, bottom - 0.17, label, ha="center", size=8.5, transform=inches)
+    for y, label in zip(up, y_labels, strict=True):
+        sheet.text(left - 0.06, y - 0.04, label, ha="right", size=8.5, transform=inches)
+    x_title = shortened(ax.get_xlabel(), int(figure.width / _LETTER) - 4)
+    centre = min(left + width / 2, figure.width - 0.05 - _LETTER * len(x_title) / 2)
+    sheet.text(centre, bottom - 0.4, x_title, ha="center", transform=inches)
+    y_title = shortened(ax.get_ylabel(), int(figure.height / _LETTER) - 4)
+    middle = min(bottom + height / 2, figure.height - 0.05 - _LETTER * len(y_title) / 2)
+    sheet.text(0.17, middle, y_title, ha="center", rotation=90, rotation_mode="anchor", transform=inches)
 
 
-def _tick(value: float, _: int | None) -> str:
+def _ticks(axis: Any) -> tuple[list[float], list[str]]:
+    low, high = sorted(axis.get_view_interval())
+    if isinstance(locator := axis.get_major_locator(), FixedLocator):
+        labels = axis.get_major_formatter().seq
+    else:
+        locator = FixedLocator(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+        labels = map(_tick, locator.locs)
+    inside = [(place, label) for place, label in zip(locator.locs, labels, strict=True) if low <= place <= high]
+    return [place for place, _ in inside], [label for _, label in inside]
+
+
+def _tick(value: float) -> str:
     if value and not 1e-6 <= abs(value) < 1e12:
         return numbers.number(value).replace("× 10", "×10")
     grouping = "," if abs(value) >= 1e4 else ""

@@ -6,7 +6,7 @@ from scipy import special
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, GREY, INK, MOST_BARS, ORANGE, Axes
+from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, ORANGE, Axes
 from mlrflow.report.view import View
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Inflation
@@ -63,7 +63,8 @@ def _predictive_check(view: View, found: Diagnostics) -> Figure:
             label="Simulated from the model",
         )
         ax.plot(grid, densities[0], color=ORANGE, lw=2, label="Observed")
-        ax.set(xlabel=view.names.opening(view.outcome.axis), ylabel="Density", yticks=[])
+        ax.set(xlabel=view.names.opening(view.outcome.axis), ylabel="Density")
+        marks.ticks(ax.yaxis, [], [])
         marks.legend(ax)
 
     return Figure("Predictive check", "The observed curve should look like the simulated ones.", draw)
@@ -138,10 +139,10 @@ def _inflation(view: View, inflation: dict[str, Inflation]) -> Figure:
         ax.axvline(np.log10(SEVERAL_TIMES), color=ORANGE, ls="--", lw=1)
         marks.label_rows(ax, [view.terms[key] for key in terms])
         ticks = [1, 2, 5, 10, 20, 50] if top < 2 else [10**power for power in range(0, int(top) + 1, 1 + int(top) // 3)]
-        ax.set_xticks(
+        marks.ticks(
+            ax.xaxis,
             np.log10(np.array(ticks, float)),
             [f"{tick:,}" if tick < 1e6 else f"10^{len(str(tick)) - 1}" for tick in ticks],
-            color=INK,
         )
         ax.set(xlim=(-0.04 * top, top), xlabel="Variance inflation per degree of freedom")
 

@@ -1,6 +1,6 @@
 """The palette (Okabe and Ito's, safe for colour-blind readers) and the marks that figures share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,10 +58,16 @@ def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bo
         ax.axhline(y, **style)
 
 
+def ticks(axis: Any, places: Iterable[float], labels: Sequence[str]) -> None:
+    from matplotlib.ticker import FixedFormatter, FixedLocator
+
+    axis.set_major_locator(FixedLocator(list(places)))
+    axis.set_major_formatter(FixedFormatter(labels))
+
+
 def label_rows(ax: Axes, labels: Sequence[str]) -> None:
-    ax.set_yticks(range(len(labels)), [shortened(label) for label in labels])
+    ticks(ax.yaxis, range(len(labels)), [shortened(label) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
-    ax.grid(False, axis="y")
 
 
 def shortened(label: str, most: int = 30) -> str:

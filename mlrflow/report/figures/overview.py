@@ -140,7 +140,7 @@ def over_periods(title: str, look_for: str, periods: Sequence[str], values: Arra
         if len(periods) == 1:
             marks.whiskers(ax, places, values, upright=True)
         ticks = places[:: math.ceil(len(periods) / 4)]
-        ax.set_xticks(ticks, [periods[tick] for tick in ticks])
+        marks.ticks(ax.xaxis, ticks, [periods[tick] for tick in ticks])
         ax.set(xlabel="Period", ylabel=axis)
 
     return Figure(title, look_for, draw, 2.6)

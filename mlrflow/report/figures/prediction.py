@@ -67,7 +67,8 @@ def selection_path(selection: Selection, criterion: str) -> Figure:
             ms=4,
         )
         marks.rule(ax, x=len(selection.terms), dashed=True)
-        ax.locator_params(axis="x", integer=True)
+        sizes = sorted({len(step.terms) for step in selection.path})[:: 1 + len(selection.path) // 12]
+        marks.ticks(ax.xaxis, sizes, list(map(str, sizes)))
         ax.set(xlabel="Terms in the model", ylabel=criterion)
 
     return Figure("Selection path", "Lower is better. A flat bottom means that other subsets do about as well.", draw)

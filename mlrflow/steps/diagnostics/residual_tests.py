@@ -7,6 +7,7 @@ import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.data import Table
+from mlrflow.engine import triangles
 from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import scan
 from mlrflow.steps.inference import ChiSquareTest, FTest
@@ -98,8 +99,8 @@ def _products(block: Block, fit: LeastSquares) -> tuple[Array, Array, Array | No
     root_weights = design.root_weights(rows.block)
     if root_weights is not None:
         extra[_POWERS] *= root_weights
-    sums = (extra @ extra.T, extra[:_ONE] @ rows.basis.T)
+    sums = (triangles.products(extra), triangles.products(extra[:_ONE], rows.basis))
     if root_weights is None and design.formula.intercept:
         return *sums, None, None
     predictors = np.vstack([extra[_ONE], rows.basis if root_weights is None else rows.basis / root_weights])
-    return *sums, predictors @ extra[_SQUARED_ERROR], predictors @ predictors.T
+    return *sums, predictors @ extra[_SQUARED_ERROR], triangles.products(predictors)

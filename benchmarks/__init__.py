@@ -1,0 +1,1 @@
+"""Whole-process timings of mlrflow beside its peers. See docs/performance.md."""

@@ -1,0 +1,141 @@
+"""Shapes that nobody tuned for, each at two sizes, to show that time grows no faster than the job."""
+
+import sys
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.inputs import config, correlated, once, terms
+from benchmarks.measure import MLRFLOW, race, show
+from benchmarks.targets import Setting
+
+_API = "import mlrflow, sys; mlrflow.run(sys.argv[1], period=(sys.argv[3:] or [None])[0]).tables"
+
+
+def _sizes(setting: Setting, title: str, make: Callable[[str, int], list], size: int) -> None:
+    """The size and ten times it through the command, and the size again through the Python API."""
+    small, large = (make(f"{title.split()[0].lower()}-{count}", count) for count in (size, 10 * size))
+    commands = {
+        f"{size:,}": [*MLRFLOW, "run", *small],
+        f"{10 * size:,}": [*MLRFLOW, "run", *large],
+        f"{size:,} through mlrflow.run": [sys.executable, "-c", _API, *small],
+    }
+    show(title, commands, race(commands, 1))
+
+
+def _data(setting: Setting, name: str, rows: int, width: int, **factors: int) -> Path:
+    parts = max(rows // 1_000_000, 1)
+    return once(
+        setting.folder / f"{name}.parquet", lambda seed: correlated(rows // parts, width, seed, **factors), parts
+    )
+
+
+def columns(setting: Setting) -> None:
+    def make(name: str, rows: int) -> list:
+        return [config(setting.folder, name, _data(setting, name, rows, 1000), {"m": "y ~ ."})]
+
+    _sizes(setting, "Wide rows, with 1,000 columns", make, 10_000)
+
+
+def levels(setting: Setting) -> None:
+    def make(name: str, rows: int) -> list:
+        return [config(setting.folder, name, _data(setting, name, rows, 5, site=1000), {"m": "y ~ ."})]
+
+    _sizes(setting, "Factor rows, with 1,000 levels", make, 20_000)
+
+
+def clusters(setting: Setting) -> None:
+    def make(name: str, count: int) -> list:
+        model = {"formula": terms(10), "se": {"cluster": "firm"}}
+        return [config(setting.folder, name, _data(setting, name, 10 * count, 10, firm=count), {"m": model})]
+
+    _sizes(setting, "Clusters of ten rows", make, 100_000)
+
+
+def models(setting: Setting) -> None:
+    def make(name: str, count: int) -> list:
+        random = np.random.default_rng(1)
+        formulas = {f"m{k}": "y ~ " + " + ".join(f"x{j + 1}" for j in random.permutation(20)[:6]) for k in range(count)}
+        return [config(setting.folder, name, _data(setting, "models", 10_000, 20), formulas)]
+
+    _sizes(setting, "Models in one config, on 10,000 rows", make, 100)
+
+
+def many_groups(setting: Setting) -> None:
+    def make(name: str, count: int) -> list:
+        model = {"formula": terms(4), "by": "store"}
+        return [config(setting.folder, name, _data(setting, name, 50 * count, 4, store=count), {"m": model})]
+
+    _sizes(setting, "Groups of 50 rows", make, 20_000)
+
+
+def scoring(setting: Setting) -> None:
+    def make(name: str, rows: int) -> list:
+        data = {"fitted": _data(setting, "models", 10_000, 20), "new": _data(setting, name, rows, 10)}
+        return [config(setting.folder, name, data, {"m": {"formula": terms(10), "predict": {"data": "new"}}})]
+
+    _sizes(setting, "Scored rows", make, 5_000_000)
+
+
+def backfill(setting: Setting) -> None:
+    def make(name: str, count: int) -> list:
+        months = np.datetime64("1990-01") + np.arange(count)
+        days = pl.Series("day", np.repeat(months, 500).astype("datetime64[D]"))
+        data = once(setting.folder / f"{name}.csv", lambda seed: correlated(500 * count, 4, seed).with_columns(days))
+        period = {"every": "month", "column": "day", "changes": {"min_size": 100}}
+        return [
+            config(setting.folder, name, data, {"m": terms(4)}, period=period),
+            "--period",
+            f"{months[0]}..{months[-1]}",
+        ]
+
+    _sizes(setting, "Periods of 500 rows", make, 36)
+
+
+def formats(setting: Setting) -> None:
+    data = _data(setting, "models", 10_000, 20)
+    commands = {
+        name or "none": [
+            *MLRFLOW,
+            "run",
+            config(setting.folder, f"format-{name}", data, {"m": terms(6)}, report={"formats": name or []}),
+        ]
+        for name in ("", "html", "markdown", "latex", "docx", "r")
+    }
+    show("Report formats", commands, race(commands, setting.runs))
+
+
+def steps(setting: Setting) -> None:
+    data = _data(setting, "steps", 2_000_000, 20, region=12)
+    off = dict.fromkeys(("diagnostics", "anova", "effects", "importance", "sensitivity"), False)
+    each = {"fit alone": {}, **{step: {step: True} for step in (*off, "validate")}, "select": {"select": True}}
+    each |= {method: {"method": method} for method in ("ridge", "lasso", "pcr", "pls")}
+    commands = {
+        name: [*MLRFLOW, "run", config(setting.folder, f"step-{at}", data, {"m": {"formula": "y ~ .", **off, **keys}})]
+        for at, (name, keys) in enumerate(each.items())
+    }
+    show("Steps, on 2 million rows by 32 columns", commands, race(commands, 1))
+
+
+def fit_loop(setting: Setting) -> None:
+    import statsmodels.formula.api as smf
+
+    import mlrflow
+
+    print("\nOne fit in a loop, from a formula to a table of coefficients")
+    for rows in (100, 1000):
+        frame, formula = correlated(rows, 4, site=3).to_pandas(), terms(4) + " + site"
+
+        def theirs(frame=frame, formula=formula):
+            fit = smf.ols(formula, frame).fit()
+            return fit.params, fit.bse, fit.pvalues, fit.conf_int()
+
+        def ours(frame=frame, formula=formula):
+            return mlrflow.fit(formula, frame).coefficients
+
+        np.testing.assert_allclose(np.sort(ours()["estimate"]), np.sort(theirs()[0]), rtol=1e-8)
+        one, other = (min(timeit.repeat(function, number=100, repeat=3)) * 10 for function in (ours, theirs))
+        print(f"  {rows:5,} rows: mlrflow {one:.2f} ms, statsmodels {other:.2f} ms, {other / one:.2f}x")

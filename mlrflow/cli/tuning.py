@@ -1,0 +1,23 @@
+"""Process-wide settings that make a run quicker. A library may not impose them, so only the command does."""
+
+import atexit
+import ctypes
+import gc
+import os
+import sys
+
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+
+
+def tune_process() -> None:
+    """Call before NumPy is imported."""
+    # The engine has threads of its own, and with one BLAS thread the last digits do not depend on the machine's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many lasting objects, which the collector would otherwise scan again and again, and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # glibc hands freed blocks back to the system at once, so each block's arrays would be paged in afresh.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        mallopt(_M_TOP_PAD, 64 << 20)
