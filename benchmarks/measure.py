@@ -3,11 +3,8 @@
 import json
 import math
 import os
-import resource
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,33 +22,20 @@ class Timing:
         return f"{self.seconds:7.2f} s {self.megabytes:6.0f} MB"
 
 
-def timed(command: list, memory_cap: int | None = None) -> Timing | None:
-    """None if the command fails, as a peer that is not installed does."""
+def timed(command: list, memory_cap: int = 0) -> Timing | None:
+    """None if a peer fails, as one that is not installed does."""
     environment = {name: value for name, value in os.environ.items() if name not in _SLOWING}
-
-    def cap() -> None:
-        if memory_cap:
-            resource.setrlimit(resource.RLIMIT_DATA, (memory_cap, memory_cap))
-
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        try:
-            process = subprocess.Popen(
-                [*map(str, command)], stdout=output, stderr=errors, env=environment, preexec_fn=cap
-            )
-        except FileNotFoundError:
-            return None
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        output.seek(0), errors.seek(0)
-        if process.returncode and "malformed" not in str(command):
-            if command[0] == MLRFLOW[0]:
-                raise SystemExit(errors.read())
-            return None
-        return Timing(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+    launch = [sys.executable, "-S", str(Path(__file__).with_name("launch.py")), str(memory_cap), *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, env=environment)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    if done.returncode and "malformed" not in str(command):
+        if command[0] == MLRFLOW[0]:
+            raise SystemExit(done.stderr)
+        return None
+    return Timing(*map(float, figures.split()), output.strip())
 
 
-def race(commands: dict[str, list], runs: int, memory_cap: int | None = None) -> dict[str, Timing]:
+def race(commands: dict[str, list], runs: int, memory_cap: int = 0) -> dict[str, Timing]:
     best: dict[str, Timing] = {}
     for attempt in range(runs):
         for name, command in commands.items():

@@ -133,10 +133,21 @@ def postgres_server() -> Iterator[str]:
             command = [programs / program, "-D", f"{home}/data", *arguments]
             subprocess.run(command, user=user, cwd=home, check=True, stdout=subprocess.DEVNULL)
 
-        run("initdb", "-U", "ann", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale", "--no-sync")
+        run(
+            "initdb",
+            "-U",
+            "analyst",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        )
         run("pg_ctl", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F", "start")
         try:
-            yield f"postgresql+psycopg://ann:{PASSWORD}@127.0.0.1:{port}/postgres"
+            yield f"postgresql+psycopg://analyst:{PASSWORD}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
 

@@ -23,7 +23,7 @@ from mlrflow.errors import ConfigError, listing
 from mlrflow.report.files import render_html
 from mlrflow.report.formats.spreadsheets import scores_frame
 from mlrflow.report.tidy import tidy
-from mlrflow.runner import analyse_tables, local_workers
+from mlrflow.runner import analyse_tables, check_names, local_workers
 from mlrflow.steps.base import Context
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.inference import Estimate
@@ -166,6 +166,7 @@ def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None
     snapshot = copy(data)  # later edits to the caller's frame must not reach the steps that run on demand
     spec = config.models["model"]
     context = Context(config, spec, frame_table(snapshot, needs_of(spec), config.variables, workers))
+    check_names(project, {"model": context})
     fitted = passes.run(fit_model(context, Rows()), workers).fit
     return FittedModel(
         "model", context, fitted, lambda: Analysis(passes.run(analyse_tables(project, {"model": context}), workers))

@@ -20,7 +20,7 @@ from mlrflow.steps.checks import check
 from mlrflow.steps.compare_performance import compare_performance
 from mlrflow.steps.describe import describe
 from mlrflow.steps.model import ModelResult, analyse_model
-from mlrflow.steps.needs import needs_of
+from mlrflow.steps.needs import needs_of, unknown_names
 from mlrflow.steps.results import Changes, Results
 
 T = TypeVar("T")
@@ -83,7 +83,17 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
             with project.at(*places[0]):
                 raise
     contexts = {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
+    check_names(project, contexts)
     return {name: replace(one, scoring=_rows_to_score(project, catalog, one, window)) for name, one in contexts.items()}
+
+
+def check_names(project: Project, contexts: Mapping[str, Context]) -> None:
+    for name, context in contexts.items():
+        with project.at("models", name):
+            problems = list(unknown_names(context))
+        for key, message in problems:
+            project.document.complain(("models", name, *key.split(".")), message)
+    project.document.raise_problems()
 
 
 def _rows_to_score(project: Project, catalog: Catalog, context: Context, window: Window | None) -> Table | None:

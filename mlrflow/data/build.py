@@ -69,7 +69,7 @@ def build(
         Origin(reader.label, reader.sha256(), (*reader.notes, *extract.notes)),
         columns,
         tuple(columns),
-        [Step(partition, partial(finish, codings)) for partition in kept],
+        store.changed(kept, partial(finish, codings), f"Coding {where}"),
         rows_read,
         dropped,
         extract.name_rows,

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from mlrflow.columns import Block, Column, sort_levels
+from mlrflow.columns import Array, Block, Column, sort_levels
 from mlrflow.config import Variable
 from mlrflow.data.names import Names
-from mlrflow.data.texts import FEW, Texts, as_series, positions, through
+from mlrflow.data.texts import FEW, Texts, as_series, through
 from mlrflow.errors import DataError, listing, suggest
 
 _IDS = 250_000  # more levels than this can only be ids, whose order matters to no one
@@ -44,13 +45,20 @@ class Coding:
 
     def __call__(self, column: Column) -> Column:
         column = column.as_category()
-        if len(self.levels) <= FEW and len(column.levels) <= FEW:
+        if len(self.levels) <= FEW:
             return Column("category", column.coded_as(self.levels).values, self.levels)
-        return Column("category", through(column, positions(as_series(column.levels), self._lookup), -1), self.levels)
+        order, in_order = self._index
+        own = as_series(column.levels)
+        places = in_order.search_sorted(own).clip(upper_bound=len(order) - 1)
+        codes = np.where((in_order.gather(places) == own).to_numpy(), order[places.to_numpy()], -1).astype(np.int32)
+        return Column("category", through(column, codes, -1), self.levels)
 
     @cached_property
-    def _lookup(self) -> pl.Enum:
-        return pl.Enum(as_series(self.levels))
+    def _index(self) -> tuple[Array, pl.Series]:
+        """For binary search, which unlike a cast to an Enum costs nothing per level of the whole table."""
+        levels = as_series(self.levels)
+        order = levels.arg_sort()
+        return order.to_numpy().astype(np.int32), levels.gather(order)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Coding, (self.levels,)

@@ -92,6 +92,14 @@ class Store:
             partition = sent.popleft()
             yield Held(block) if block is not None and self._admit(block) else partition, summary
 
+    def changed(self, partitions: Sequence[Partition], change: Callable[[Block], Block], label: str) -> list[Partition]:
+        """The change is made once to the partitions that are in memory, and to the others each time they are loaded."""
+        steps: list[Partition] = [Step(partition, change) for partition in partitions]
+        held = [index for index, partition in enumerate(partitions) if isinstance(partition, Held)]
+        for index, (partition, _) in zip(held, self.scan(len, [steps[index] for index in held], label), strict=True):
+            steps[index] = partition
+        return steps
+
     def _admit(self, block: Block) -> bool:
         if self._unlimited:
             return True

@@ -36,14 +36,9 @@ def categorize(text: pl.Series) -> Column:
         codes = np.array([seen.setdefault(value, len(seen) - 1) for value in text.to_list()], np.int32)
         return Column("category", codes, tuple(level for level in seen if level is not None))
     levels = text.drop_nulls().unique(maintain_order=True)
-    codes = positions(text, pl.Enum(levels))
+    codes = text.cast(pl.Enum(levels)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
     # Joining copies the text, which frees the buffer of the whole chunk that it points into.
     return Column("category", codes, tuple(levels.to_list()) if len(levels) <= FEW else Texts(levels + ""))
-
-
-def positions(text: pl.Series, levels: pl.Enum) -> Array:
-    """The position of each value among the levels, or -1."""
-    return text.cast(levels, strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
 
 def through(column: Column, per_level: Array, missing: float) -> Array:

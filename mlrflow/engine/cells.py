@@ -85,15 +85,34 @@ async def in_order(table: Table, rows: Rows, edges: Array, column: str | None) -
 
 async def sample(table: Table, rows: Rows, n: int, size: int, seed: int) -> Block:
     """About `size` of the rows in a random order; all of them if there are no more."""
-    pieces = await scan(table, _sample, rows, size / n, seed)
-    columns = {
-        name: Column(info.kind, np.concatenate([values[name] for _, values in pieces]), info.levels)
-        for name, info in table.columns.items()
-    }
-    block = Block(np.concatenate([numbers for numbers, _ in pieces]), columns)
-    return block.take(np.argsort(lottery(block, seed)))
+    return (await scan(table, _sample, rows, size / n, seed)).block(table)
 
 
-def _sample(block: Block, rows: Rows, share: float, seed: int) -> list[tuple[Array, dict[str, Array]]]:
-    index = np.flatnonzero((block.shared(lottery, seed) < share) & rows.mask(block))
-    return [(block.rows[index], {name: column.values[index] for name, column in block.columns.items()})]
+@dataclass(eq=False)
+class _Sample:
+    """Put together once, however many models asked for it."""
+
+    pieces: list[tuple[Array, Array, dict[str, Array]]]  # lottery numbers, rows and values
+    whole: Block | None = None
+
+    def __add__(self, other: "_Sample") -> "_Sample":
+        return _Sample(self.pieces + other.pieces)
+
+    def block(self, table: Table) -> Block:
+        if self.whole is None:
+            numbers, rows, values = zip(*self.pieces, strict=True)
+            order = np.argsort(np.concatenate(numbers))
+            columns = {
+                name: Column(info.kind, np.concatenate([piece[name] for piece in values])[order], info.levels)
+                for name, info in table.columns.items()
+            }
+            self.whole = Block(np.concatenate(rows)[order], columns)
+        return self.whole
+
+
+def _sample(block: Block, rows: Rows, share: float, seed: int) -> _Sample:
+    numbers = block.shared(lottery, seed)
+    index = np.flatnonzero((numbers < share) & rows.mask(block))
+    return _Sample(
+        [(numbers[index], block.rows[index], {name: one.values[index] for name, one in block.columns.items()})]
+    )

@@ -8,7 +8,6 @@ import numpy as np
 from mlrflow.columns import Array, level_name
 from mlrflow.config import steps as options
 from mlrflow.engine.passes import gather, gather_named
-from mlrflow.errors import ConfigError, listing, suggest
 from mlrflow.steps.averages import Averages
 from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
 from mlrflow.steps.fit import Fit
@@ -50,10 +49,10 @@ async def effects(context: Context, fit: Fit, inference: Inference, chosen: opti
     alone = [[one] for one in ranked if not any(one in pair for pair in pairs)]
     shown = [*pairs, *alone][:_DEFAULT_PLOTS]
     if chosen.show is not None:
-        shown = [named(fit, names, "effects.show") for names in chosen.show]
+        shown = [found for names in chosen.show if (found := _named(fit, names))]
         pairs += [pair for pair in shown if len(pair) == 2 and pair not in pairs]
     numeric = [one for one in ranked if not one.levels] if len(fit.design.terms) > 1 else []
-    partialled = numeric[:1] if chosen.added_variable is None else named(fit, chosen.added_variable, "added_variable")
+    partialled = numeric[:1] if chosen.added_variable is None else _named(fit, chosen.added_variable)
     found, lines, surface = await gather(
         gather_named(
             {
@@ -68,14 +67,9 @@ async def effects(context: Context, fit: Fit, inference: Inference, chosen: opti
     return Effects(found, lines, plots, surface)
 
 
-def named(fit: Fit, names: list[str], key: str) -> list[Predictor]:
-    """The predictors that an option names."""
-    wanted = [name.strip("`") for name in names]
-    for name in wanted:
-        if name not in fit.predictors:
-            hint = suggest(name, fit.predictors) or f" Its predictors are {listing(fit.predictors, 10)}."
-            raise ConfigError(f"'{key}' names '{name}', which is not a predictor of this model.{hint}")
-    return [fit.predictors[name] for name in dict.fromkeys(wanted)]
+def _named(fit: Fit, names: list[str]) -> list[Predictor]:
+    """Those of them that selection has not left out."""
+    return [fit.predictors[key] for key in dict.fromkeys(name.strip("`") for name in names) if key in fit.predictors]
 
 
 def _by_strength(context: Context, fit: Fit) -> list[Predictor]:

@@ -14,7 +14,7 @@ from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
 from mlrflow.steps.biased import Tuning, fit_biased
 from mlrflow.steps.change import Baseline, baseline
 from mlrflow.steps.diagnostics import Diagnostics, diagnose
-from mlrflow.steps.effects import Effects, effects, named
+from mlrflow.steps.effects import Effects, effects
 from mlrflow.steps.fit import Fit, fit
 from mlrflow.steps.folds import Folds, make_folds
 from mlrflow.steps.groups import Grouped, fit_groups
@@ -60,7 +60,6 @@ async def analyse_model(context: Context, within: Design | None = None) -> Model
     """`within` is the pooled design, narrowed to one group's rows."""
     spec = context.spec
     result = await fit_model(context, within.rows if within else Rows(), within, diagnosed=not spec.by or bool(within))
-    named(result.fit, [name for name in spec.focal or () if not result.selection], "focal")
     if spec.by and not within:
         result = await _with_groups(result)
     else:
@@ -114,10 +113,7 @@ async def _with_steps(result: ModelResult) -> ModelResult:
     tasks: dict[str, Task[Any] | None] = {}
     changes: dict[str, Any] = {}
     if spec.predict and spec.predict.at:
-        unused = set(result.candidates.formula.predictors) - set(fitted.predictors)
-        changes["predictions"] = [
-            predict_at(fitted, {k: row[k] for k in row if k not in unused}) for row in spec.predict.at
-        ]
+        changes["predictions"] = [predict_at(fitted, row) for row in spec.predict.at]
     if fitted.inference:
         changes["findings"] = await findings(context, fitted, fitted.inference)
         tasks = _explaining(result, fitted.inference, changes["findings"])

@@ -1,10 +1,12 @@
-"""The columns that a set of models needs from its source."""
+"""The columns that models need from their source, and the names that their options must get right."""
 
 from collections.abc import Iterable, Iterator
 
 from mlrflow.config import Model
 from mlrflow.data import Needs
-from mlrflow.formula import Formula, Name, amend, parse_formula
+from mlrflow.errors import listing, suggest
+from mlrflow.formula import Formula, Name, amend, label, parse_formula
+from mlrflow.steps.base import Context
 
 
 def formulas_of(spec: Model) -> Iterator[Formula]:
@@ -34,6 +36,27 @@ def needs_of(*specs: Model) -> Needs:
         numeric=_distinct((*(f.outcome.name for f in formulas if isinstance(f.outcome, Name)), *weights)),
         keys=tuple(column for column in roles if column not in named and column not in weights),
     )
+
+
+def unknown_names(context: Context) -> Iterator[tuple[str, str]]:
+    """Each option that names something which the model lacks, with a message."""
+    spec, formula = context.spec, context.formula()
+    effects, predictors = spec.effects, formula.predictors
+    named = {
+        "focal": spec.focal or [],
+        "effects.show": [name for names in (effects and effects.show) or [] for name in names],
+        "effects.added_variable": (effects and effects.added_variable) or [],
+        "predict.at": [name for row in spec.predict.at for name in row if name != spec.weights] if spec.predict else [],
+    }
+    for key, names in named.items():
+        for name in names:
+            if name.strip("`") not in predictors:
+                hint = suggest(name, predictors) or f" Its predictors are {listing(predictors, 10)}."
+                yield key, f"'{name}' is not a predictor of this model.{hint}"
+    terms = set(map(frozenset, formula.terms))
+    for text in spec.select.keep if spec.select else ():
+        if not terms.issuperset(map(frozenset, parse_formula(f"{formula.outcome} ~ {text}").terms)):
+            yield "select.keep", f"'{text}' is not a term of this model.{suggest(text, map(label, formula.terms))}"
 
 
 def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:

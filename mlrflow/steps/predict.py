@@ -10,7 +10,7 @@ from mlrflow.columns import Array, Block, Column
 from mlrflow.data import Table
 from mlrflow.design import Design
 from mlrflow.engine.passes import scan
-from mlrflow.errors import ConfigError, DataError, listing, suggest
+from mlrflow.errors import ConfigError, DataError
 from mlrflow.formula import Name
 from mlrflow.steps.base import HIDDEN
 from mlrflow.steps.fit import Fit
@@ -109,6 +109,7 @@ class Forecaster:
 
 
 def predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
+    given = {name.strip("`"): text for name, text in given.items()}
     columns = _columns(fit, given)
     straight = next((name for name in fit.predictors if _is_straight(fit, name)), None)
     block = Block(np.arange(3), {name: column.take(np.zeros(3, int)) for name, column in columns.items()})
@@ -139,8 +140,7 @@ def _columns(fit: Fit, given: Mapping[str, str]) -> dict[str, Column]:
     columns = {name: predictor.column([predictor.typical]) for name, predictor in fit.predictors.items()}
     for name, text in given.items():
         if name not in columns and name != fit.design.weights:
-            hint = suggest(name, columns) or f" Its predictors are {listing(columns, 10)}."
-            raise ConfigError(f"'predict.at' names '{name}', which is not a predictor of this model.{hint}")
+            continue  # selection left it out
         try:
             columns[name] = (
                 fit.predictors[name].column([text]) if name in columns else Column("number", np.array([float(text)]))

@@ -15,7 +15,7 @@ from mlrflow.engine.search import Search, Subset
 from mlrflow.engine.solution import Solution, solve
 from mlrflow.engine.subsets import correlations
 from mlrflow.engine.triangles import gram, triangle
-from mlrflow.errors import ConfigError, ModelError, suggest
+from mlrflow.errors import ModelError
 from mlrflow.formula import parse_formula
 from mlrflow.steps.base import Context
 from mlrflow.steps.folds import Folds, choose
@@ -63,9 +63,6 @@ class Selector:
         terms = [frozenset(term) for term in formula.terms]
         for text in self.options.keep:
             for term in parse_formula(f"{formula.outcome} ~ {text}").terms:
-                if frozenset(term) not in terms:
-                    hint = suggest(text, (one.label for one in self.design.terms))
-                    raise ConfigError(f"'select.keep' names '{text}', which is not a term of this model.{hint}")
                 kept |= {(position := terms.index(frozenset(term))), *formula.parents[position]}
         return frozenset(kept)
 

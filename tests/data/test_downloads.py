@@ -80,7 +80,7 @@ def test_failures(site: str, monkeypatch: pytest.MonkeyPatch, name: str, message
     if name == "silent":
         monkeypatch.setattr(download, "TIMEOUT", 0.2)
     with pytest.raises(DataError, match=message) as caught:
-        read({"url": f"{site.replace('//', '//ann:hunter2@')}/{name}?t=hunter2"})
+        read({"url": f"{site.replace('//', '//user:hunter2@')}/{name}?t=hunter2"})
     assert len(REQUESTS) == requests
     assert "hunter2" not in str(caught.value)
 

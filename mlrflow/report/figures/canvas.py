@@ -88,12 +88,12 @@ def _draw_frame(ax: Axes, figure: Figure) -> None:
 
 def _ticks(axis: Any) -> tuple[list[float], list[str]]:
     low, high = sorted(axis.get_view_interval())
-    if isinstance(locator := axis.get_major_locator(), FixedLocator):
-        labels = axis.get_major_formatter().seq
+    if isinstance(axis.get_major_locator(), FixedLocator):
+        places, labels = axis.get_majorticklocs(), axis.get_major_formatter().seq
     else:
-        locator = FixedLocator(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
-        labels = map(_tick, locator.locs)
-    inside = [(place, label) for place, label in zip(locator.locs, labels, strict=True) if low <= place <= high]
+        places = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
+        labels = map(_tick, places)
+    inside = [(place, label) for place, label in zip(places, labels, strict=True) if low <= place <= high]
     return [place for place, _ in inside], [label for _, label in inside]
 
 

@@ -45,7 +45,7 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
 
 def _predictive_check(view: View, found: Diagnostics) -> Figure:
     def draw(ax: Axes) -> None:
-        samples = np.vstack([found.points.fitted + found.points.residuals, found.points.simulated])
+        samples = np.vstack([found.points.fitted + found.points.residuals, found.points.simulated()])
         width = 0.9 * (samples[1].std() or 1.0) * samples.shape[1] ** -0.2
         edges = np.linspace(samples.min() - width, samples.max() + width, 71)
         grid = (edges[1:] + edges[:-1]) / 2

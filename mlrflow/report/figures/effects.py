@@ -25,7 +25,9 @@ def effect(view: View, curves: Curves) -> Figure:
             ax.fill_between(curves.grid, line[:, 1], line[:, 2], color=PALETTE[place], alpha=0.2, lw=0, zorder=2.5)
             ax.plot(curves.grid, line[:, 0], color=PALETTE[place], ls=DASHES[place % 4], lw=2, label=label, zorder=3)
         if curves.predictor.kind == "date":
-            marks.ticks(ax.xaxis, curves.grid[2::10], [names.value(name, day) for day in curves.grid[2::10]])
+            marks.ticks(
+                ax.xaxis, map(float, curves.grid[2::10]), [names.value(name, day) for day in curves.grid[2::10]]
+            )
         ax.set(xlabel=names.axis(name), ylabel=outcome)
 
     def along_levels(ax: Axes) -> None:

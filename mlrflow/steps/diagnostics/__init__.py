@@ -31,7 +31,12 @@ class Points:
     residuals: Array
     standardized: Array
     leverage: Array
-    simulated: Array  # outcomes drawn from the model, replicates by rows
+    error_sd: Array
+    seed: int
+
+    def simulated(self) -> Array:
+        """Outcomes drawn from the model, replicates by rows."""
+        return self.fitted + self.error_sd * np.random.default_rng(self.seed).standard_normal((12, len(self.fitted)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +127,5 @@ def _influence(extremes: Influence) -> Status:
 def _points(fit: LeastSquares, drawn: Block, seed: int) -> Points:
     rows = fit.residuals(drawn)
     root_weights = fit.design.root_weights(drawn)
-    noise = np.random.default_rng(seed).standard_normal((12, len(drawn))) * np.sqrt(fit.variance)
-    simulated = rows.fitted + (noise if root_weights is None else noise / root_weights)
-    return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, simulated)
+    error_sd = np.sqrt(fit.variance) / (1.0 if root_weights is None else root_weights)
+    return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, error_sd, seed)
