@@ -3,7 +3,6 @@
 import os
 from collections import deque
 from collections.abc import Callable, Mapping
-from copy import copy
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -163,9 +162,8 @@ def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None
     content = {"variables": variables, "models": {"model": {"formula": formula, **options}}}
     project = load_project(content, frames=[ONLY_SOURCE])
     config, workers = project.config, local_workers(project.config.engine)
-    snapshot = copy(data)  # later edits to the caller's frame must not reach the steps that run on demand
     spec = config.models["model"]
-    context = Context(config, spec, frame_table(snapshot, needs_of(spec), config.variables, workers))
+    context = Context(config, spec, frame_table(data, needs_of(spec), config.variables, workers))
     check_names(project, {"model": context})
     fitted = passes.run(fit_model(context, Rows()), workers).fit
     return FittedModel(

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. docs/limits.md lists them."""
+"""Sizes past which input is refused. docs/config.md and docs/data-sources.md list them."""
 
 CONFIG_BYTES = 1_000_000
 CONFIG_VALUES = 200_000  # after aliases are expanded

@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import ROOT, Workdir  # noqa: E402
+from support import ROOT, Workdir, require  # noqa: E402
 
 
 @pytest.fixture
@@ -16,6 +16,5 @@ def cli(tmp_path: Path) -> Workdir:
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """Reference cases and data that are kept beside the repository, so a clone may lack them."""
-    if not (folder := ROOT.parent / "shared").is_dir():
-        pytest.skip("../shared is absent")
+    require((folder := ROOT.parent / "shared").is_dir(), "../shared is absent")
     return folder

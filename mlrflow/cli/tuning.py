@@ -6,13 +6,15 @@ import gc
 import os
 import sys
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
 
 def tune_process() -> None:
     """Call before NumPy is imported."""
     # The engine has threads of its own, and with one BLAS thread the last digits do not depend on the machine's cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator reserves a gigabyte at once, which counts against a cap on memory.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports make many lasting objects, which the collector would otherwise scan again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -21,3 +23,4 @@ def tune_process() -> None:
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
+        mallopt(_M_ARENA_MAX, 4)

@@ -42,6 +42,10 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
     for index, check in enumerate(config.checks):
         if check.model is not None:
             _known(check.model, config.models, ("checks", index, "model"), document)
+    if "r" in config.report.formats and not config.report.row_level:
+        document.complain(
+            ("report", "formats"), "the 'r' format writes the fitted rows, which 'row_level: false' forbids."
+        )
     _check_calendar(config, document)
     return config.model_copy(update={"models": models})
 

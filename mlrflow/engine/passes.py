@@ -19,7 +19,7 @@ from mlrflow.errors import MlrflowError
 
 T = TypeVar("T")
 Task = Coroutine[Any, Any, T]
-_CACHE_CELLS = 1 << 21
+_CACHE_CELLS = 1_300_000
 _MOST_CELLS = 1 << 24
 
 

@@ -15,7 +15,7 @@ from mlrflow.steps.predictors import Predictor, Value
 
 _MOST_PREDICTORS = 12
 _MOST_COLUMNS = 60
-_MOST_COMBINATIONS = 3_000
+_MOST_COMBINATIONS = 5_000
 
 
 @dataclass(frozen=True, eq=False)

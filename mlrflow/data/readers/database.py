@@ -14,7 +14,7 @@ from mlrflow.config import Project, Source
 from mlrflow.data.needs import EPOCH, Field, Window
 from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
 from mlrflow.data.readers.files import File
-from mlrflow.data.readers.spool import FETCHED, Spool
+from mlrflow.data.readers.spool import FETCHED, TYPED, Spool
 from mlrflow.data.readers.sql import PERIOD, Query, address, connect
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError
@@ -91,7 +91,7 @@ class DatabaseReader(Reader):
 
     def save(self, stem: Path) -> Path:
         path = stem.with_name(f"{stem.name}.parquet")
-        self._spool.write_parquet(self.names, path)
+        self._spool.write_parquet(self.names, path, self.typed(""))
         return path
 
     def _run(self, columns: Sequence[str] | None) -> Generator[Any, None, None]:
@@ -135,6 +135,9 @@ class Snapshot(DatabaseReader):
         super().__init__(source, project, scratch)
         self._saved = ParquetReader(File(self.label, path.name, path, path, scratch, portable=False), source)
         self._names = list(self._saved.names)
+
+    def typed(self, name: str) -> bool:
+        return self._saved.metadata.get(TYPED) == b"true"
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         for field in fields:

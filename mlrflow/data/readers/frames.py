@@ -40,11 +40,12 @@ class FrameReader(Reader):
 
 
 def from_pandas(column: Any, field: Field) -> Cells:
+    """Numbers are copied, so that a later edit of the frame cannot reach steps that run on demand."""
     dtype = column.dtype
     if field.order is not None:
-        return Column("category", np.asarray(column.array.codes, np.int32), field.order)
+        return Column("category", np.array(column.array.codes, np.int32), field.order)
     if isinstance(dtype, np.dtype) and (dtype.kind in "fb" or (dtype.kind in "iu" and not field.key)):
-        return Column("logical" if dtype.kind == "b" else "number", np.ascontiguousarray(column.values, float))
+        return Column("logical" if dtype.kind == "b" else "number", np.array(column.values, float))
     if dtype.name.startswith(("object", "complex", "period", "interval", "Sparse")):
         return series_of(column.astype(object).where(column.notna(), None).tolist())
     return pl.Series(column.values) if dtype.kind in "iu" and isinstance(dtype, np.dtype) else pl.Series(_arrow(column))

@@ -15,6 +15,7 @@ from mlrflow.data.store import Scratch
 from mlrflow.errors import DataError
 
 FETCHED = b"mlrflow.fetched"  # in a snapshot's metadata, the columns that have their values
+TYPED = b"mlrflow.typed"  # and whether its database has types, since `verify` may not know the database
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,14 @@ class Spool:
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         return (replace(batch, columns=tuple(field.source for field in fields)) for batch in self.batches)
 
-    def write_parquet(self, names: Sequence[str], path: Path) -> None:
+    def write_parquet(self, names: Sequence[str], path: Path, typed: bool) -> None:
         """One row group for each batch. A column that was not fetched keeps only its name."""
         import pyarrow.parquet as pq
 
         names = list(dict.fromkeys(names))
         schema = {name: _common({batch.schema.get(name, pl.Null()) for batch in self.batches}) for name in names}
         fetched = {FETCHED: json.dumps(sorted({name for batch in self.batches for name in batch.schema}))}
+        fetched[TYPED] = json.dumps(typed)
         with pq.ParquetWriter(
             path, pl.DataFrame(schema=schema).to_arrow().schema.with_metadata(fetched), compression="zstd"
         ) as writer:

@@ -1,0 +1,77 @@
+"""LaTeX, Word and the R script, through the programs that read them."""
+
+import shutil
+import subprocess
+
+import docx
+import pytest
+import yaml
+from awkward_text import HOSTILE, hostile_files
+from support import ROOT, contents, require
+
+CONFIG = """
+    title: 100% of $5 & more_or_less
+    description: "A *note*, and a list:\\n\\n- one\\n- two"
+    data: d.csv
+    variables: {flipper_len: {label: "flipper {length} ≥ 1", unit: µm}}
+    models:
+      small: body_mass ~ flipper_len
+      large: {formula: body_mass ~ flipper_len + g, se: hc3}
+    report: {formats: FORMAT, illustrated_models: 1}
+"""
+
+
+def run_tool(folder, *command):
+    require(shutil.which(command[0]), f"{command[0]} is not installed")
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", errors="replace")
+    assert done.returncode == 0, (done.stdout + done.stderr)[-2000:]
+    return done.stdout
+
+
+def test_latex_compiles_and_keeps_awkward_labels(cli):
+    done = cli.run(CONFIG.replace("FORMAT", "latex"), hostile_files())
+    log = run_tool(done.folder, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "report.tex")
+    text = " ".join(run_tool(done.folder, "pdftotext", "report.pdf", "-").split())
+    assert "Overfull" not in log
+    for expected in (
+        "100% of $5 & more_or_less",
+        "We regressed body_mass on flipper {length}",
+        "{{ 7*7 }}",
+        "\\input{x} 50% &",
+        "reference",
+    ):
+        assert expected in text
+
+
+def test_word_has_the_regression_table_and_the_same_bytes_each_time(cli):
+    done = cli.run(CONFIG.replace("FORMAT", "docx"), hostile_files())
+    first, document = contents(done.folder), docx.Document(done.folder / "report.docx")
+    table = next(
+        one for one in document.tables if [cell.text for cell in one.rows[0].cells] == ["Term", "small", "large"]
+    )
+    rows = {row.cells[0].text: [cell.text for cell in row.cells[1:]] for row in table.rows}
+    assert rows["Flipper {length} ≥ 1"][0] == "49.7*** (1.5)"  # R: 49.686 (1.518)
+    assert rows["g: $x$"] == ["", "reference"]
+    assert all(f"g: {level}" in rows for level in HOSTILE)
+    assert any(paragraph.text.startswith("Model ‘small’. We regressed") for paragraph in document.paragraphs)
+    assert len(document.inline_shapes) > 5
+    assert contents(cli("run").folder) == first
+
+
+@pytest.mark.parametrize("case", ["formulas", "inference", "interactions", "groups", "penguins"])
+def test_r_agrees_when_it_runs_the_script(cli, case):
+    cases = ROOT / "tests" / "reference" / "cases"
+    config = yaml.safe_load((cases / f"{case}.yaml").read_text()) | {"report": {"formats": "r"}}
+    source = {"path": config["data"]} if isinstance(config["data"], str) else config["data"]["rows"]
+    config["data"] = source | {"path": str(cases / source["path"])}
+    done = cli.run(yaml.dump(config, sort_keys=False))
+    assert f"agree on {len(config['models'])} models" in run_tool(done.folder / "r", "Rscript", "refit.R")
+
+
+def test_the_r_script_notices_a_disagreement(cli):
+    done = cli.run("data: d.csv\nmodels: {m: body_mass ~ g}\nreport: {formats: r}", hostile_files())
+    assert "agree on 1 models" in run_tool(done.folder / "r", "Rscript", "refit.R")
+    rows = done.folder / "r" / "m.csv"
+    rows.write_text(rows.read_text().replace("3750", "3751", 1))
+    with pytest.raises(AssertionError, match="disagree on: m"):
+        run_tool(done.folder / "r", "Rscript", "refit.R")

@@ -1,0 +1,113 @@
+"""The same numbers from one block, many blocks, a stream and a Dask cluster."""
+
+import os
+import signal
+import socket
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from pytest import approx
+
+import mlrflow
+from mlrflow.engine import passes
+
+MODELS = {
+    "rich": {
+        "formula": "y ~ poly(x, 2) * g + log(w) + factor(k)",
+        "weights": "w",
+        "se": "hc3",
+        "importance": {"bootstrap": 20},
+    },
+    "serial": {"formula": "y ~ x + z", "se": {"newey_west": 3}, "validate": True},
+    "clustered": {"formula": "y ~ scale(x) + z + g", "se": {"cluster": "site"}},
+    "each": {"formula": "y ~ x + z", "by": {"column": "site", "pages": 0}, "se": "hc1"},
+    "shrunk": {"formula": "y ~ x + z + w", "method": "lasso"},
+}
+
+
+def config(data, **keys):
+    return {"data": str(data), "models": MODELS, "comparisons": {"c": ["serial", "clustered"]}, **keys}
+
+
+def numbers(value, path=""):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {inner: leaf for key, item in items for inner, leaf in numbers(item, f"{path}/{key}").items()}
+    return {} if isinstance(value, str) else {path: np.nan if value is None else float(value)}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The same rows as one Parquet file and as seven uneven CSV parts. Level 3 of k is in the last part alone."""
+    folder, random, n = tmp_path_factory.mktemp("rows"), np.random.default_rng(1), 12_000
+    frame = pd.DataFrame(random.normal(size=(n, 3)).round(4), columns=["x", "z", "y"])
+    frame = frame.assign(
+        y=frame.y + frame.x, w=random.integers(1, 5, n), g=random.choice(list("abc"), n), site=random.integers(0, 40, n)
+    )
+    frame["k"] = np.where(np.arange(n) > 11_900, 3, random.integers(4, 6, n))
+    frame.loc[::50, "z"] = np.nan
+    frame.to_parquet(folder / "whole.parquet")
+    (folder / "parts").mkdir()
+    for part, rows in enumerate(np.split(np.arange(n), [2, 3, 900, 5000, 5010, 11_000])):
+        frame.iloc[rows].to_csv(folder / "parts" / f"{part}.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(files):
+    return approx(numbers(mlrflow.run(config(files / "whole.parquet")).results), rel=1e-10, abs=1e-10, nan_ok=True)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as running:
+        yield running
+
+
+@pytest.mark.parametrize("engine", [{"workers": 1}, {"workers": 3}, {"memory": "1 KB"}, "dask"])
+def test_partitions_threads_streaming_and_a_local_cluster_change_nothing(files, expected, engine):
+    assert numbers(mlrflow.run(config(files / "parts", engine=engine)).results) == expected
+
+
+def test_small_blocks_change_nothing(files, expected, monkeypatch):
+    monkeypatch.setattr(passes, "_CACHE_CELLS", 9000)
+    assert numbers(mlrflow.run(config(files / "whole.parquet")).results) == expected
+
+
+def test_a_worker_killed_mid_run_changes_nothing(files, expected, cluster):
+    killed = []
+    with Client(cluster, set_as_default=False) as client:
+
+        def kill_one_at_work():
+            pids, deadline = client.run(os.getpid), time.monotonic() + 120
+            while not killed and time.monotonic() < deadline:
+                for worker, tasks in client.processing().items():
+                    if any("summarize" in str(task) for task in tasks) and not killed:
+                        os.kill(pids[worker], signal.SIGKILL)
+                        killed.append(worker)
+
+        (killer := threading.Thread(target=kill_one_at_work)).start()
+        results = mlrflow.run(config(files / "parts", engine={"dask": cluster.scheduler_address})).results
+        killer.join()
+    assert killed
+    assert numbers(results) == expected
+
+
+def test_a_models_error_comes_back_from_a_worker(files, cluster):
+    with pytest.raises(mlrflow.ModelError, match=r"models.m: log\(x\) is not a finite number"):
+        mlrflow.run(
+            {"data": str(files / "parts"), "models": {"m": "y ~ log(x)"}, "engine": {"dask": cluster.scheduler_address}}
+        )
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(cli):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        done = cli.run(
+            f"data: penguins.csv\nmodels: {{m: body_mass ~ sex}}\nengine:\n  dask: tcp://127.0.0.1:{unused.getsockname()[1]}"
+        )
+    assert (done.code, "cannot reach a Dask scheduler" in done.stderr) == (1, True)

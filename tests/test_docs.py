@@ -1,0 +1,107 @@
+"""The docs' configs, commands and code run, and their links and generated parts are current."""
+
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+from mlrflow.formula.functions import SIGNATURES
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DATA = {path.name: path for path in (ROOT / "configs" / "data").iterdir() if path.is_file()}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "config"),
+    [
+        pytest.param(page, config, id=page.stem)
+        for page in PAGES
+        for config in blocks(page, "yaml")
+        if "models:" in config
+    ],
+)
+def test_a_whole_config_runs(cli, page, config):
+    templates = {"own/report.html.j2": "".join(blocks(page, "jinja"))}
+    done = cli.run(config, DATA | templates)
+    assert done.code == 0, done.stderr
+    if "templates: own" in config:
+        assert "R² is 0.81 on 333 rows." in (done.folder / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "commands.md"])
+def test_the_commands_run_in_order(cli, page):
+    cli.write(DATA)
+    commands = re.findall(r"^\$ mlrflow (.*)", "".join(blocks(ROOT / "docs" / page, "console")), re.MULTILINE)
+    assert {cli.spawn(*shlex.split(command)).code for command in commands} == {0}
+
+
+def test_the_python_example_runs(cli):
+    cli.write(DATA)
+    (code,) = blocks(ROOT / "docs" / "python.md", "python")
+    assert (
+        "sex[male]"
+        in subprocess.run([sys.executable, "-c", code], cwd=cli.path, capture_output=True, text=True, check=True).stdout
+    )
+
+
+def test_every_example_exits_0(cli):
+    assert cli.spawn("run", "--output", cli.path, cwd=ROOT).code == 0
+    assert len(list(cli.path.glob("**/results.json"))) == len(list((ROOT / "configs").glob("*.yaml")))
+
+
+def test_the_references_are_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_config_reference.py"))["page"]()
+    assert (ROOT / "docs" / "config.md").read_text(encoding="utf-8") == page
+    formulas = (ROOT / "docs" / "formulas.md").read_text(encoding="utf-8")
+    assert [name for name in SIGNATURES if not re.search(rf"`{re.escape(name)}[`(]", formulas)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_a_wheel_runs_outside_the_checkout(cli):
+    cli.write({name: ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE")})
+    cli.write(
+        {
+            str(path.relative_to(ROOT)): path
+            for name in ("mlrflow", "templates")
+            for path in (ROOT / name).rglob("*.*")
+            if path.suffix != ".pyc"
+        }
+    )
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        "work/site",
+        ".",
+    ]
+    subprocess.run(pip, cwd=cli.path, check=True, capture_output=True)
+    installed = {
+        path.relative_to(cli.path / "work" / "site") for path in (cli.path / "work" / "site" / "mlrflow").rglob("*.py")
+    }
+    assert installed >= {path.relative_to(ROOT) for path in (ROOT / "mlrflow").rglob("*.py")}
+    code = "import mlrflow.templates, mlrflow.cli; print(mlrflow.templates.__file__); mlrflow.cli.main()"
+    command = [sys.executable, "-c", code, "run", ROOT / "configs" / "penguins.yaml", "--output", "out"]
+    done = subprocess.run(command, cwd=cli.path / "work" / "site", capture_output=True, text=True)
+    assert (done.returncode, str(cli.path) in done.stdout.splitlines()[0]) == (0, True), done.stderr
