@@ -8,6 +8,8 @@ variables:
   flipper_len: {label: flipper length, unit: mm}
   bill_len: {label: bill length, unit: mm}
   bill_dep: {label: bill depth, unit: mm}
+  sex: {label: sex}
+  species: {label: species}
 
 models:
   size: body_mass ~ flipper_len + bill_len + bill_dep + sex

@@ -16,9 +16,9 @@ period:
 schedule: "0 7 3 * *"
 
 variables:
-  revenue: {unit: k$}
-  advertising: {unit: k$}
-  discount: {unit: percentage points}
+  revenue: {label: revenue, unit: k$}
+  advertising: {label: advertising, unit: k$}
+  discount: {label: discount, unit: "%"}
   floor_area: {label: floor area, unit: m², per: 100}
 
 models:

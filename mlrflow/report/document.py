@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 Tone = Literal["good", "note", "warn", "plain"]
 MOST_ROWS = 60
+_PAGE_LETTERS = 90
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,24 @@ class Table:
         self.rows = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows[:MOST_ROWS]]
         if (total := max(total, len(rows))) > MOST_ROWS:
             self.note = f"The first {MOST_ROWS} of {total:,} rows; results.json has them all. {note}".strip()
+
+    @property
+    def has_prose(self) -> bool:
+        """Whether the last column holds sentences, which on a phone go under their row."""
+        return self.align.endswith("l") and any(len(row[-1].text) > 50 for row in self.rows)
+
+    @property
+    def shares(self) -> list[float]:
+        """Of a printed page's width. Each column gets its longest word; what is left goes where text would wrap."""
+        columns = [[str(cell) for cell in column] for column in zip(self.header, *self.rows, strict=True)]
+        least = [3 + min(max(map(len, " ".join(column).split()), default=0), 25) for column in columns]
+        wanted = [
+            max(3 + min(max(map(len, column[1:]), default=0), 60), one)
+            for column, one in zip(columns, least, strict=True)
+        ]
+        spare = min(max(_PAGE_LETTERS - sum(least), 0) / max(sum(wanted) - sum(least), 1), 1)
+        widths = [one + spare * (most - one) for one, most in zip(least, wanted, strict=True)]
+        return [round(width / max(sum(widths), 60), 3) for width in widths]
 
 
 @dataclass(eq=False)

@@ -7,7 +7,21 @@ from typing import Any
 from mlrflow.config import Project
 from mlrflow.config.schema import Report
 from mlrflow.report.document import Block, Figures, Markdown, Page, Paragraph, Section, Slugs, Table
-from mlrflow.report.sections import changes, checking, coefficients, comparisons, data, explaining, groups, summary
+from mlrflow.report.sections import (
+    anova,
+    changes,
+    coefficients,
+    comparisons,
+    data,
+    diagnostics,
+    effects,
+    groups,
+    importance,
+    predictions,
+    sensitivity,
+    summary,
+    validation,
+)
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, model
 from mlrflow.report.words.names import level_percent, quoted
@@ -16,13 +30,13 @@ from mlrflow.version import VERSION
 
 _STEPS: dict[str, tuple[str, Callable[[View], Iterator[Block]]]] = {
     "coefficients": ("Coefficients", coefficients.coefficients),
-    "sensitivity": ("Does it hold up?", checking.sensitivity),
-    "validate": ("Validation", checking.validation),
-    "diagnostics": ("Diagnostics", checking.diagnostics),
-    "effects": ("Effects", explaining.effects),
-    "anova": ("Analysis of variance", explaining.anova),
-    "importance": ("Importance", explaining.importance),
-    "predict": ("Predictions", explaining.predictions),
+    "sensitivity": ("Does it hold up?", sensitivity.sensitivity),
+    "validate": ("Validation", validation.validation),
+    "diagnostics": ("Diagnostics", diagnostics.diagnostics),
+    "effects": ("Effects", effects.effects),
+    "anova": ("Analysis of variance", anova.anova),
+    "importance": ("Importance", importance.importance),
+    "predict": ("Predictions", predictions.predictions),
 }
 _POINTS_ON_A_PAGE = 4_000  # for each kind of scatter, which keeps a page under 3 MB
 _POINTS_IN_A_FIGURE = 1_000

@@ -52,5 +52,8 @@ class Context:
         return self.spec.focal is None or column in self.spec.focal or f"`{column}`" in self.spec.focal
 
     def name_rows(self, rows: Iterable[float]) -> list[str]:
-        """Nothing when the config keeps individual rows out of the outputs."""
-        return self.table.name_rows([int(row) for row in rows]) if self.config.report.row_level else []
+        """Nothing when the config keeps individual rows out of the outputs. A bare number gets its column's name."""
+        if not self.config.report.row_level:
+            return []
+        column = self.config.data[str(self.spec.data)].id
+        return [f"{column} {name}" if name.isdigit() else name for name in self.table.name_rows(list(map(int, rows)))]

@@ -13,7 +13,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from mlrflow.errors import ConfigError
-from mlrflow.report.document import Table
 from mlrflow.report.formats import escaping
 from mlrflow.report.words import numbers
 
@@ -62,16 +61,6 @@ def _environment(extension: str, overrides: Path | None) -> ImmutableSandboxedEn
     return environment
 
 
-def column_shares(table: Table) -> list[float]:
-    """Of the text's width, growing less than in proportion to a column's longest cell."""
-    columns = zip(table.header, *table.rows, strict=True)
-    sizes = [
-        max(*map(len, str(head).split() or [""]), *(len(str(cell)) for cell in cells), 3) for head, *cells in columns
-    ]
-    weights = [size + 2 if size <= 22 else 24 + (size - 22) ** 0.7 for size in sizes]
-    return [round(weight / max(sum(weights), 60), 3) for weight in weights]
-
-
 _FILTERS: Mapping[str, Callable[..., Any]] = {
     "number": numbers.number,
     "percent": numbers.percent,
@@ -82,6 +71,5 @@ _FILTERS: Mapping[str, Callable[..., Any]] = {
     "as_blocks": escaping.as_blocks,
     "as_code": escaping.as_code,
     "github_anchor": escaping.github_anchor,
-    "column_shares": column_shares,
     "unset_in_pdflatex": escaping.unset_in_pdflatex,
 }

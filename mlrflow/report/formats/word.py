@@ -9,7 +9,6 @@ from typing import Any
 from mlrflow.errors import ConfigError
 from mlrflow.report.document import Block, Bullets, Callout, Facts, Figures, Markdown, Page, Paragraph, Section, Table
 from mlrflow.report.formats.escaping import as_blocks, one_line
-from mlrflow.report.formats.templates import column_shares
 
 try:
     import docx
@@ -98,7 +97,7 @@ class _Writer:
             self._caption("Table", table.caption).paragraph_format.keep_with_next = True
         grid = self.document.add_table(0, len(table.header))
         grid.autofit = False
-        for column, share in zip(grid.columns, column_shares(table), strict=True):
+        for column, share in zip(grid.columns, table.shares, strict=True):
             column.width = Inches(share * _TEXT_INCHES)
         for position, texts in enumerate([table.header, *table.rows]):
             row = grid.add_row()

@@ -137,7 +137,7 @@ def index(periods: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
             figures.append(
                 over_periods(
                     key,
-                    "The slope and its confidence interval. Movement within the band is noise.",
+                    "The slope and its confidence interval. Much of the movement is noise; only an alert marks a real change.",
                     list(periods),
                     values,
                     "Coefficient",

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from mlrflow.errors import listing
 from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
 from mlrflow.report.figures.overview import radar
-from mlrflow.report.sections.checking import measured_cells
 from mlrflow.report.sections.coefficients import with_references
+from mlrflow.report.sections.validation import measured_cells
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.comparison import verdict

@@ -24,8 +24,8 @@ def headline(view: View, grouped: Grouped) -> str:
         return f"There are too few groups of {by}, or too few slopes, to compare."
     differing = [view.mention(key) for key, one in tests.items() if one.p_adjusted < 0.05]
     if not differing:
-        return f"No slope for {view.outcome.subject} differs by {by} more than noise would make it."
-    rest = " The others differ no more than noise would make them." if len(differing) < len(tests) else ""
+        return f"No slope for {view.outcome.subject} clearly differs by {by}."
+    rest = " The others do not clearly differ." if len(differing) < len(tests) else ""
     return f"Between groups of {by}, the slopes for {view.outcome.subject} differ in {listing(differing, 4)}.{rest}"
 
 

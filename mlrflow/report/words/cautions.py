@@ -81,6 +81,8 @@ def alerts(results: Results) -> list[Callout]:
 
 
 def check_values(result: CheckResult) -> str:
+    if result.failed_groups == []:
+        return "true in every group"
     return ", ".join(f"{key} = {numbers.exact(value)}" for key, value in result.values.items())
 
 

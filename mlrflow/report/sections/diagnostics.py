@@ -1,0 +1,69 @@
+"""A model's assumptions."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from mlrflow.errors import listing
+from mlrflow.report.document import MOST_ROWS, Block, Bullets, Figures, Paragraph, Table
+from mlrflow.report.figures import diagnostics as plots
+from mlrflow.report.view import View
+from mlrflow.report.words import diagnostics as words
+from mlrflow.report.words import numbers
+from mlrflow.steps.diagnostics.collinearity import Collinearity, NearDependency
+
+
+def diagnostics(view: View) -> Iterator[Block]:
+    if not (found := view.result.diagnostics):
+        return
+    rows = [
+        [
+            one.check,
+            words.status_cell(found.verdicts[key]),
+            one.evidence + (f" {one.if_minor}" if found.verdicts[key] == "minor" else ""),
+        ]
+        for key, one in words.advice(view).items()
+    ]
+    yield Table("Assumptions", ["Check", "Status", "Evidence"], rows, align="lll")
+    yield from words.callouts(view)
+    if view.illustrated:
+        yield Figures(plots.figures(view, found))
+    yield from _collinearity(view, found.design, found.verdicts["collinearity"] != "ok")
+    if found.verdicts["influence"] != "ok" and found.influence.most_influential:
+        rows = [
+            [one.row, *map(numbers.fixed, (one.cooks_distance, one.leverage, one.studentized))]
+            for one in found.influence.most_influential
+        ]
+        yield Table("Most influential rows", ["Row", "Cook's distance", "Leverage", "Studentized residual"], rows)
+
+
+def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[Block]:
+    if not design.collinearity:
+        return
+    if inflated or not view.illustrated:
+        rows = [
+            [
+                view.terms[key],
+                numbers.fixed(one.gvif),
+                numbers.span(one.conf_low, one.conf_high),
+                str(one.df),
+                numbers.fixed(one.gvif_adjusted),
+                ("interaction or power" if one.structural else ""),
+            ]
+            for key, one in islice(design.collinearity.items(), MOST_ROWS)
+        ]
+        header = ["Term", "GVIF", f"{view.level} CI", "df", "SE inflated by", "Harmless cause"]
+        width = len(header) - (not any(one.structural for one in design.collinearity.values()))
+        yield Table("Variance inflation", header[:width], [row[:width] for row in rows], total=len(design.collinearity))
+    if inflated and design.near_dependencies:
+        yield Paragraph(
+            "These columns move together. The percentages are the shares of each slope's variance that the dependency"
+            " causes:"
+        )
+        yield Bullets([_entangled(view, one) for one in design.near_dependencies[:5]])
+
+
+def _entangled(view: View, dependency: NearDependency) -> str:
+    shares = (
+        f"{view.mention(key)} ({numbers.percent(share)})" for key, share in dependency.variance_proportions.items()
+    )
+    return f"Condition index {numbers.fixed(dependency.condition_index, 0)}: {listing(shares, 8)}."

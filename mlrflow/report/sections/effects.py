@@ -1,0 +1,92 @@
+"""Effect plots, simple slopes, adjusted means and contrasts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlrflow.report.document import Block, Figures, Table
+from mlrflow.report.figures import effects as plots
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.findings import change_text
+from mlrflow.steps.effects import Effect
+
+_MOST_CONTRASTS = 15
+
+
+def effects(view: View) -> Iterator[Block]:
+    if not (found := view.result.effects):
+        return
+    if view.illustrated:
+        figures = [plots.effect(view, curves) for curves in found.curves]
+        figures += [plots.added_variable(view, plot) for plot in found.added_variables if view.points]
+        yield Figures(figures + ([plots.plane(view, found.plane)] if found.plane else []))
+    focal = {name: one for name, one in found.predictors.items() if view.result.context.is_focal(name)}
+    rows = [row for name, one in focal.items() for row in _simple_slopes(view, name, one)]
+    if rows:
+        yield Table(
+            "Simple slopes",
+            ["Step", "Where", f"Difference in {view.outcome.subject} ({view.level} CI)", "p"],
+            rows,
+            align="ll",
+        )
+    factors = {view.names.opening(view.names.column(name)): one for name, one in focal.items() if one.means}
+    means = [
+        [f"{label}: {level}", numbers.with_interval(mean)]
+        for label, one in factors.items()
+        for level, mean in (one.means or {}).items()
+    ]
+    if means:
+        note = "The average prediction if every row had that level and kept its other values."
+        yield Table(
+            "Adjusted means", ["Level", f"{view.names.opening(view.outcome.axis)}, with {view.level} CI"], means, note
+        )
+        yield _contrasts(view, factors)
+
+
+def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]:
+    for other, slopes in (effect.simple_slopes or {}).items():
+        size, step = view.names.step(name, view.fit.predictors[name].encoder.moments.sd)
+        for value, slope in slopes.items():
+            where = view.names.value(other, value if view.fit.predictors[other].levels else float(value))
+            label = view.names.opening(f"{view.names.column(name)}, +{step}")
+            yield [
+                label,
+                f"{view.names.column(other)} is {where}",
+                change_text(view, view.outcome.change(slope, size)),
+                numbers.p_value(slope.p_value),
+            ]
+
+
+def _contrasts(view: View, factors: dict[str, Effect]) -> Table:
+    every = [
+        (f"{label}: {pair.replace(' - ', ' − ')}", one)
+        for label, effect in factors.items()
+        for pair, one in (effect.contrasts or {}).items()
+    ]
+    clearest = {
+        label for label, _ in sorted(every, key=lambda pair: np.nan_to_num(pair[1].p_adjusted, nan=2))[:_MOST_CONTRASTS]
+    }
+    rows = [
+        [
+            label,
+            numbers.with_interval(one.difference, signed=True),
+            numbers.p_value(one.difference.p_value),
+            numbers.p_value(one.p_adjusted),
+        ]
+        for label, one in every
+        if label in clearest
+    ]
+    options = view.result.context.spec.effects
+    method = options.adjust.capitalize() if options and options.adjust != "none" else None
+    note = (
+        f"{method}'s adjustment is within each factor; the intervals are not adjusted."
+        if method
+        else "Not adjusted for multiplicity."
+    )
+    note += (
+        f" The {len(rows)} clearest of {len(every):,}; tables/effects.csv has them all."
+        if len(rows) < len(every)
+        else ""
+    )
+    return Table("Pairwise contrasts", ["Contrast", f"Difference ({view.level} CI)", "p", "Adjusted p"], rows, note)

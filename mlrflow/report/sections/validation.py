@@ -1,0 +1,45 @@
+"""Error on held-out rows."""
+
+import math
+from collections.abc import Iterator
+
+from mlrflow.report.document import Block, Figures, Paragraph, Table
+from mlrflow.report.figures.prediction import observed_against_predicted
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.model import scheme_name
+from mlrflow.steps.validate import Measured
+
+
+def validation(view: View) -> Iterator[Block]:
+    if not (held_out := view.result.validate):
+        return
+    text = (
+        f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)},"
+        f" against {view.outcome.error(held_out.training_rmse)} on the rows used for fitting."
+    )
+    if held_out.gap > 0.2 * held_out.training_rmse:
+        text += " A gap that large means that the model fits noise, or that the held-out rows differ."
+    if not math.isnan(held_out.coverage):
+        text += (
+            f" Classical {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the"
+            " held-out rows."
+        )
+    yield Paragraph(text)
+    rows = [
+        [name, *measured_cells(one)]
+        for name, one in (("RMSE", held_out.rmse), ("MAE", held_out.mae), ("R²", held_out.r2))
+    ]
+    yield Table(
+        "Held-out error",
+        ["Measure", "Estimate", "SE"],
+        rows,
+        "R² is against predicting the training rows' mean, so it can be negative.",
+    )
+    if view.illustrated and held_out.points.size:
+        yield Figures([observed_against_predicted(view, held_out.points)])
+
+
+def measured_cells(one: Measured) -> list[str]:
+    decimals = numbers.decimals_for(one.std_error)
+    return [numbers.number(one.estimate, decimals), numbers.number(one.std_error, decimals)]
