@@ -15,6 +15,7 @@ WORKLOADS = {
         one.__name__: one for one in (shapes.columns, shapes.levels, shapes.clusters, shapes.models, shapes.many_groups)
     },
     **{one.__name__: one for one in (shapes.scoring, shapes.backfill, shapes.formats, shapes.steps, shapes.fit_loop)},
+    "dask": shapes.dask,
     "sources": lambda setting: sources.compare_sources(setting.folder),
 }
 

@@ -1,5 +1,6 @@
 """Shapes that nobody tuned for, each at two sizes, to show that time grows no faster than the job."""
 
+import pickle
 import sys
 import timeit
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import polars as pl
 
 from benchmarks.inputs import config, correlated, once, terms
 from benchmarks.measure import MLRFLOW, race, show
-from benchmarks.targets import Setting
+from benchmarks.targets import TALL, Setting, tall_parquet
 
 _API = "import mlrflow, sys; mlrflow.run(sys.argv[1], period=(sys.argv[3:] or [None])[0]).tables"
 
@@ -139,3 +140,34 @@ def fit_loop(setting: Setting) -> None:
         np.testing.assert_allclose(np.sort(ours()["estimate"]), np.sort(theirs()[0]), rtol=1e-8)
         one, other = (min(timeit.repeat(function, number=100, repeat=3)) * 10 for function in (ours, theirs))
         print(f"  {rows:5,} rows: mlrflow {one:.2f} ms, statsmodels {other:.2f} ms, {other / one:.2f}x")
+
+
+def dask(setting: Setting) -> None:
+    """Times a local cluster, then counts what would cross the network by pickling each task and its result."""
+    from mlrflow.config import load_project
+    from mlrflow.data import Catalog
+    from mlrflow.runner import analyse
+
+    data, commands = tall_parquet(setting, 5), {}
+    for engine in ("local", "dask"):
+        path = config(setting.folder, f"engine-{engine}", data, TALL, defaults={"se": "hc1"}, engine=engine)
+        commands[engine] = [*MLRFLOW, "run", path]
+    show("Engines, on 5 million rows of Parquet", commands, race(commands, 1))
+
+    class Weighing:
+        remote, memory = True, 0
+
+        def map(self, function, items, label=""):
+            sent = received = count = 0
+            for item in items:
+                result = function(item)
+                sent, received = sent + len(pickle.dumps((function, item))), received + len(pickle.dumps(result))
+                count += 1
+                yield result
+            if count:
+                sizes = f"{sent / count / 1e3:6.1f} kB out, {received / count / 1e3:6.1f} kB back"
+                print(f"  {label:34}{count:4} partitions, each {sizes}")
+
+    project, workers = load_project(path), Weighing()
+    with Catalog(project, workers) as catalog:
+        analyse(project, catalog, workers)

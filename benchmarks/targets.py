@@ -81,15 +81,14 @@ def drivers(setting: Setting) -> None:
     show("LMG for 12 predictors", commands, race(commands, setting.runs))
 
 
+def tall_parquet(setting: Setting, millions: int) -> Path:
+    path = setting.folder / f"tall{millions}.parquet"
+    return once(path, lambda seed: correlated(1_000_000, 20, seed, region=12, channel=5), millions)
+
+
 def streaming(setting: Setting) -> None:
-    commands = {}
-    for millions in (5, 50):
-        data = once(
-            setting.folder / f"tall{millions}.parquet",
-            lambda seed: correlated(10**6, 20, seed, region=12, channel=5),
-            millions,
-        )
-        commands[f"{millions} million rows"] = [*MLRFLOW, "run", _tall_config(setting.folder, data)]
+    paths = {millions: _tall_config(setting.folder, tall_parquet(setting, millions)) for millions in (5, 50)}
+    commands = {f"{millions} million rows": [*MLRFLOW, "run", path] for millions, path in paths.items()}
     show("Parquet under a 2 GB cap", commands, race(commands, setting.runs, memory_cap=2 * 10**9))
 
 

@@ -64,7 +64,11 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
     for position, one in enumerate(config.checks):
         with project.at("checks", position):
             checks += [check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
-    title, label = config.title or project.name.replace("_", " ").capitalize(), period.label if period else None
+    outcome = next(iter(models.values())).fit.design.outcome.reads[0]
+    title = (
+        config.title or f"Regression of {(outcome in config.variables and config.variables[outcome].label) or outcome}"
+    )
+    label = period.label if period else None
     return Results(project, title, label, data, models, comparisons, checks, _changes(project, models, period))
 
 

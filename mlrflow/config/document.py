@@ -39,8 +39,12 @@ class Document:
         return f"{self.name}:{line}" if (line := self.line(path)) else self.name
 
     def complain(self, path: KeyPath, message: str) -> None:
-        subject = ".".join(map(str, path))
-        self.problems.append((self.line(path), f"{subject}: {message}" if path else message))
+        self.problems.append((self.line(path), f"{self.spelled(path)}: {message}" if path else message))
+
+    def spelled(self, path: KeyPath) -> str:
+        """Without the name that a lone, unnamed source is given."""
+        unnamed = path[:2] == ("data", "data") and path[:2] not in self.lines
+        return ".".join(map(str, path[unnamed:]))
 
     def raise_problems(self) -> None:
         if self.problems:
@@ -149,7 +153,7 @@ class _Builder:
             key = event.value
             if key in entries:
                 first = self.document.lines[(*path, key)]
-                self.document.problems.append((_line(event), f"'{key}' is repeated; it is first on line {first}."))
+                self.document.problems.append((_line(event), f"'{key}' is repeated; merge it with line {first}."))
             self.document.lines[(*path, key)] = _line(event)
             entries[key] = self._whole(next(self.events), (*path, key))
         merged = entries.pop("<<") if isinstance(entries.get("<<"), dict) else {}

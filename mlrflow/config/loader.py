@@ -52,7 +52,7 @@ class Project:
         try:
             yield
         except MlrflowError as error:
-            place = f"{self.document.where(*path)}: {'.'.join(map(str, path))}"
+            place = f"{self.document.where(*path)}: {self.document.spelled(path)}"
             raise type(error)(self.redact(f"{place}: {error}")) from None
 
 

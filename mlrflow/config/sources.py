@@ -48,7 +48,11 @@ class Source(Section):
         default=None, description="The values that mean missing. By default, empty cells and `NA`."
     )
     id: Text | None = Field(
-        default=None, description="A column of unique values that names rows in messages and plots."
+        default=None,
+        description=(
+            "A column of unique values that names rows in messages and plots. `rownames` takes R's unnamed first"
+            " column."
+        ),
     )
     rename: dict[str, Text] = Field(default={}, description="New names for columns, as `old: new`.")
     derive: dict[str, ExpressionText] = Field(default={}, description="New columns, each from an expression.")

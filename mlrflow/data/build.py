@@ -95,8 +95,8 @@ def _in_window(extract: Extract, window: Window, store: Store, where: str) -> tu
         else "is empty"
     )
     raise DataError(
-        f"{where} has no rows in the period from {level_name(start, 'date')} until {level_name(end, 'date')}. "
-        f"Its column '{extract.request.clock}' {dates}."
+        f"{where} has no rows in the period from {level_name(start, 'date')} until {level_name(end, 'date')}. Its"
+        f" column '{extract.request.clock}' {dates}. Choose with --period, or take the newest with `default: latest`."
     )
 
 

@@ -12,6 +12,7 @@ from mlrflow.data.readers.base import Reader
 from mlrflow.errors import ConfigError
 from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression
 
+ROW_NAMES = "rownames"  # as an `id`, the unnamed first column that R and pandas write
 _PLAIN = Variable.model_construct()
 
 
@@ -54,7 +55,8 @@ def make_plan(
     outputs = dict(sorted(asked.items(), key=lambda item: position[item[1]]))
 
     steps, used = _pruned(derive, {*outputs.values(), *(columns_of(condition) if condition else ())})
-    row_id = own.require(source.id, " for `id`") if source.id else None
+    unnamed_id = source.id == ROW_NAMES and not own.find(ROW_NAMES) and not reader.names[0]
+    row_id = ROW_NAMES if unnamed_id else own.require(source.id, " for `id`") if source.id else None
     clock = own.require(clock, " for `period.column`") if clock else None
     derived = {name for name, _ in steps}
     declared = {found: variables[name] for found, name in spelled.items()}
@@ -71,6 +73,8 @@ def make_plan(
         kind = "date" if name == clock else _type(variable, name in numeric and name not in derived)
         field = _field(name, stored.only(sources[name]), variable, source, reader)
         fields.append(replace(field, type=kind, key=name in keys, any_case=name not in case_matters, zone=zone))
+    if unnamed_id:
+        fields.append(replace(_field(ROW_NAMES, "", _PLAIN, source, reader), key=True, any_case=True))
     for name in numeric:
         if is_categorical(declared.get(name, _PLAIN)):
             raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")

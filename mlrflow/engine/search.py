@@ -30,7 +30,7 @@ class Search:
         """Each subset visited, and its residual sum of squares, as R's step() visits them."""
         everything = frozenset(range(len(self.columns)))
         from_full = search == "backward" or (search == "both" and self.size(everything) <= self.most_columns)
-        swept = _Swept(matrix.copy(), np.zeros(len(matrix), bool))
+        swept = _Swept(matrix.copy(), np.zeros(len(matrix), bool), np.zeros(len(matrix), bool))
         subset = everything if from_full else self.kept
         swept.toggle([column for term in sorted(subset) for column in self.columns[term]])
         while True:
@@ -41,9 +41,7 @@ class Search:
             sizes = size + self._widths[moves] * np.where(swept.inside[self._firsts[moves]], -1, 1)
             scores = criterion(self._moved_rss(swept, moves), sizes)
             best = int(scores.argmin())
-            if not np.isfinite(scores[best]) or not (
-                to_the_end or scores[best] < criterion(rss, np.array(size)) - 1e-9
-            ):
+            if not (to_the_end or scores[best] < criterion(rss, np.array(size)) - 1e-9):
                 return
             subset ^= {int(moves[best])}
             swept.toggle(self.columns[moves[best]])
@@ -56,10 +54,10 @@ class Search:
         return np.array(drops + [t for t in fitting if t not in subset and subset.issuperset(self.parents[t])], int)
 
     def _moved_rss(self, swept: "_Swept", moves: Array) -> Array:
-        """Adding and dropping have one formula on a swept matrix. A column that others determine is never moved."""
+        """Adding and dropping have one formula on a swept matrix. A column that others determine changes nothing."""
         matrix, firsts = swept.matrix, self._firsts[moves]
         pivots = matrix[firsts, firsts]
-        changes = np.where(np.abs(pivots) > _DEPENDENT, matrix[firsts, -1] ** 2 / pivots, -np.inf)
+        changes = np.where(np.abs(pivots) > _DEPENDENT, matrix[firsts, -1] ** 2 / pivots, 0.0)
         for place in np.flatnonzero(self._widths[moves] > 1):
             own = self.columns[moves[place]]
             changes[place] = matrix[own, -1] @ np.linalg.pinv(matrix[np.ix_(own, own)], 1e-12) @ matrix[own, -1]
@@ -96,14 +94,17 @@ class _Swept:
     """The sweep operator (Goodnight 1979). The last diagonal entry is the residual sum of squares."""
 
     matrix: Array
-    inside: Array
+    inside: Array  # the columns in the model
+    swept: Array  # those of them that the others do not determine
 
     def toggle(self, columns: Sequence[int]) -> None:
+        """Columns leave before any enters, since one that was determined by a leaver now counts."""
         matrix = self.matrix
-        for column in columns:
+        self.inside[list(columns)] ^= True
+        for column in (*np.flatnonzero(self.swept & ~self.inside), *np.flatnonzero(self.inside & ~self.swept)):
             pivot, row = matrix[column, column], matrix[column].copy()
             if abs(pivot) > _DEPENDENT:
                 matrix -= np.outer(row, row / pivot)
                 matrix[column] = matrix[:, column] = row / abs(pivot)
                 matrix[column, column] = -1 / pivot
-            self.inside[column] ^= True
+                self.swept[column] ^= True

@@ -9,7 +9,7 @@ from mlrflow.columns import Array
 from mlrflow.engine.triangles import invert
 
 _DEPENDENT = 1e-9  # of a column's centred norm. NIST's Filip problem has a true pivot of 6e-8
-_ROUNDING = 2e-14  # of its norm as stored, below which a difference is rounding error
+_ROUNDING = 2e-14  # of its norm as stored or as shifted, below which a difference is rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Solution:
 
 def solve(root: Array, shift: Array, intercept: bool) -> Solution:
     """Columns that earlier ones determine are aliased, in formula order, as R's lm does."""
-    stored = np.linalg.norm(root + root[..., :1] * shift, axis=-2)
+    stored = np.maximum(np.linalg.norm(root + root[..., :1] * shift, axis=-2), np.linalg.norm(root, axis=-2))
     floor = np.maximum(_DEPENDENT * np.linalg.norm(root[..., intercept:, :], axis=-2), _ROUNDING * stored)
     deficient = (np.abs(_diagonal(root)) <= floor)[..., :-1].any(axis=-1)
     if deficient.any():

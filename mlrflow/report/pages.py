@@ -6,6 +6,7 @@ from typing import Any
 
 from mlrflow.config import Project
 from mlrflow.config.schema import Report
+from mlrflow.errors import listing
 from mlrflow.report.document import Block, Figures, Markdown, Page, Paragraph, Section, Slugs, Table
 from mlrflow.report.sections import (
     anova,
@@ -186,7 +187,7 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     reasons: dict[str, list[str]] = {}
     for step, reason in result.skipped.items():
         reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))
-    blocks += [Paragraph(f"Skipped {', '.join(steps)}: {reason}.", "small") for reason, steps in reasons.items()]
+    blocks += [Paragraph(f"Skipped {listing(steps)}: {reason}.", "small") for reason, steps in reasons.items()]
     return Section(f"Model: {view.name}", blocks)
 
 

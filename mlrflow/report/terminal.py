@@ -17,7 +17,8 @@ def summary(results: Results) -> str:
     lead = first_screen.lead(results, views)
     lines = [" ".join(filter(None, [results.title, results.period])), f"{first_screen.headline(lead)}"]
     for name, view in list(views.items())[:_MOST_MODELS]:
-        count = len(words.cautions(view))
+        pages = (View(name, result) for result in (view.result.group_details or {}).values())
+        count = sum(len(words.cautions(one)) for one in (view, *pages))
         fit = (
             f"{len(view.result.grouped.groups):,} groups"
             if view.result.grouped
@@ -33,7 +34,10 @@ def summary(results: Results) -> str:
 
 
 def cautions(results: Results) -> list[str]:
-    views = list(views_of(results).values())
+    """The first screen's model comes first."""
+    by_name = views_of(results)
+    lead = first_screen.lead(results, by_name)
+    views = sorted(by_name.values(), key=lambda view: view is not lead)
     views += [
         View(f"{view.name}, {group}", result)
         for view in views

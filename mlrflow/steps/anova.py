@@ -1,7 +1,6 @@
 """Sums of squares of types I (anova), II and III (car::Anova, with sum contrasts), tested with the model's errors."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -45,8 +44,8 @@ async def anova(fit: Fit, inference: Inference) -> Anova:
     for term, higher in zip(design.terms, containing, strict=True):
         above = [position for other in higher for position in other.positions]
         type2[term.label] = _test(inference, inference.directions(identity[[*above, *term.positions]])[:, len(above) :])
-        averaged = inference.directions(_averaged_over_levels(design, term, higher)) if higher else None
-        type3[term.label] = type2[term.label] if averaged is None else _test(inference, averaged)
+        averaged = _averaged_over_levels(design, term) if higher or any(every for _, every in term.parts) else None
+        type3[term.label] = type2[term.label] if averaged is None else _test(inference, inference.directions(averaged))
     return Anova(fit.sums_of_squares, type1, type2, type3)
 
 
@@ -56,20 +55,40 @@ def _test(inference: Inference, directions: Array) -> TermTest:
     return TermTest(wald.df1, float(squares), wald.statistic, wald.p_value, float(squares / (squares + solution.rss)))
 
 
-def _averaged_over_levels(design: Design, term: TermColumns, higher: list[TermColumns]) -> Array:
-    """The term's coefficients averaged equally over the levels of each factor that it interacts with."""
+def _averaged_over_levels(design: Design, term: TermColumns) -> Array:
+    """The term's coefficients under sum contrasts.
+
+    Recoding another term moves its average over levels down to what is left of it without those factors, and so to
+    the first term that spans that.
+    """
     contrasts = np.zeros((len(term.positions), design.width))
     contrasts[:, term.span] = np.eye(len(term.positions))
     own = dict(term.parts)
-    for other in higher:
-        if any(every_level or not encoder.levels for encoder, every_level in other.parts if encoder not in own):
+    for other in design.terms:
+        theirs = dict(other.parts)
+        shared, dropped = own.keys() & theirs.keys(), theirs.keys() - own.keys()
+        if not dropped or any(theirs[encoder] or not encoder.levels for encoder in dropped):
             continue
-        maps = [
-            _recoding(size, every_level, own[encoder]) if encoder in own else np.full((1, size), 1 / (size + 1))
-            for (encoder, every_level), size in zip(other.parts, other.shape, strict=True)
-        ]
-        contrasts[:, other.span] = reduce(np.kron, reversed(maps))
+        if not all(own[encoder] for encoder in own.keys() - shared) or (not shared and design.formula.intercept):
+            continue
+        spanning = (one for one in design.terms if shared <= dict(one.parts).keys() and (shared or one.parts[0][1]))
+        if term is next(spanning, None):
+            contrasts[:, other.span] = _moved(term, other)
     return contrasts
+
+
+def _moved(term: TermColumns, other: TermColumns) -> Array:
+    """The term's columns by the other's. The tensor has an axis for each variable of either."""
+    own, axes = dict(term.parts), len(term.parts)
+    tensor = np.ones(term.shape + other.shape)
+    for place, ((encoder, every_level), size) in enumerate(zip(other.parts, other.shape, strict=True)):
+        if encoder in own:
+            pair = (list(own).index(encoder), axes + place)
+            others = [axis for axis in range(tensor.ndim) if axis not in pair]
+            tensor = tensor * np.expand_dims(_recoding(size, every_level, own[encoder]), others)
+        else:
+            tensor /= size + 1
+    return tensor.reshape(len(term.positions), -1, order="F")
 
 
 def _recoding(size: int, from_every_level: bool, to_every_level: bool) -> Array:

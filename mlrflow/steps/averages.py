@@ -5,7 +5,7 @@ no pass over the rows, and an interaction needs one however many values are aske
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +16,16 @@ from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.design.matrix import Part, crossed
 from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import gather, scan
-from mlrflow.formula import Call, Name, walk
+from mlrflow.formula import Call, Expression, Name, columns_of
 from mlrflow.steps.predictors import Predictor, Value
 
 Settings = Mapping[Predictor, Sequence[Value]]  # equally many values for each
 _STEP = 1e-6  # of a standard deviation, for derivatives
-_JUMPS = {"%%", "%/%", "floor", "ceiling", "trunc", "round", "sign", "as.integer", "year", "month"}
+_JUMPS = {
+    "==", "!=", "<", "<=", ">", ">=", "%in%", "&", "|", "!", "%/%", "floor", "ceiling", "trunc", "round", "sign",
+    "as.integer", "as.Date", "year", "month", "factor", "as.factor",
+}  # fmt: skip
+_NUDGED = Name("")  # no column has this name
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,22 @@ class Averages:
         design = self.fit.design
         terms = [*design.readers[predictor.name], *(term for term in self._offsets if predictor.name in term.reads)]
         return await self._add(np.zeros((_count(settings), design.width + 1)), terms, settings, predictor)
+
+    async def rate(self, predictor: Predictor, settings: Settings) -> tuple[Expression, Array]:
+        """The slope along the one variable through which the predictor enters, such as log(x); else along itself."""
+        encoders = [one for one in self.fit.design.encoders.values() if predictor.name in one.reads]
+        ends, only = [predictor.encoder.moments.min, predictor.encoder.moments.max], encoders[0]
+        if (
+            len(encoders) == 1
+            and only.reads == (predictor.name,)
+            and only is not predictor.encoder
+            and len(only.names(True)) == 1
+        ):
+            low, high = only.columns(Block(np.arange(2), {predictor.name: predictor.column(ends)}), True)[0]
+            if low != high:
+                rows = await gather(*(self.at({**settings, predictor: [end] * _count(settings)}) for end in ends))
+                return only.written, (rows[1] - rows[0]) / (high - low)
+        return Name(predictor.name), await self.slope(predictor, settings)
 
     async def _add(
         self, rows: Array, terms: Sequence[TermColumns], settings: Settings, varied: Predictor | None
@@ -110,20 +130,33 @@ def _totals(
         return crossed(encoder.columns(block, every_level) for encoder, every_level in parts) @ weights, weights.sum()
     step, values = _STEP * (varied.encoder.moments.sd or 1.0), block.columns[varied.name].values
 
+    nudged = [(replace(one, expression=_nudged(one, varied.name)), every_level) for one, every_level in parts]
+
     def moved(to: Array) -> Array:
-        nudged = block.with_columns({varied.name: Column(varied.kind, to)})
-        return crossed(encoder.columns(nudged if _is_smooth(encoder) else block, every) for encoder, every in parts)
+        both = block.with_columns({_NUDGED.name: Column(varied.kind, to)})
+        return crossed(encoder.columns(both, every_level) for encoder, every_level in nudged).astype(float)
 
     above, below = values + step, values - step
-    return (
-        np.where(np.isnan(values), 0.0, np.subtract(moved(above), moved(below), dtype=float) / (above - below))
-        @ weights,
-        weights.sum(),
-    )
+    return np.where(np.isnan(values), 0.0, (moved(above) - moved(below)) / (above - below)) @ weights, weights.sum()
 
 
-def _is_smooth(encoder: Encoder) -> bool:
-    """A step function has no slope between its jumps."""
-    return not encoder.levels and not any(
-        isinstance(node, Call) and node.function in _JUMPS for node in walk(encoder.written)
-    )
+def has_slope(encoder: Encoder, column: str) -> bool:
+    """Whether the variable follows the column between any jumps."""
+    return _nudged(encoder, column) != encoder.expression
+
+
+def _nudged(encoder: Encoder, column: str) -> Expression:
+    """The expression reading a nudged copy of the column, except in conditions and roundings, which must not jump."""
+
+    def rewritten(node: Expression) -> Expression:
+        if not isinstance(node, Call):
+            return _NUDGED if node == Name(column) else node
+        if node.function in _JUMPS or column not in columns_of(node):
+            return node
+        if node.function == "%%":
+            whole_part = Call("*", (node.arguments[1], Call("%/%", node.arguments)))
+            return Call("-", (rewritten(node.arguments[0]), whole_part))
+        keywords = tuple((key, rewritten(value)) for key, value in node.keywords)
+        return Call(node.function, tuple(map(rewritten, node.arguments)), keywords)
+
+    return encoder.expression if encoder.levels else rewritten(encoder.expression)

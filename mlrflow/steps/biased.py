@@ -75,6 +75,9 @@ async def fit_biased(context: Context, design: Design, folds: Folds) -> tuple[Fi
         raise ModelError(f"'components' is {spec.components}, but these data allow at most {most}.")
     trained = train(spec, folds, folds.everything)
     shifted, scale = trained.shifted, np.nan_to_num(trained.data.spreads[:-1], posinf=0) / trained.data.spreads[-1]
+    for term in design.terms:  # as for least squares, a factor's columns are not scaled
+        if all(encoder.levels for encoder, _ in term.parts):
+            scale[term.start - 1 : term.span.stop - 1] = math.sqrt(1 - 1 / design.n) / trained.data.spreads[-1]
     coefficients = shifted + np.eye(1, design.width)[0] * (design.shift[-1] - shifted @ design.shift[:-1])
     root = folds.root(folds.everything)
     rss = float(folds.squared_errors(folds.everything, shifted[None]).sum())

@@ -11,10 +11,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mlrflow.columns import Array
+from mlrflow.columns import Array, next_summary
+from mlrflow.config import Source
 from mlrflow.config.schema import Changes
 from mlrflow.config.standard_errors import Errors
 from mlrflow.design import Design, TermColumns
+from mlrflow.formula import columns_of, parse_expression
 from mlrflow.steps.base import INLINE, Context
 from mlrflow.steps.fit import Fit, infer
 from mlrflow.steps.groups import Grouped
@@ -92,20 +94,26 @@ async def baseline(context: Context, fit: Fit, grouped: Grouped | None) -> Basel
     design, root, spec = fit.design, fit.inference.fit.solution.root, context.spec
     means = root[0] / root[0, 0] + design.shift
     spreads = np.linalg.norm(root[1:], axis=0) / abs(root[0, 0])
+    source = context.config.data[context.table.name]
+    learned = {
+        name: context.table.columns[name].fingerprint
+        for name in design.formula.columns
+        if any(next_summary(parse_expression(text)) for text in _derivation(source, [name]).values())
+    }
     columns = {
-        design.names[at]: ColumnSummary(term.label, _meaning(design, term), means[at], spreads[at])
+        design.names[at]: ColumnSummary(term.label, _meaning(design, term, learned), means[at], spreads[at])
         for term in design.terms
         for at in term.positions
     }
-    source = context.config.data[context.table.name]
+    derived = _derivation(source, [*design.formula.columns, *spec.role_columns])
     specification = {
         "formula": fit.formula,
-        "outcome": str(design.outcome.expression),
+        "outcome": " ".join(
+            [str(design.outcome.expression), *(learned[one] for one in design.outcome.reads if one in learned)]
+        ),
         "weights": spec.weights or "",
         "by": spec.by.column if spec.by else "",
-        "derived columns": "; ".join(
-            f"{name} = {text}" for name, text in source.derive.items() if name in design.formula.columns
-        ),
+        "derived columns": "; ".join(f"{name} = {text}" for name, text in derived.items()),
         "filter": source.filter or "",
     }
     coefficients = np.array([estimate.estimate for estimate in fit.coefficients.values()])
@@ -144,16 +152,34 @@ async def _robust_slopes(context: Context, inference: Inference, values: Array) 
     ]
 
 
-def _meaning(design: Design, term: TermColumns) -> str:
-    """Reference levels, centring and polynomials are learned anew each period, here and in the term's interactions."""
+def _derivation(source: Source, names: Iterable[str]) -> dict[str, str]:
+    """The entries of `derive` that these columns come from, however indirectly."""
+    wanted, found = set(names), {}
+    for name, text in reversed(source.derive.items()):
+        if name in wanted:
+            found[name] = text
+            wanted.update(columns_of(parse_expression(text)))
+    return found
+
+
+def _meaning(design: Design, term: TermColumns, learned: Mapping[str, str]) -> str:
+    """Reference levels, centring and polynomials are learned anew each period, here and in the term's interactions.
+
+    So are the derived columns in `learned`, which has their fingerprints.
+    """
     own = {encoder for encoder, _ in term.parts}
     related = [other for other in design.readers[min(term.reads)] if own <= {encoder for encoder, _ in other.parts}]
-    learned = [
-        (str(encoder.expression), encoder.levels[:1], encoder.polynomial and encoder.polynomial.center)
+    coding = [
+        (
+            str(encoder.expression),
+            encoder.levels[:1],
+            encoder.polynomial and encoder.polynomial.center,
+            *filter(None, map(learned.get, encoder.reads)),
+        )
         for other in related
         for encoder, _ in other.parts
     ]
-    return hashlib.sha256(repr(learned).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(coding).encode()).hexdigest()[:12]
 
 
 def changes(

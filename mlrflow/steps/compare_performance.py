@@ -60,8 +60,8 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
         return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
 
     tests = await gather_named({later: test(earlier, later) for earlier, later in pairwise(members)})
-    if held_out and (predicting or not plain):
-        verdict = by_held_out_error(indices, predicting)
+    if predicting or not plain:
+        verdict = by_held_out_error(indices, predicting) if held_out else Verdict(None, [], "not_validated")
     elif pair := closest_rival(indices):
         earlier, later = sorted(pair, key=list(members).index)
         known = later in tests and tests[later].against == earlier

@@ -11,7 +11,15 @@ from mlrflow.steps.validate import Measured
 CLEAR_AICC = 2.0
 _CLEAR_ERROR = 1.01  # ratio of leave-one-out errors
 Basis = Literal[
-    "agreement", "close", "test_disagrees", "error_disagrees", "held_out", "held_out_close", "stable", "not_ranked"
+    "agreement",
+    "close",
+    "test_disagrees",
+    "error_disagrees",
+    "held_out",
+    "held_out_close",
+    "stable",
+    "not_ranked",
+    "not_validated",
 ]
 
 

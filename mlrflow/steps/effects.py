@@ -8,6 +8,7 @@ import numpy as np
 from mlrflow.columns import Array, level_name
 from mlrflow.config import steps as options
 from mlrflow.engine.passes import gather, gather_named
+from mlrflow.formula import Expression
 from mlrflow.steps.averages import Averages
 from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
 from mlrflow.steps.fit import Fit
@@ -31,6 +32,7 @@ class Effect:
     simple_slopes: dict[str, dict[str, Estimate]] | None = None  # by second predictor, then by its value
     means: dict[str, Estimate] | None = None
     contrasts: dict[str, Contrast] | None = None
+    along: Expression | None = field(default=None, metadata=HIDDEN)  # what the simple slopes are per unit of
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,14 +99,12 @@ async def _effect(
 ) -> Effect:
     if not one.levels:
         spreads = {other: spread_of(other) for other in others}
-        overall, *simple = await gather(
-            averages.slope(one, {}), *(averages.slope(one, {o: spreads[o]}) for o in others)
-        )
+        overall, *simple = await gather(averages.slope(one, {}), *(averages.rate(one, {o: spreads[o]}) for o in others))
         by_value = {
             other.name: dict(zip(map(_spelled, spreads[other]), _estimates(inference, rows), strict=True))
-            for other, rows in zip(others, simple, strict=True)
+            for other, (_, rows) in zip(others, simple, strict=True)
         }
-        return Effect(_estimates(inference, overall)[0], by_value or None)
+        return Effect(_estimates(inference, overall)[0], by_value or None, along=simple[0][0] if simple else None)
     rows, count = await averages.at({one: one.levels}), len(one.levels)
     pairs = list(combinations(range(count), 2)) if count <= _ALL_PAIRS_UP_TO else [(0, k) for k in range(1, count)]
     first, second = np.array(pairs, int).reshape(-1, 2).T
@@ -114,7 +114,8 @@ async def _effect(
         f"{one.levels[high]} - {one.levels[low]}": Contrast(difference, p_value)
         for (low, high), difference, p_value in zip(pairs, differences, p_values, strict=True)
     }
-    return Effect(means=dict(zip(one.levels, _estimates(inference, rows), strict=True)), contrasts=contrasts)
+    slope = differences[0] if one.kind == "logical" and differences else None  # as R treats TRUE and FALSE, 1 and 0
+    return Effect(slope, None, dict(zip(one.levels, _estimates(inference, rows), strict=True)), contrasts)
 
 
 def _estimates(inference: Inference, rows: Array) -> list[Estimate]:

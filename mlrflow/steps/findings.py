@@ -9,12 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from mlrflow.columns import Array
-from mlrflow.design import Design, TermColumns
+from mlrflow.columns import Array, Block
+from mlrflow.design import Design, Encoder, TermColumns
+from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import gather
 from mlrflow.formula import Expression, Name
-from mlrflow.steps.averages import Averages
-from mlrflow.steps.predictors import Predictor
+from mlrflow.steps.averages import Averages, has_slope
+from mlrflow.steps.predictors import Predictor, Value
 
 Kind = Literal["slope", "average_slope", "difference", "average_difference", "curve", "interaction"]
 _MOST_LEVELS = 30  # a factor with more is a set of controls, and its joint test speaks for it
@@ -35,8 +36,9 @@ async def quantities(averages: Averages, predictors: list[Predictor]) -> dict[st
     design = averages.fit.design
     alone = set(design.alone)
     found: dict[str, Quantity] = {}
-    for own in await gather(*(_main(averages, predictor, alone) for predictor in predictors)):
-        found |= own
+    each = await gather(*(_main(averages, predictor, alone) for predictor in predictors))
+    for predictor, own in zip(predictors, each, strict=True):
+        found |= {key: one for key, one in own.items() if not _is_nil(averages.fit, predictor, one)}
     names = {predictor.name for predictor in predictors}
     for term in design.terms:
         if len(term.parts) > 1 and term.reads & names and len(term.positions) <= _MOST_LEVELS:
@@ -48,15 +50,18 @@ async def _main(averages: Averages, predictor: Predictor, alone: set[TermColumns
     design, name = averages.fit.design, predictor.name
     terms = design.readers[name]
     simple = len(terms) == 1 and terms[0] in alone
-    encoder = terms[0].parts[0][0] if simple else predictor.encoder
+    readers = list({encoder: None for term in terms for encoder, _ in term.parts if name in encoder.reads})
+    encoder = readers[0] if simple or (len(readers) == 1 and readers[0].reads == (name,)) else predictor.encoder
     if not terms or len(encoder.levels) > _MOST_LEVELS:
         return {}
     if encoder.levels:
         if simple:
             rows = np.eye(len(encoder.levels), design.width + 1, terms[0].span.stop - len(encoder.levels))
             rows[0] *= terms[0].parts[0][1]
+        elif values := _one_value_for_each_level(predictor, encoder):
+            rows = await averages.at({predictor: values})
         else:
-            rows = await averages.at({predictor: encoder.levels})
+            return {}
         kind: Kind = "difference" if simple else "average_difference"
         return {
             f"{encoder.written}[{level}]": Quantity(
@@ -66,11 +71,40 @@ async def _main(averages: Averages, predictor: Predictor, alone: set[TermColumns
         }
     if simple:
         return {terms[0].label: _coefficient("slope", design, terms[0], terms[0].start)}
-    found = {
-        str(Name(name)): Quantity("average_slope", None, Name(name), (name,), (await averages.slope(predictor, {}))[0])
-    }
+    found = {}
     shapes = [(term, at) for term in terms if len(term.parts) == 1 for at in term.positions]
-    return found | {design.names[at]: _coefficient("curve", design, term, at) for term, at in shapes[1:]}
+    if any(has_slope(one, name) for one in readers):
+        variable, rows = await averages.rate(predictor, {})
+        found[str(variable)] = Quantity("average_slope", None, variable, (name,), rows[0])
+        straight = [shape for shape in shapes if shape[0].parts[0][0].written == Name(name)] or shapes[:1]
+        shapes = [shape for shape in shapes if shape not in straight]
+    return found | {design.names[at]: _coefficient("curve", design, term, at) for term, at in shapes}
+
+
+def _is_nil(fit: LeastSquares, predictor: Predictor, quantity: Quantity) -> bool:
+    """Whether the formula makes an average zero whatever the data, as it does for z in y ~ scale(x):z."""
+    if not quantity.kind.startswith("average"):
+        return False
+    step = (
+        predictor.encoder.moments.sd
+        if quantity.kind == "average_slope" and quantity.variable == Name(predictor.name)
+        else 1.0
+    )
+    typical = np.linalg.norm(fit.solution.root[:, :-1], axis=0) * fit.design.outcome.moments.sd / np.sqrt(fit.total)
+    return bool((np.abs(quantity.contrast[:-1]) * step <= 1e-8 * typical).all())
+
+
+def _one_value_for_each_level(predictor: Predictor, encoder: Encoder) -> list[Value] | None:
+    """Values of the column that give each level of a factor made from it, such as I(x > 2)."""
+    moments = predictor.encoder.moments
+    values: list[Value] = [*predictor.levels] or np.linspace(moments.min, moments.max, 1001).tolist()
+    codes = encoder.codes(Block(np.arange(len(values)), {predictor.name: predictor.column(values)}))
+    found = dict(zip(codes.tolist(), values, strict=True))
+    return (
+        [found[code] for code in range(len(encoder.levels))]
+        if found.keys() >= set(range(len(encoder.levels)))
+        else None
+    )
 
 
 def _coefficient(kind: Kind, design: Design, term: TermColumns, position: int) -> Quantity:

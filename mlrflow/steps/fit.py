@@ -21,6 +21,7 @@ from mlrflow.steps.row_statistics import Quantiles, RowStatistics, row_statistic
 
 SAMPLE_ROWS = 5_000
 _FEW_CLUSTERS = 30
+_ALMOST_EXACT = 0.9995  # R²
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def aliasing_notes(design: Design, kept: Array, dependencies: Array) -> list[Not
         else:
             notes.append(
                 f"{design.names[column]} is an exact combination of {listing(causes)}, so it has no coefficient of its"
-                " own and theirs include its part."
+                " own and theirs include its part. Drop one of them."
             )
     if empty:
         notes.insert(0, f"No row has {listing(empty, 20)}, so there is no coefficient or prediction for it.")
@@ -172,6 +173,9 @@ def _notes(context: Context, inference: Inference, statistics: RowStatistics) ->
         cause = "there are as many coefficients as rows" if not solved.df else "every residual is zero"
         text = f"The fit is perfect: {cause}. Standard errors, tests, the likelihood, AIC and BIC are undefined."
         return [Note(text, caution=True)]
+    if solved.r2 > _ALMOST_EXACT and solved.df > 5 and solved.design.formula.intercept:
+        text = "The fit is almost exact. If a predictor restates the outcome, drop it: the other slopes are then noise."
+        notes.append(Note(text, caution=True))
     if solved.df <= 2:
         notes.append(Note("AICc is undefined: it needs at least three more rows than coefficients."))
     if statistics.fitted_exactly:
@@ -182,6 +186,9 @@ def _notes(context: Context, inference: Inference, statistics: RowStatistics) ->
         if undefined := errors.kind in ("hc2", "hc3"):
             text += f" So are {errors.kind.upper()} standard errors: use 'se: hc1', or merge a level that has one row."
         notes.append(Note(text, caution=undefined))
+    if any(one.levels and one.reads == (errors.cluster,) for one in solved.design.encoders.values()):
+        text = f"The coefficients of {errors.cluster} are controls: errors clustered by it are not valid for them."
+        notes.append(Note(text))
     if errors.cluster is not None and (clusters := int(inference.covariance.df) + 1) < _FEW_CLUSTERS:
         effect = "are undefined" if clusters == 1 else f"tend to be too small with fewer than {_FEW_CLUSTERS}"
         text = (

@@ -55,7 +55,8 @@ class Grouped:
     table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
 
 
-async def fit_groups(context: Context, design: Design, by: By) -> Grouped:
+async def fit_groups(context: Context, pooled: LeastSquares, by: By) -> Grouped:
+    design = pooled.design
     cells, names = await by_value(context.table, design.rows, by.column)
     if cells.count * (design.width + 1) ** 2 > limits.GROUP_CELLS:
         raise ModelError(
@@ -68,7 +69,7 @@ async def fit_groups(context: Context, design: Design, by: By) -> Grouped:
     inference = await infer(context, fit)
     unit = np.eye(design.width)
     absent = (np.abs(roots[:, :, :-1] + roots[:, :, :1] * design.shift[:-1]).sum(axis=1) == 0) & ~solution.kept
-    estimable = _estimable(design, fit, absent)
+    estimable = _estimable(fit, pooled.solution.kept, absent)
     table = inference.table(unit, np.where(estimable, fit.coefficients, np.nan))
     too_small = (counts < by.min_rows) | (fit.df < 1)
     table[too_small] = np.nan
@@ -93,10 +94,12 @@ async def fit_groups(context: Context, design: Design, by: By) -> Grouped:
     return Grouped(by.column, groups, _heterogeneity(design, table, inference.covariance.df), inference, table)
 
 
-def _estimable(design: Design, fit: LeastSquares, absent: Array) -> Array:
-    """A group without the reference level would silently compare with another, so those coefficients are withheld."""
-    solution = fit.solution
-    usual = solution.kept.any(axis=0)  # a column aliased in every group is left out of the model, as in R
+def _estimable(fit: LeastSquares, usual: Array, absent: Array) -> Array:
+    """A group without the reference level would silently compare with another, so those coefficients are withheld.
+
+    A column outside `usual` is aliased over all rows, so it is simply left out of the model, as in R.
+    """
+    design, solution = fit.design, fit.solution
     if (solution.kept == usual).all():
         return solution.kept
     unit, dependencies = np.eye(design.width), solution.dependencies * (usual & ~absent)[:, None, :]

@@ -86,12 +86,15 @@ class Inference:
         return self.fit.solution.inverse @ self.covariance.matrix
 
     def standard_errors(self, contrasts: Array) -> Array:
+        """NaN where the model absorbs the residuals that a robust error rests on, as fixed effects do a cluster's."""
         shifted = self.fit.solution.to_shifted(contrasts)
         used = np.flatnonzero(shifted.any(axis=0))
         if len(used) < shifted.shape[1]:
             shifted = shifted[:, used]
-        products = (shifted @ self._spread[..., used, :]) * (shifted @ self.fit.solution.inverse[..., used, :])
-        return np.sqrt(np.maximum(products.sum(axis=-1), 0.0))
+        basis = shifted @ self.fit.solution.inverse[..., used, :]
+        variances = np.vecdot(shifted @ self._spread[..., used, :], basis)
+        void = variances < 1e-12 * np.vecdot(basis, basis) * self.fit.variance[..., None]
+        return np.sqrt(np.where(void, np.nan, variances))
 
     def values(self, contrasts: Array) -> Array:
         """NaN where aliased columns leave a contrast undetermined."""
@@ -100,8 +103,7 @@ class Inference:
         return np.where(solution.estimable(contrasts), values, np.nan)
 
     def table(self, contrasts: Array, values: Array) -> Array:
-        errors = self.standard_errors(contrasts)
-        errors = np.where(np.isnan(values) | (errors == 0), np.nan, errors)
+        errors = np.where(np.isnan(values), np.nan, self.standard_errors(contrasts))
         return t_table(values, errors, self.covariance.df[..., None], self.level)
 
     def estimates(self, contrasts: Array, offset: Array | float = 0.0) -> list[Estimate]:
@@ -123,7 +125,9 @@ class Inference:
         variances, axes = np.linalg.eigh(spread)
         if (count > df and variances[0] < 1e-9 * variances[-1]) or variances[0] <= 1e-14 * variances[-1]:
             return FTest.of(math.nan, count, df)  # too few clusters to test this many slopes
-        return FTest.of((np.square(self.fit.solution.effects @ directions @ axes) / variances).sum() / count, count, df)
+        solution = self.fit.solution
+        unshifted = solution.effects + solution.root[:-1, 0] * solution.shift[-1]  # the intercept may be under test
+        return FTest.of((np.square(unshifted @ directions @ axes) / variances).sum() / count, count, df)
 
     def directions(self, contrasts: Array) -> Array:
         """Orthonormal columns for `wald`, the first k of which span the first k contrasts."""

@@ -31,6 +31,11 @@ class Ledger:
     many_incomplete: bool
     differences: dict[str, Difference]  # columns in which the dropped rows clearly differ
 
+    @property
+    def eligible(self) -> int:
+        """The rows read, less those that belong to other periods or groups."""
+        return self.read - self.dropped.get("period", 0) - self.dropped.get("other groups", 0)
+
 
 async def ledger(table: Table, design: Design, predictors: Mapping[str, Predictor]) -> Ledger:
     _, dropped = await count_rows(table, design.rows)

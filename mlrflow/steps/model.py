@@ -118,7 +118,7 @@ async def _with_steps(result: ModelResult) -> ModelResult:
         changes["findings"] = await findings(context, fitted, fitted.inference)
         tasks = _explaining(result, fitted.inference, changes["findings"])
     else:
-        reason = f"it rests on least-squares inference, which does not hold for {spec.method.replace('_', ' ')}"
+        reason = f"least-squares inference does not hold for 'method: {spec.method}'"
         skipped |= {step: reason for step in EXPLAINING_STEPS if getattr(spec, step)}
     if spec.validation:
         tasks["validate"] = validate(context, result.candidates, spec.validation, fitted.sample, result.folds)
@@ -146,8 +146,8 @@ def _explaining(result: ModelResult, inference: Inference, found: dict[str, Find
 
 async def _with_groups(result: ModelResult) -> ModelResult:
     context, design, by = result.context, result.fit.design, result.context.spec.by
-    assert by
-    grouped = await fit_groups(context, design, by)
+    assert by and result.fit.inference
+    grouped = await fit_groups(context, result.fit.inference.fit, by)
     cells, skipped = grouped.inference.fit.groups, dict(result.skipped)
     assert cells
     if context.scoring:

@@ -31,7 +31,7 @@ _SMOOTH = {
     "asinh",
     "atan",
 }
-_IMAGINARY_STEP = 1e-30
+_IMAGINARY_STEPS = (1e-60, 1e-40)
 
 
 async def added_directions(table: Table, small: LeastSquares, large: LeastSquares) -> Array | None:
@@ -73,13 +73,17 @@ async def _log_jacobian(table: Table, design: Design, shared: list[str]) -> floa
         return math.nan
     if expression == Name(shared[0]):
         return 0.0
-    total, direction = await scan(table, _log_derivatives, design, shared[0])
-    return float(total) if math.isfinite(total) and abs(direction) == design.n else math.nan
+    total, coarser, direction = await scan(table, _log_derivatives, design, shared[0])
+    return float(total) if abs(total - coarser) < 1e-6 and abs(direction) == design.n else math.nan
 
 
 def _log_derivatives(block: Block, design: Design, column: str) -> Array:
-    """A complex step gives the derivative to full precision. The transform must be monotone, so signs are counted."""
-    block = design.rows.select(block)
-    nudged = block.with_columns({column: Column("number", block.columns[column].values + 1j * _IMAGINARY_STEP)})
-    slopes = evaluate(design.outcome.expression, nudged).values.imag / _IMAGINARY_STEP
-    return np.array([np.log(np.abs(slopes)).sum(), np.sign(slopes).sum()])
+    """A complex step gives the derivative to full precision.
+
+    Two steps disagree where it is zero or infinite, as a root's is at 0. Signs show whether the transform is monotone.
+    """
+    block, slopes = design.rows.select(block), []
+    for step in _IMAGINARY_STEPS:
+        nudged = block.with_columns({column: Column("number", block.columns[column].values + 1j * step)})
+        slopes.append(evaluate(design.outcome.expression, nudged).values.imag / step)
+    return np.array([*np.log(np.abs(slopes)).sum(axis=1), np.sign(slopes[0]).sum()])

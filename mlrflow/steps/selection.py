@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mlrflow.columns import Array
+from mlrflow.columns import Array, Block
 from mlrflow.config import Model
 from mlrflow.config.steps import Select
 from mlrflow.design import Design
+from mlrflow.engine.passes import scan
 from mlrflow.engine.search import Search, Subset
 from mlrflow.engine.solution import Solution, solve
 from mlrflow.engine.subsets import correlations
@@ -45,9 +46,10 @@ class Selector:
     design: Design
     options: Select
     rule: str
+    useful: Array  # for each column of [X y] after the intercept, whether the search considers it
 
     @classmethod
-    def of(cls, design: Design, spec: Model) -> "Selector":
+    def of(cls, design: Design, spec: Model, folds: Folds) -> "Selector":
         assert spec.select
         if not design.formula.intercept or not design.terms:
             raise ModelError("'select' needs an intercept and at least one term.")
@@ -55,7 +57,15 @@ class Selector:
             raise ModelError(f"an exhaustive search takes at most {MOST_EXHAUSTIVE_TERMS} terms. Use 'search: both'.")
         if spec.select.search == "backward" and design.width >= design.n:
             raise ModelError("a backward search needs more rows than coefficients. Use 'search: forward'.")
-        return cls(design, spec.select, spec.rule)
+        useful = np.ones(design.width + 1, bool)
+        if (
+            design.width < design.n
+        ):  # an empty cell never counts; nor, starting from every term, does any aliased column
+            kept = solve(folds.root(folds.everything), design.shift, intercept=True).kept
+            for term in design.terms:
+                if len(term.parts) > 1 or spec.select.search in ("backward", "both"):
+                    useful[term.span] = kept[term.span]
+        return cls(design, spec.select, spec.rule, useful[1:])
 
     @cached_property
     def _kept(self) -> Subset:
@@ -73,8 +83,13 @@ class Selector:
     def _search(self, n: int) -> Search:
         """Three rows are spared, so that every criterion is defined."""
         most = min(self.design.width - 1, n - 4)
-        columns = [[position - 1 for position in term.positions] for term in self.design.terms]
-        return self._searches.setdefault(most, Search(columns, self.design.formula.parents, self._kept, most))
+        if most not in self._searches:
+            columns = [
+                [at - 1 for at in term.positions if self.useful[at - 1]] or [term.start - 1]
+                for term in self.design.terms
+            ]
+            self._searches[most] = Search(columns, self.design.formula.parents, self._kept, most)
+        return self._searches[most]
 
     def _score(self, rss: Array, columns: Array, n: int) -> Array:
         k, name = columns + 2, self.options.criterion
@@ -86,6 +101,7 @@ class Selector:
     def path(self, matrix: Array, n: int) -> list[tuple[Subset, float]]:
         """Subsets with their scores. For cross-validation they run from the smallest to the largest."""
         search, direction, by_cv = self._search(n), self.options.search, self.options.criterion == "cv"
+        matrix = matrix * self.useful * self.useful[:, None]
         if direction == "exhaustive":
             visited = list(search.best_of_each_size(matrix))
         else:
@@ -101,7 +117,7 @@ class Selector:
 
         def path_on(train: Array) -> tuple[Array, list[tuple[Subset, float]]]:
             root = folds.root(train)
-            return root, self.path(correlations(gram(root[1:, 1:]), intercept=False), int(folds.counts[train].sum()))
+            return root, self.path(correlations(gram(root)), int(folds.counts[train].sum()))
 
         root, path = path_on(cells)
         if self.options.criterion != "cv":
@@ -136,7 +152,7 @@ class Selector:
 
 
 async def select(context: Context, design: Design, folds: Folds) -> tuple[Subset, Selection]:
-    selector = Selector.of(design, context.spec)
+    selector = Selector.of(design, context.spec, folds)
     path, position = selector.choose(folds, folds.everything)
     options, labels = selector.options, [term.label for term in design.terms]
     frequency = None
@@ -150,8 +166,13 @@ async def select(context: Context, design: Design, folds: Folds) -> tuple[Subset
                     (again[min(position, len(again) - 1)] if by_cv else min(again, key=lambda step: step[1]))[0]
                 )
         frequency = {label: chosen[term] / options.resamples for term, label in enumerate(labels)}
-    steps = [Step([labels[term] for term in sorted(subset)], score) for subset, score in path]
+    weighted = await scan(context.table, _log_weights, design) if design.weights and options.criterion != "cv" else 0.0
+    steps = [Step([labels[term] for term in sorted(subset)], score - weighted) for subset, score in path]
     selection = Selection(
         options.search, options.criterion, str(design.formula), steps[position].terms, steps, frequency
     )
     return path[position][0], selection
+
+
+def _log_weights(block: Block, design: Design) -> float:
+    return float(np.log(design.rows.select(block).columns[str(design.weights)].values).sum())

@@ -54,7 +54,12 @@ class Sensitivity:
 
 
 async def findings(context: Context, fit: Fit, inference: Inference) -> dict[str, Finding]:
-    focal = [predictor for name, predictor in fit.predictors.items() if context.is_focal(name)]
+    """Fixed effects of the clusters have no valid errors, so they are controls."""
+    focal = [
+        one
+        for name, one in fit.predictors.items()
+        if context.is_focal(name) and not (one.levels and name == context.spec.se.cluster)
+    ]
     found = await quantities(Averages(context.table, inference.fit), focal)
     values = _estimates(inference, found)
     return {key: Finding(quantity.kind, values[key], quantity) for key, quantity in found.items()}
@@ -119,11 +124,27 @@ def judged(key: str, finding: Finding, variants: dict[str, Variant]) -> Finding:
 
 
 async def _robust(context: Context, fit: Fit, solved: LeastSquares, own: dict[str, Quantity]) -> Variant | None:
-    if context.spec.se.kind != "classical":
+    """Once an order is declared, robust includes robust to serial correlation."""
+    spec = context.spec
+    if spec.order and spec.se.kind not in ("cluster", "newey_west"):
+        errors = Errors(newey_west=usual_lags(fit.n))
+        description = f"Newey-West standard errors, up to lag {errors.newey_west}"
+    elif spec.se.kind == "classical":
+        errors = robust_errors(fit)
+        description = f"{errors.kind.upper()} standard errors"
+    else:
         return None
-    errors = Errors(type="hc1" if math.isnan(fit.performance.loo_rmse) else "hc3")
-    inference = await infer(context, solved, errors)
-    return Variant(f"{errors.kind.upper()} standard errors", fit.n, fit.design, True, _estimates(inference, own))
+    return Variant(description, fit.n, fit.design, True, _estimates(await infer(context, solved, errors), own))
+
+
+def robust_errors(fit: Fit) -> Errors:
+    """HC3, unless a row of leverage 1 leaves it undefined."""
+    return Errors(type="hc1" if math.isnan(fit.performance.loo_rmse) else "hc3")
+
+
+def usual_lags(n: int) -> int:
+    """Newey and West's (1994) rule of thumb."""
+    return max(int(4 * (n / 100) ** (2 / 9)), 1)
 
 
 async def _trimmed(context: Context, fit: Fit, solved: LeastSquares, own: dict[str, Quantity]) -> Variant:

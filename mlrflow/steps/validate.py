@@ -106,7 +106,7 @@ async def _repeat(
     splits = folds.outer_splits()
     if not splits or any(not len(test) or folds.counts[train].sum() < 2 for train, test in splits):
         raise NotApplicable("there are too few rows, groups or dates to hold any out")
-    selector = Selector.of(design, context.spec) if context.spec.select else None
+    selector = Selector.of(design, context.spec, folds) if context.spec.select else None
     models = tuple(_train(context, design, folds, split, selector) for split in splits)
     return folds, models, await scan(context.table, _held_out_sums, design, folds.cells, models)
 

@@ -145,7 +145,7 @@ def test_each_group_has_a_page_with_its_own_figures(cli):
         for name in ("adelie", "chinstrap", "gentoo")
     }
     assert len(plots) == 3
-    assert "123 of 344" in text_of(done, "groups/m-gentoo/report.md")
+    assert "123 of 124" in text_of(done, "groups/m-gentoo/report.md")
     assert b'href="groups/m-gentoo/report.html"' in files["report.html"]
 
 
@@ -195,7 +195,7 @@ def test_a_template_may_override_one_block(cli):
         {"own/report.html.j2": footer, "own/report.md.j2": "# {{ page.title }}"},
     )
     assert "<footer>n = 333 &lt;b&gt;</footer>" in (done.folder / "report.html").read_text(encoding="utf-8")
-    assert (done.folder / "report.md").read_text() == "# Mlrflow"
+    assert (done.folder / "report.md").read_text() == "# Regression of body mass"
 
 
 @pytest.mark.parametrize(

@@ -252,3 +252,59 @@ def test_whether_slopes_differ_is_welchs_test():
         "flipper_len"
     ]
     assert (ours["statistic"], ours["p_value"]) == approx((theirs.statistic, theirs.pvalue))
+
+
+def test_findings_do_not_depend_on_the_order_of_terms():
+    found = {key: (one["kind"], one["estimate"]) for key, one in stored("y ~ I(x^2) + x")["findings"].items()}
+    square, linear, _ = np.polyfit(MIXED.x, MIXED.y, 2)
+    assert found == {
+        "x": ("average_slope", approx(linear + 2 * square * MIXED.x.mean())),
+        "I(x^2)": ("curve", approx(square)),
+    }
+
+
+def test_a_threshold_has_a_difference_and_no_slope():
+    theirs = smf.ols("y ~ x * high", MIXED.assign(high=(MIXED.k > 2) * 1)).fit().params
+    findings = stored("y ~ x * I(k > 2)")["findings"]
+    assert findings["I(k > 2)[TRUE]"]["estimate"] == approx(theirs["high"] + theirs["x:high"] * MIXED.x.mean())
+    assert "k" not in findings
+    assert stored("y ~ x + ifelse(k > 2, x, 0)")["effects"]["k"]["average_slope"]["estimate"] == 0
+
+
+def test_a_logged_predictor_in_an_interaction_keeps_its_log_scale():
+    theirs = smf.ols("y ~ np.log(w) * b", MIXED).fit().params
+    results = stored("y ~ log(w) * b")
+    slope, extra = theirs["np.log(w)"], theirs["np.log(w):b[T.q]"]
+    assert results["findings"]["log(w)"]["estimate"] == approx(slope + extra * (MIXED.b == "q").mean())
+    assert results["effects"]["w"]["simple_slopes"]["b"]["q"]["estimate"] == approx(slope + extra)
+
+
+def test_fixed_effects_of_the_clusters_are_controls_without_void_errors():
+    frame = simulated(60, 1).assign(firm=np.arange(60) % 6, year=np.arange(60) // 6)
+    results = stored("y ~ year + factor(firm)", frame, se={"cluster": "firm"})
+    assert list(results["findings"]) == ["year"]
+    assert results["coefficients"]["factor(firm)[1]"]["std_error"] is None
+
+
+def test_a_declared_order_makes_the_robust_variant_newey_west():
+    frame = simulated(200, 1).assign(t=np.arange(200))
+    theirs = smf.ols("y ~ x0", frame).fit(cov_type="HAC", cov_kwds={"maxlags": 4, "use_correction": True})
+    variant = stored("y ~ x0", frame, diagnostics={"order": "t"})["findings"]["x0"]["variants"]["robust errors"]
+    assert variant["std_error"] == approx(theirs.bse["x0"])
+
+
+def test_curvature_is_blamed_on_the_term_that_bends():
+    frame = simulated(400, 3).assign(y=lambda rows: rows.y + 5 * rows.x2 + rows.x0**2)
+    assert stored("y ~ .", frame)["diagnostics"]["curved_term"] == "x0"
+
+
+def test_rs_row_names_can_be_the_id(cli):
+    frame = simulated(30, 1).rename(index=lambda row: f"name {row}")
+    frame.loc["name 7", "y"] = 30
+    done = cli.run("data: {path: d.csv, id: rownames}\nmodels: {m: y ~ .}", {"d.csv": frame.to_csv()})
+    assert list(done.results["models"]["m"]["coefficients"]) == ["(Intercept)", "x0"]
+    assert done.results["models"]["m"]["diagnostics"]["influence"]["most_influential"][0]["row"] == "name 7"
+
+
+def test_an_average_that_the_formula_forces_to_zero_is_no_finding():
+    assert list(stored("y ~ scale(x):z")["findings"]) == ["scale(x)", "scale(x):z"]

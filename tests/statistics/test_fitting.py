@@ -213,3 +213,39 @@ def test_a_group_without_the_reference_level_is_disclosed_and_the_others_go_on()
     assert "reference level" in groups["lacking"]["note"]
     assert "1 row" in groups["tiny"]["skipped"]
     assert all(one["p_value"] for one in groups["full"]["coefficients"].values())
+
+
+def grouped_rows():
+    frame = pd.DataFrame(np.random.default_rng(5).normal(size=(40, 2)), columns=["x", "y"])
+    return frame.assign(
+        g=np.arange(40) // 20, store=np.repeat(list("ABCD"), 10), rare=np.arange(40) % 7 * (np.arange(40) < 20)
+    )
+
+
+def test_a_column_of_zeros_within_a_group_or_a_fold_is_aliased():
+    frame = grouped_rows()
+    found = stored("y ~ x + rare", frame, by={"column": "g", "pages": 0})["groups"]["1"]["coefficients"]
+    slope, intercept = np.polyfit(frame.x[20:], frame.y[20:], 1)
+    assert {name: one["estimate"] for name, one in found.items() if one["estimate"]} == approx(
+        {"(Intercept)": intercept, "x": slope}
+    )
+    assert stored("y ~ x + rare", frame, validate={"group": "g"})["validate"]["rmse"]["estimate"] < 2
+
+
+def test_a_factor_nested_in_the_groups_is_not_measured_against_another_level():
+    groups = stored("y ~ store", grouped_rows(), by={"column": "g", "pages": 0})["groups"]
+    assert groups["0"]["coefficients"]["store[B]"]["estimate"] == approx(
+        np.diff(grouped_rows().groupby("store").y.mean())[0]
+    )
+    assert {one["estimate"] for one in groups["1"]["coefficients"].values()} == {None}
+
+
+def test_the_nested_test_of_an_intercept():
+    through_zero = B.y @ B.y - (B.x @ B.y) ** 2 / (B.x @ B.x)
+    assert compared(B, zero="y ~ 0 + x", free="y ~ x")["tests"]["free"]["f_test"]["statistic"] == approx(
+        (through_zero - RSS) / (RSS / 4)
+    )
+
+
+def test_a_root_of_zero_has_no_likelihood_on_the_raw_scale():
+    assert compared(B.assign(y=B.y - 2), raw="y ~ x", root="sqrt(y) ~ x")["verdict"]["basis"] == "not_ranked"

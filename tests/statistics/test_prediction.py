@@ -160,3 +160,33 @@ def test_the_goal_decides_what_a_comparison_rests_on(goal, basis):
         comparison["models"]["poor"]["behind_best"]["estimate"]
         > 2 * comparison["models"]["poor"]["behind_best"]["std_error"]
     )
+
+
+@pytest.mark.parametrize("search", ["backward", "both", "forward", "exhaustive"])
+def test_selection_with_aliased_columns_and_weights_scores_what_it_fits(search):
+    frame = pd.read_csv(ROOT / "tests" / "reference" / "mixed.csv").query("wt > 0 and not (a == 'apple' and b == 'q')")
+    frame = frame.assign(total=frame.x + frame.z, y=frame.y + 9 * (frame.a == "cherry") * (frame.b == "q"))
+    results = stored("y ~ x + z + total + w + a * b", frame, weights="wt", select={"search": search, "resamples": 0})
+    terms = results["selection"]["terms"]
+    assert "a:b" in terms
+    assert not {"x", "z", "total"} <= set(terms)
+    assert min(step["score"] for step in results["selection"]["path"]) == approx(results["performance"]["aic"])
+
+
+def test_an_unpenalized_lasso_is_standardized_as_least_squares_is():
+    frame = pd.read_csv(ROOT / "tests" / "reference" / "mixed.csv")
+    theirs = smf.ols("y ~ x + b", frame.assign(y=frame.y / frame.y.std(), x=frame.x / frame.x.std())).fit().params
+    found = stored("y ~ x + b", frame, method="lasso", penalty=0)["tuning"]["standardized"]
+    assert found == approx({"x": theirs["x"], "b[q]": theirs["b[T.q]"]})
+
+
+def test_prediction_is_not_ranked_across_outcome_scales():
+    config = {
+        "goal": "predict",
+        "models": {"raw": ALL, "log": ALL.replace("fat", "log(fat)")},
+        "comparisons": {"c": ["raw", "log"]},
+    }
+    assert mlrflow.run(config, FAT).results["comparisons"]["c"]["verdict"] == {
+        "contenders": [],
+        "basis": "not_validated",
+    }

@@ -20,6 +20,7 @@ title: {title}
 
 data:
   path: {path}
+  # id: rownames  # a column that names the rows; this one means the unnamed first column that R writes
   # missing: [NA, "?", -9999]  # the values that mean missing
   # derive: {{ratio: a / b}}  # new columns
   # filter: a > 0  # the rows to keep

@@ -16,7 +16,7 @@ from mlrflow.runner import open_workers
 _SAMPLE_ROWS = 20_000
 _MOST_LEVELS = 30
 _MOST_PREDICTORS = 25
-_ROWS_PER_COEFFICIENT = 3
+_ROWS_PER_COEFFICIENT = 2.5
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|rownames?|unnamed|zip|zipcode|postcode|fips)([\W_]|$))|[a-z]I[dD]$")
 
 
@@ -82,9 +82,16 @@ def _objection(name: str, column: Column) -> str | None:
     if distinct < 2:
         return "it is constant."
     if column.kind == "date":
-        return "it holds dates. For a report on each month, see `period`."
-    if column.kind == "category" and (distinct > len(values) / 2 or len(column.levels) > _MOST_LEVELS):
+        return (
+            "it holds dates. For a time series, add `diagnostics: {order: COLUMN}`; for a report each month, see"
+            " `period`."
+        )
+    if column.kind == "category" and distinct > len(values) / 2:
         return f"it looks like an id or free text, with {len(column.levels):,} different values."
+    if column.kind == "category" and len(column.levels) > _MOST_LEVELS:
+        return (
+            f"it has {len(column.levels):,} levels. If rows come in such groups, add it as a control, or cluster by it."
+        )
     if column.kind == "number" and (values % 1 == 0).all():
         steps = np.diff(values)
         counts_rows = len(values) >= 20 and (steps > 0).all() and np.mean(steps == np.median(steps)) > 0.9

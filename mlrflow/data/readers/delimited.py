@@ -76,7 +76,7 @@ class DelimitedReader(FileReader):
         return size - sum(map(len, lines[end:])), skipped(rows[end:], "line", "below the table")
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
-        position = {name: index for index, name in enumerate(self.names)}
+        position = {name: index for index, name in reversed(list(enumerate(self.names)))}
         wanted = tuple(position[field.source] for field in fields)
         dialect = self._dialect
         numbers = {

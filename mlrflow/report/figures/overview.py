@@ -14,6 +14,8 @@ from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, GRID, ORANGE, PALETTE, Axes
 from mlrflow.report.words import numbers
 
+MOST_PAIRED = 6
+
 
 def pairs(
     labels: Sequence[str], columns: Sequence[Array], correlations: Sequence[Sequence[float]], points: int
@@ -68,7 +70,7 @@ def pairs(
 
     side = max(1.15 * count, 3.4)
     return Figure(
-        "Pairs of columns",
+        "Pairs of columns" if count < MOST_PAIRED else f"Pairs of the first {count} numeric columns",
         "Look for curves, clusters and lone points. Each cell plots its row against its column.",
         draw,
         side * 0.9,

@@ -114,4 +114,4 @@ class _Writer:
                 if edges:
                     rules = "".join(f'<w:{edge} w:val="single" w:sz="6"/>' for edge in edges)
                     cell._tc.get_or_add_tcPr().append(parse_xml(f"<w:tcBorders {nsdecls('w')}>{rules}</w:tcBorders>"))
-        self.paragraph(table.note, points=8)
+        self.paragraph(table.note, points=8).paragraph_format.space_before = Pt(4)

@@ -137,7 +137,8 @@ def index(periods: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
             figures.append(
                 over_periods(
                     key,
-                    "The slope and its confidence interval. Much of the movement is noise; only an alert marks a real change.",
+                    "The slope and its confidence interval. Much of the movement is noise; only an alert marks a real"
+                    " change.",
                     list(periods),
                     values,
                     "Coefficient",

@@ -151,7 +151,12 @@ def regression_tables(views: Sequence[View], caption: str, standardized: bool = 
             if len(shown) < len(labels)
             else ""
         )
-        yield Table(caption + (" (continued)" if start else ""), ["Term", *(view.name for view in chunk)], rows, note)
+        yield Table(
+            caption + (" (continued)" if start else ""),
+            ["Term", *(view.name + (" (groups pooled)" if view.result.grouped else "") for view in chunk)],
+            rows,
+            note,
+        )
 
 
 def _column(view: View, values: Mapping[str, Estimate]) -> dict[str, tuple[str, str]]:

@@ -4,13 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from mlrflow.errors import listing
 from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
-from mlrflow.report.figures.overview import pairs
+from mlrflow.report.figures.overview import MOST_PAIRED, pairs
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.names import Names
 from mlrflow.steps.describe import Description, Descriptives
-
-_MOST_PAIRED = 6
 
 
 def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Block]:
@@ -57,7 +55,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         rows,
         "Pearson's r, each on the rows that have both values.",
     )
-    shown = [name for name in numeric if not description.sample.columns[name].missing.all()][:_MOST_PAIRED]
+    shown = [name for name in numeric if not description.sample.columns[name].missing.all()][:MOST_PAIRED]
     if points is not None and len(shown) > 1:
         columns, cells = [description.sample.columns[name].values for name in shown], len(shown) * (len(shown) - 1) // 2
         correlations = [[matrix[name][other] for other in shown] for name in shown]

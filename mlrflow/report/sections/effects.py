@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mlrflow.formula import Name
 from mlrflow.report.document import Block, Figures, Table
 from mlrflow.report.figures import effects as plots
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.findings import change_text
+from mlrflow.report.words.findings import change_text, step_of
 from mlrflow.steps.effects import Effect
 
 _MOST_CONTRASTS = 15
@@ -46,10 +47,10 @@ def effects(view: View) -> Iterator[Block]:
 
 def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]:
     for other, slopes in (effect.simple_slopes or {}).items():
-        size, step = view.names.step(name, view.fit.predictors[name].encoder.moments.sd)
+        subject, step, size = step_of(view, effect.along or Name(name))
+        label = view.names.opening(f"{subject}, {step}")
         for value, slope in slopes.items():
             where = view.names.value(other, value if view.fit.predictors[other].levels else float(value))
-            label = view.names.opening(f"{view.names.column(name)}, +{step}")
             yield [
                 label,
                 f"{view.names.column(other)} is {where}",

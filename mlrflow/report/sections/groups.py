@@ -47,7 +47,7 @@ def differences(view: View, grouped: Grouped) -> Iterator[Block]:
         )
     if rows:
         header = [
-            "Slope",
+            "Slope, per unit",
             f"Groups pooled ({view.level} CI)",
             "Range over groups",
             "I²",

@@ -1,16 +1,18 @@
 """The first screen."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from mlrflow.errors import listing
 from mlrflow.report.document import Bar, Block, Cell, Facts, Paragraph, Table
 from mlrflow.report.sections import groups
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, comparison, findings, numbers
+from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.model import fit_sentence, scheme_name
 from mlrflow.report.words.names import METHODS, difference_of, errors_name, quoted
+from mlrflow.steps.biased import Tuning
 from mlrflow.steps.results import Results
 
 _MOST_FINDINGS = 12
@@ -51,7 +53,21 @@ def first_screen(view: View, source: str = "") -> Iterator[Block]:
         yield from groups.differences(view, view.result.grouped)
     elif view.result.findings:
         yield findings_table(view, _MOST_FINDINGS)
+    elif view.result.tuning:
+        yield _largest_slopes(view, view.result.tuning)
     yield from cautions.cautions(view)
+    yield from diagnostics.hints(view)
+
+
+def _largest_slopes(view: View, tuning: Tuning) -> Table:
+    sizes = tuning.standardized
+    shown = sorted((key for key in sizes if sizes[key]), key=lambda key: -abs(sizes[key]))[:_MOST_FINDINGS]
+    rows = [
+        [view.coefficients[key], numbers.number(view.fit.coefficients[key].estimate), numbers.fixed(sizes[key])]
+        for key in shown
+    ]
+    note = f"The {len(shown)} largest of {len(sizes):,} slopes. Shrunk slopes have no intervals, and so no verdicts."
+    return Table("", ["Term", "Per unit", "Standardized"], rows or [["Every slope is zero", "", ""]], note)
 
 
 def headline(view: View) -> str:
@@ -75,7 +91,7 @@ def headline(view: View) -> str:
 
 def facts(view: View) -> list[tuple[str, str]]:
     fit, held_out, indices = view.fit, view.result.validate, view.fit.performance
-    items = [(f"{fit.n:,} of {fit.rows.read:,}", "rows used")]
+    items = [(f"{fit.n:,} of {fit.rows.eligible:,}", "rows used")]
     if grouped := view.result.grouped:
         items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
     else:
@@ -83,9 +99,11 @@ def facts(view: View) -> list[tuple[str, str]]:
             (numbers.percent(indices.r2), "variance explained" if indices.r2_kind == "centred" else "uncentred R²")
         )
         if held_out:
-            items.append((view.outcome.error(held_out.rmse.estimate), f"typical error, by {scheme_name(view)}"))
+            items.append(
+                (numbers.sentence(view.outcome.error(held_out.rmse.estimate)), f"typical error, by {scheme_name(view)}")
+            )
         elif not math.isnan(indices.loo_rmse) and not view.result.selection:
-            items.append((view.outcome.error(indices.loo_rmse), "typical error on an unseen row"))
+            items.append((numbers.sentence(view.outcome.error(indices.loo_rmse)), "typical error on an unseen row"))
     return [
         *items,
         (
@@ -102,8 +120,14 @@ def change_header(view: View) -> str:
 
 
 def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
-    """In the model's order."""
+    """In the model's order. Each predictor gets a row before any gets a second."""
     ranked = sorted(found, key=lambda one: -abs(one.change.statistic) if one.change.std_error > 0 else 0)
+    seen: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for one in ranked:
+        seen[one.finding.quantity.columns] += 1
+        turns[one.key] = seen[one.finding.quantity.columns]
+    ranked.sort(key=lambda one: turns[one.key])
     kept = {one.key for one in ranked[:most]}
     return [one for one in found if one.key in kept]
 
@@ -115,7 +139,11 @@ def findings_table(view: View, most: int) -> Table:
         [view.names.opening(one.label), findings.change_text(view, one.change), findings.verdict(view, one)]
         for one in shown
     ]
-    note = f"The {len(shown)} clearest of {len(everything):,}." if len(shown) < len(everything) else ""
+    note = (
+        f"Showing {len(shown)} of {len(everything):,}: the clearest for each predictor first."
+        if len(shown) < len(everything)
+        else ""
+    )
     first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
     return Table("", [first, change_header(view), "Holds up?"], rows, note, "lrl", _bars(shown))
 

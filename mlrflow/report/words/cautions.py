@@ -31,11 +31,11 @@ def about_the_fit(view: View) -> list[Callout]:
             f" ({numbers.percent(rows.incomplete / (rows.incomplete + rows.used))}) lack a value."
         )
         differences = [
-            f"{view.names.column(name)} averages {numbers.number(one.dropped_mean)} against"
-            f" {numbers.number(one.kept_mean)}"
+            f"{view.names.column(name)} (mean {numbers.exact(one.dropped_mean, 4)} against"
+            f" {numbers.exact(one.kept_mean, 4)})"
             for name, one in rows.differences.items()
         ]
-        text += f" They differ from the rows kept: {listing(differences, 3)}." if differences else ""
+        text += f" They differ from the rows kept in {listing(differences, 3)}." if differences else ""
         found.append(
             Callout("warn", "Dropped rows may bias the results", f"{text} The conclusions apply to complete rows.")
         )
@@ -51,15 +51,8 @@ def about_the_fit(view: View) -> list[Callout]:
             " and had to be predicted without it."
         )
         found.append(Callout("warn", "Validation met unseen levels", text))
-    if odd := [one for one in result.predictions or () if one.flag]:
-        found.append(
-            Callout(
-                "warn",
-                "Some predictions go beyond the data",
-                f"Flagged in {len(odd)} of the {len(result.predictions or ())} asked for:"
-                f" {listing(dict.fromkeys(str(one.flag) for one in odd))}.",
-            )
-        )
+    if odd := [f"prediction {place} ({one.flag})" for place, one in enumerate(result.predictions or (), 1) if one.flag]:
+        found.append(Callout("warn", "Some predictions go beyond the data", f"Do not rely on {listing(odd)}."))
     if result.scores and result.scores.flagged:
         flagged = listing(f"{count:,} {flag}" for flag, count in result.scores.flagged.items())
         found.append(

@@ -8,11 +8,15 @@ from mlrflow.report.words import numbers
 from mlrflow.report.words.names import quoted
 from mlrflow.steps.compare_performance import Comparison
 
+_NOT_RANKED = {
+    "not_ranked": "their likelihoods are undefined, or an outcome has an unknown transform or a root of zero",
+    "not_validated": "that takes held-out error, which needs the same outcome and weights in all, and enough rows",
+}
+
 
 def verdict(name: str, comparison: Comparison) -> Callout:
     decided = comparison.verdict
-    if decided.basis == "not_ranked":
-        why = "their likelihoods are undefined, or their outcomes cannot be put on one scale"
+    if why := _NOT_RANKED.get(decided.basis):
         return Callout("plain", f"Comparison {quoted(name)}: not ranked", f"These models cannot be ranked: {why}.")
     title = (
         f"Comparison {quoted(name)}: prefer {quoted(decided.winner)}"

@@ -13,6 +13,7 @@ from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES
+from mlrflow.steps.sensitivity import robust_errors, usual_lags
 
 _STATUSES: dict[str, tuple[str, Tone]] = {
     "ok": ("OK", "good"),
@@ -30,7 +31,7 @@ class Advice:
     problem: str = ""
     consequence: str = ""
     fix: str = ""
-    if_minor: str = "Too slight to act on."
+    if_minor: str = "Too slight, or too uncertain, to act on."
 
 
 def advice(view: View) -> dict[str, Advice]:
@@ -51,15 +52,37 @@ def callouts(view: View) -> list[Callout]:
     ]
 
 
+def hints(view: View) -> list[Callout]:
+    """Independence is not assessed without a declared order, but a strong pattern in the file's is worth a word."""
+    found = view.result.diagnostics
+    if not found or found.verdicts["independence"] != "not_assessed":
+        return []
+    serial = found.durbin_watson
+    if not (serial.autocorrelation > 0.3 and serial.p_value < 0.001):
+        return []
+    text = (
+        f"Their residuals correlate at {numbers.fixed(serial.autocorrelation)}. If the rows are in order of time or"
+        " place, or come in clusters, every interval here is too narrow. Declare the order, or cluster the errors."
+    )
+    return [Callout("note", "Neighbouring rows are alike", text, "diagnostics: {order: COLUMN}")]
+
+
 def _yaml(key: str, text: str) -> str:
     return f"{key}: {json.dumps(text, ensure_ascii=False) if re.search(r'[`#:,!]', text) else text}"
 
 
 def _log_outcome(view: View) -> str:
     formula = view.fit.design.formula
-    if isinstance(formula.outcome, Name) and view.fit.design.outcome.moments.min > 0 and len(formula.terms) <= 8:
+    if isinstance(formula.outcome, Name) and view.fit.design.outcome.moments.min > 0 and len(formula.terms) <= 25:
         return _yaml("formula", f"log({formula.outcome}) ~ {str(formula).split(' ~ ', 1)[1]}")
     return ""
+
+
+def _robust(view: View, found: Diagnostics) -> str:
+    """Newey-West errors deal with unequal variance too."""
+    if found.verdicts["independence"] == "caution":
+        return f"se: {{newey_west: {usual_lags(view.fit.n)}}}"
+    return f"se: {robust_errors(view.fit).kind}" if view.fit.se and view.fit.se.kind == "classical" else ""
 
 
 def _outcome(view: View, found: Diagnostics) -> Advice:
@@ -78,27 +101,16 @@ def _outcome(view: View, found: Diagnostics) -> Advice:
         "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
         f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible"
         f" values and the error variance cannot be constant. Use robust errors, or {better} in another tool.",
-        "se: hc3" if view.fit.se and view.fit.se.kind == "classical" else "",
+        _robust(view, found),
     )
 
 
 def _linearity(view: View, found: Diagnostics) -> Advice:
     tests = found.tests
-    if math.isnan(tests.reset.statistic):
-        return Advice("Linearity", "RESET needs more distinct fitted values and rows than this model has.")
+    if math.isnan(tests.curvature_share):
+        return Advice("Linearity", "There are too few rows, or too few distinct fitted values, for a curve to show.")
     size = f"curvature accounts for {numbers.percent(tests.curvature_share)} of the residual variance"
-    plain = [
-        term
-        for term in view.fit.design.alone
-        if isinstance(term.parts[0][0].written, Name) and not term.parts[0][0].levels
-    ]
-    strongest = max(
-        plain,
-        key=lambda term: (
-            abs(view.fit.coefficients[term.label].statistic) if view.fit.coefficients[term.label].std_error > 0 else 0
-        ),
-        default=None,
-    )
+    skewed = _log_outcome(view) if tests.spread_ratio > 1.25 else ""
     harm = (
         "Predictions are off systematically at the ends"
         if view.predicting
@@ -110,7 +122,7 @@ def _linearity(view: View, found: Diagnostics) -> Advice:
         "The relationship is curved",
         f"{numbers.sentence(size)}. {harm}. See the effect plots for where it bends; then try a power, a log or an"
         " interaction.",
-        _yaml("add", f"I({strongest.label}^2)") if strongest else _log_outcome(view),
+        skewed or (_yaml("add", f"I({found.curved_term}^2)") if found.curved_term else ""),
     )
 
 
@@ -118,8 +130,14 @@ def _variance(view: View, found: Diagnostics) -> Advice:
     tests = found.tests
     if math.isnan(tests.variance_p_value):
         return Advice("Constant variance", "There is no predictor for the variance to depend on.")
-    size = f"residuals spread {numbers.fixed(tests.spread_ratio)} times as widely above the mean prediction as below it"
-    driver = size if not 0.85 < tests.spread_ratio < 1.18 else "the spread of the residuals depends on the predictors"
+    ratio = tests.spread_ratio
+    size = f"the error variance varies with the predictors by {numbers.percent(tests.variance_variation)} of its mean"
+    if 0 < ratio < 0.8 or 1.25 < ratio < math.inf:
+        wider, narrower = ("high", "low") if ratio > 1 else ("low", "high")
+        size = (
+            f"residuals spread {numbers.fixed(max(ratio, 1 / ratio), 1)} times as widely for {wider} predictions as for"
+            f" {narrower} ones"
+        )
     harm = (
         "Prediction intervals are too wide for some rows and too narrow for others"
         if view.predicting
@@ -130,8 +148,8 @@ def _variance(view: View, found: Diagnostics) -> Advice:
         f"Studentized Breusch-Pagan {numbers.test(tests.breusch_pagan)}; score test"
         f" {numbers.test(tests.variance_score)}; {size}.",
         "The error variance is not constant",
-        f"{numbers.sentence(driver)}. {harm}.",
-        (_log_outcome(view) if tests.spread_ratio > 1 else "") or "weights: COLUMN" if view.predicting else "se: hc3",
+        f"{numbers.sentence(size)}. {harm}.",
+        (_log_outcome(view) if ratio > 1 else "") if view.predicting else _robust(view, found),
     )
 
 
@@ -148,8 +166,8 @@ def _normality(view: View, found: Diagnostics) -> Advice:
         "Normal residuals",
         f"{test}; {size}.",
         "The residuals are not normal",
-        f"They have {size}, so prediction intervals will not have their stated coverage.{few}",
-        _log_outcome(view) if tests.skewness > 0.5 else "" if view.result.validate else "validate: true",
+        f"They have {size}, so prediction intervals will not have their stated coverage; 'validate' measures it.{few}",
+        _log_outcome(view) if tests.skewness > 0.5 else "",
         "It can distort prediction intervals, but hardly the tests.",
     )
 
@@ -170,7 +188,7 @@ def _independence(view: View, found: Diagnostics) -> Advice:
         f"{evidence}, {numbers.p_is(serial.p_value)}; {size}.",
         "The errors are serially correlated",
         f"{numbers.sentence(size)}, so intervals are too {'narrow' if serial.autocorrelation > 0 else 'wide'}.",
-        f"se: {{newey_west: {max(int(4 * (view.fit.n / 100) ** (2 / 9)), 1)}}}",
+        _robust(view, found),
     )
 
 
@@ -188,7 +206,7 @@ def _collinearity(view: View, found: Diagnostics) -> Advice:
         "Some predictors are entangled",
         f"{view.names.opening(listing(view.mention(name) for name, _ in real))} overlap{'s' * (len(real) == 1)} heavily"
         f" with other predictors: the interval for {view.mention(key)} is {numbers.fixed(worst.gvif_adjusted, 1)} times"
-        " as wide as it would be without that. Their separate slopes are unstable, though predictions are not. Drop or"
+        " as wide as it would be without that. Separate slopes are unstable, though predictions are not. Drop or"
         " combine some, or shrink them.",
         "method: ridge",
         "That seldom harms prediction." if real else "It comes only from interactions or powers, and is harmless.",

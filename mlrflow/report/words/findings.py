@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mlrflow.errors import listing
-from mlrflow.formula import Call, Name
+from mlrflow.formula import Call, Expression, Name
 from mlrflow.report.document import Cell, Tone
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -48,7 +48,7 @@ class Statement:
     @property
     def label(self) -> str:
         if not self.stands_alone:
-            return f"{self.subject} ({'interaction' if self.finding.kind == 'interaction' else 'curvature'})"
+            return f"{self.subject} ({'interaction' if self.finding.kind == 'interaction' else 'shape'}, per unit)"
         return f"{self.subject}, {self.step}" + (" (average)" if self.finding.kind.startswith("average") else "")
 
 
@@ -57,20 +57,26 @@ def statements(view: View) -> list[Statement]:
 
 
 def _statement(view: View, key: str, finding: Finding) -> Statement:
-    quantity, variable, size = finding.quantity, finding.quantity.variable, 1.0
-    subject, step = view.names.variable(variable) if variable else "", "+1"
-    if finding.kind in ("curve", "interaction") or variable is None:
-        subject = view.coefficients[key]
+    quantity = finding.quantity
+    if finding.kind in ("curve", "interaction") or quantity.variable is None:
+        subject, step, size = view.coefficients[key], "+1", 1.0
     elif quantity.level is not None:
-        step = f"{quantity.level} vs {quantity.reference}"
-    elif isinstance(variable, Name):
-        size, step = view.names.step(variable.name, view.fit.predictors[variable.name].encoder.moments.sd)
-        step = f"+{step}"
-    elif logged := logarithm(variable):
-        subject, step, size = view.names.column(logged[0]), "+10%", math.log(1.1, logged[1])
-    elif isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
-        subject, step = view.names.variable(variable.children[0]), "+1 SD"
+        subject, step, size = view.names.variable(quantity.variable), f"{quantity.level} vs {quantity.reference}", 1.0
+    else:
+        subject, step, size = step_of(view, quantity.variable)
     return Statement(key, finding, subject, step, size, view.outcome.change(finding.value, size))
+
+
+def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
+    """What moves, by how much in words, and by how much in the variable's units."""
+    if isinstance(variable, Name):
+        size, step = view.names.step(variable.name, view.fit.predictors[variable.name].encoder.moments.sd)
+        return view.names.variable(variable), f"+{step}", size
+    if logged := logarithm(variable):
+        return view.names.column(logged[0]), "+10%", math.log(1.1, logged[1])
+    if isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
+        return view.names.variable(variable.children[0]), "+1 SD", 1.0
+    return view.names.variable(variable), "+1", 1.0
 
 
 def change_text(view: View, change: Estimate) -> str:
@@ -82,14 +88,12 @@ def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
     word, tone = _VERDICTS[finding.verdict]
     details = [f"{_BREAKS[how]} {_VARIANTS.get(name, f'in {name}')}" for name, how in finding.breaks.items()]
     if finding.verdict == "no_clear_association":
-        bound = max(abs(statement.change.conf_low), abs(statement.change.conf_high))
-        details = [
-            "the data allow up to"
-            f" {numbers.number(bound, numbers.precision(statement.change))}{'%' * bool(view.outcome.base)}"
-        ]
+        bound = max(statement.change.conf_low, statement.change.conf_high, key=abs)
+        size = numbers.number(bound, numbers.precision(statement.change), signed=True)
+        details = [f"the data allow as much as {size}{'%' if view.outcome.base else ''}"]
     adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
     if adjustment and adjustment.pattern == "reversed":
-        details.append("sign reverses on adjustment")
+        details.append("it has the opposite sign when unadjusted")
     return Cell(word, tone, "; ".join(details) if detailed else "")
 
 
@@ -114,8 +118,12 @@ def narrate(view: View, statement: Statement) -> str:
         text += " on average over these rows, though it varies between them"
     if math.isnan(change.conf_low):
         return f"{text}."
-    evidence = f"{view.level} CI {numbers.interval(change, '%' * bool(outcome.base))}, {numbers.p_is(change.p_value)}"
-    return f"{text} ({evidence})" + ("." if change.side else ", which is compatible with no association.")
+    unit = "%" if outcome.base else ""
+    if not change.side:
+        evidence = f"{view.level} CI of the difference {numbers.interval(change, unit)}, {numbers.p_is(change.p_value)}"
+        return f"{text} ({evidence}), which is compatible with no association."
+    low, high = sorted((abs(change.conf_low), abs(change.conf_high)))
+    return f"{text} ({view.level} CI {numbers.span(low, high, unit=unit)}, {numbers.p_is(change.p_value)})."
 
 
 def shapes(view: View) -> Iterator[str]:
@@ -157,11 +165,10 @@ def headline(view: View) -> str:
             interactions[subject] = None
         else:
             slope = "rises with" if one.change.side > 0 else "falls with"
-            groups["curves with" if one.finding.kind == "curve" else slope if quantity.level is None else "differs by"][
-                subject
-            ] = None
-    for curved in groups["curves with"]:
-        groups["rises with"].pop(curved, None), groups["falls with"].pop(curved, None)
+            verb = "curves with" if one.finding.kind == "curve" else slope if quantity.level is None else "differs by"
+            groups[verb][subject] = None
+    for verb in ("rises with", "falls with"):
+        groups[verb] = {subject: None for subject in groups[verb] if subject not in groups["curves with"]}
     clauses = [f"{verb} {listing(subjects, 4)}" for verb, subjects in groups.items() if subjects]
     firm = {subject for subjects in (*groups.values(), interactions) for subject in subjects}
     parts = []
@@ -171,7 +178,8 @@ def headline(view: View) -> str:
     if interactions:
         parts.append(f"There is a clear interaction: {listing(interactions, 3)}.")
     if shaky := [subject for subject in fragile if subject not in firm]:
-        parts.append(f"The association with {listing(shaky, 4)} is fragile.")
+        noun, verb = ("association", "is") if len(shaky) == 1 else ("associations", "are")
+        parts.append(f"The {noun} with {listing(shaky, 4)} {verb} fragile.")
     return " ".join(parts) or f"No predictor has a clear association with {outcome.subject}."
 
 

@@ -65,7 +65,7 @@ class Names:
         if size is None:
             size = 10.0 ** math.floor(math.log10(sd)) if sd >= 100 or 0 < sd < 0.25 else 1.0
         unit = "day" + ("s" if size != 1 else "") if self.table.columns[name].kind == "date" else self.unit(name)
-        return size, difference_of(numbers.exact(size), unit)
+        return size, difference_of(f"{size:,.0f}" if size >= 1000 else numbers.exact(size), unit)
 
     def variable(self, expression: Expression) -> str:
         match expression:
@@ -73,6 +73,8 @@ class Names:
                 return self.column(name)
             case Call("log" | "log10" | "log2" | "sqrt" as function, (Name(name),), ()):
                 return f"{function}({self.column(name)})"
+            case Call("I", (Call("^", (Name(name), Constant() as power)),)):
+                return f"{self.column(name)}^{power}"
             case Call("I", (inner,)):
                 expression = inner
         return str(expression).replace("`", "")
@@ -121,7 +123,12 @@ class Outcome:
         return with_unit(numbers.number(value, decimals), self.unit)
 
     def error(self, value: float) -> str:
-        return difference_of(numbers.number(value), self.unit) + (" on the log scale" if self.base else "")
+        """On a log scale an error is a factor."""
+        return (
+            f"a factor of {numbers.number(self.raw(value))}"
+            if self.base
+            else difference_of(numbers.number(value), self.unit)
+        )
 
     def change(self, estimate: Estimate, step: float) -> Estimate:
         """For a step in a predictor: in the outcome's unit, or in percent if it is logged."""

@@ -24,11 +24,11 @@ def number(value: float | None, decimals: int | None = None, signed: bool = Fals
     return f"{sign}{abs(value):,.{max(decimals, 0)}f}"
 
 
-def exact(value: float) -> str:
+def exact(value: float, digits: int = 5) -> str:
     """A value from the data or the config, without trailing zeros or a separator in a year."""
     if not math.isfinite(value) or (value and not 1e-4 <= abs(value) < 1e12):
         return number(value)
-    text = f"{value:,.0f}" if abs(value) >= 1e4 else f"{value + 0.0:.5g}"
+    text = f"{value:,.0f}" if abs(value) >= 9999.5 else f"{value + 0.0:.{digits}g}"
     return text.replace("-", "−")
 
 

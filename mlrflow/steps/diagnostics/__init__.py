@@ -9,6 +9,7 @@ import numpy as np
 from mlrflow.columns import Array, Block
 from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import gather
+from mlrflow.formula import Name
 from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Collinearity, collinearity
 from mlrflow.steps.diagnostics.independence import DurbinWatson, durbin_watson
@@ -48,6 +49,7 @@ class Diagnostics:
     durbin_watson: DurbinWatson
     design: Collinearity = field(metadata=INLINE)
     influence: Influence
+    curved_term: str | None  # the plain number whose square would explain much of the curvature
     points: Points = field(metadata=HIDDEN)
 
 
@@ -68,7 +70,7 @@ async def diagnose(context: Context, fit: LeastSquares) -> Diagnostics:
     design = collinearity(fit, context.spec.level)
     verdicts: dict[str, Status] = {
         "outcome": "ok" if kind.kind == "continuous" else "caution",
-        "linearity": _by_size(tests.reset.p_value, tests.curvature_share >= 0.01),
+        "linearity": _linearity(tests),
         "variance": _variance(context, tests),
         "normality": _normality(context, tests, normal, int(fit.n)),
         "independence": _independence(context, serial),
@@ -76,7 +78,8 @@ async def diagnose(context: Context, fit: LeastSquares) -> Diagnostics:
         "influence": _influence(extremes),
     }
     points = _points(fit, drawn, context.seed("diagnostics"))
-    return Diagnostics(verdicts, kind, tests, normal, serial, design, extremes, points)
+    curved = _curved_term(fit, drawn, tests.curvature_share) if verdicts["linearity"] == "caution" else None
+    return Diagnostics(verdicts, kind, tests, normal, serial, design, extremes, curved, points)
 
 
 def _by_size(p_value: float, large: bool, handled: bool = False) -> Status:
@@ -86,6 +89,27 @@ def _by_size(p_value: float, large: bool, handled: bool = False) -> Status:
     if p_value >= ALPHA:
         return "ok"
     return "minor" if not large or p_value >= _FIRM else "handled" if handled else "caution"
+
+
+def _linearity(tests: ResidualTests) -> Status:
+    if math.isnan(tests.curvature_share):
+        return "not_assessed"
+    return _by_size(tests.reset.p_value, tests.curvature_share >= 0.01)
+
+
+def _curved_term(fit: LeastSquares, drawn: Block, share: float) -> str | None:
+    """Judged on the plot sample, since it only shapes the advice."""
+    terms = [
+        term for term in fit.design.alone if isinstance((one := term.parts[0][0]).written, Name) and not one.levels
+    ]
+    rows, roots = fit.residuals(drawn), fit.design.root_weights(drawn)
+    if not terms or fit.design.width > len(drawn) / 10 > 20:
+        return None
+    squares = np.square(rows.matrix[[term.start for term in terms]]) / (1.0 if roots is None else roots)
+    new = squares - np.linalg.lstsq(rows.basis.T, squares.T)[0].T @ rows.basis
+    sizes = np.vecdot(new, new)
+    gains = np.where(sizes > 1e-10 * np.vecdot(squares, squares), (new @ rows.values) ** 2 / sizes, 0.0)
+    return terms[gains.argmax()].label if gains.max() > share / 2 * (rows.values @ rows.values) else None
 
 
 def _variance(context: Context, tests: ResidualTests) -> Status:

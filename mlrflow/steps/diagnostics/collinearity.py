@@ -102,4 +102,6 @@ def _interval(gvif: float, n: int, width: int, level: float) -> tuple[float, flo
         return math.nan, math.nan
     error = (1 - r2**2) * (n - width - 1) / math.sqrt((n**2 - 1) * (n + 3))
     margin = float(np.exp(special.ndtri((1 + level) / 2) * error / (r2 * (1 - r2))))
+    if margin > 1e3:  # the logit's approximation fails near a VIF of 1
+        return math.nan, math.nan
     return 1 + (gvif - 1) / margin, 1 + (gvif - 1) * margin

@@ -64,15 +64,14 @@ async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
 
 
 def _reset(products: Array, on_basis: Array, fit: LeastSquares) -> tuple[FTest, float]:
-    """Powers that the model already spans, as with one two-level factor, do not count."""
+    """Like lmtest, this counts two powers even where the model spans them already, as with one two-level factor."""
     own = products[np.ix_(_POWERS, _POWERS)]
     sizes, axes = np.linalg.eigh(np.nan_to_num(own - on_basis[_POWERS] @ on_basis[_POWERS].T))
     new = sizes > 1e-9 * own.trace()
-    count, df = int(new.sum()), int(fit.df - new.sum())
-    if not count or df < 1:
-        return FTest.of(math.nan, count, df), math.nan
+    df = int(fit.df) - len(_POWERS)
     share = min(float((np.square(products[_ERROR, _POWERS] @ axes[:, new]) / sizes[new]).sum() / fit.n), 1 - 1e-15)
-    return FTest.of(share / count / ((1 - share) / df), count, df), share
+    test = FTest.of(share / len(_POWERS) / ((1 - share) / df) if df > 0 else math.nan, len(_POWERS), df)
+    return test, share if new.any() and df > 0 else math.nan
 
 
 def _shape(products: Array, n: int) -> tuple[float, float]:

@@ -9,6 +9,11 @@ models:
   no_main_effect: y ~ x + x:z + w
   curved_by_level: y ~ poly(x, 2) * b + log(w)
   product: y ~ I(x * z) + x + I(z^2)
+  shared_slope: y ~ a:x + x:b
+  shared_factor: y ~ a + a:b + a:x + a:b:x
+  logical: y ~ flag * z + x
+  saturated: y ~ a * b
+  sawtooth: y ~ I(x %% 3) + z
   logged: log(y) ~ sqrt(w) + a + gappy
   weighted: {formula: y ~ x * a + z, weights: wt}
   weighted_plain: {formula: y ~ x + z, weights: wt}
