@@ -58,7 +58,7 @@ def _from_series(cells: pl.Series, field: Field) -> Column:
     if dtype in (pl.Date, pl.Datetime):
         return to_days(cells, field.zone)
     if dtype.is_numeric():
-        values = cells.cast(pl.Float64).to_numpy()
+        values = (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
         long_ids = field.key and not dtype.is_float() and (field.as_text or (np.abs(values) >= EXACT).any())
         return categorize(cells.cast(pl.String)) if long_ids else Column("number", values)
     if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):

@@ -62,6 +62,8 @@ def _total(summary: Any, fit: LeastSquares) -> Array:
 
 def _row_products(block: Block, scored: Scored, leverage_power: float) -> Any:
     residuals = scored.residuals(block)
+    if residuals.groups is None:
+        return residuals.score_products(leverage_power)
     return _products(residuals.scores(leverage_power), residuals.groups, residuals.fit)
 
 

@@ -13,7 +13,7 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.refinement import refined
 from mlrflow.engine.solution import Solution, solve
 from mlrflow.engine.summaries import Keyed
-from mlrflow.engine.triangles import Triangle, downdated, triangle
+from mlrflow.engine.triangles import Triangle, downdated, triangle, weighted_products
 from mlrflow.errors import ModelError
 
 FULL_LEVERAGE = 1 - 1e-8
@@ -120,7 +120,17 @@ class Residuals:
 
     def scores(self, leverage_power: float) -> Array:
         """Each row's contribution to Q'y, inflated by 1 / (1 - leverage) to this power."""
-        return self.basis * (self.values / self.slack**leverage_power if leverage_power else self.values)
+        return self.basis * self._inflated(leverage_power)
+
+    def score_products(self, leverage_power: float) -> Array:
+        """Of `scores`. Where X is well conditioned this goes without Q, which costs as much as all the rest."""
+        solution, inflated = self.fit.solution, self._inflated(leverage_power)
+        if solution.is_well_conditioned:
+            return solution.inverse.T @ weighted_products(self.matrix[:-1], inflated) @ solution.inverse
+        return weighted_products(self.basis, inflated)
+
+    def _inflated(self, leverage_power: float) -> Array:
+        return self.values / self.slack**leverage_power if leverage_power else self.values
 
 
 async def least_squares(table: Table, design: Design) -> LeastSquares:

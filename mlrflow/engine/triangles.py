@@ -7,7 +7,8 @@ import numpy as np
 from mlrflow.columns import Array
 
 _SMALL_CELLS = 20_000
-_MOST_INFLATION = 1e3  # Cholesky loses about this factor of rounding error: three digits of sixteen
+_STRETCH_CELLS = 100_000
+MOST_INFLATION = 1e3  # working from cross-products loses about this factor of rounding error: three digits of sixteen
 
 
 def triangle(rows: Array) -> Array:
@@ -32,7 +33,7 @@ def _cholesky_qr(rows: Array) -> Array | None:
     except np.linalg.LinAlgError:
         return None
     inflation = np.square(invert(root)).sum(axis=1).max()
-    return root * norms if inflation < _MOST_INFLATION + 4 * len(root) else None
+    return root * norms if inflation < MOST_INFLATION + 4 * len(root) else None
 
 
 def invert(upper: Array) -> Array:
@@ -56,6 +57,13 @@ def pooled(roots: Array) -> Array:
 def products(columns: Array, others: Array | None = None) -> Array:
     """Cross-products over the rows of columns-by-rows matrices. Unlike `@`, np.dot frees the GIL for a small result."""
     return np.dot(columns, (columns if others is None else others).T)
+
+
+def weighted_products(columns: Array, factors: Array) -> Array:
+    """`products` of the rows times their factors, a stretch at a time so that the scaled rows stay in the cache."""
+    step = max(_STRETCH_CELLS // len(columns), 4 * len(columns))
+    stretches = (slice(start, start + step) for start in range(0, max(len(factors), 1), step))
+    return np.sum([products(columns[:, rows] * factors[rows]) for rows in stretches], axis=0)
 
 
 def downdated(root: Array, removed: Array) -> Array | None:

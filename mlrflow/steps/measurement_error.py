@@ -9,6 +9,7 @@ from mlrflow.columns import Array, Block
 from mlrflow.config.standard_errors import Errors
 from mlrflow.engine.covariance import Covariance, covariance
 from mlrflow.engine.least_squares import LeastSquares, Residuals
+from mlrflow.engine.triangles import products
 from mlrflow.errors import ModelError, listing
 from mlrflow.formula import Name
 from mlrflow.steps.base import Context, NotApplicable
@@ -34,6 +35,9 @@ class _CorrectedResiduals(Residuals):
         solution = self.fit.solution
         centred = self.matrix[:-1] - np.outer(solution.root[0, :-1] / solution.root[0, 0], self.matrix[0])
         return super().scores(0.0) + (solution.inverse.T * (self.noise * solution.shifted)) @ np.square(centred)
+
+    def score_products(self, leverage_power: float) -> Array:
+        return products(self.scores(leverage_power))
 
 
 async def corrected(context: Context, inference: Inference, reliabilities: Mapping[str, float]) -> Inference:

@@ -13,6 +13,7 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Top
 
 _EXACT_QUANTILES = 100_000  # rows
+_MOST_INFLUENTIAL = 10_000  # rows; the list goes to every partition, so it must not grow with the data
 _BINS = 4096  # between -2 and 2 root mean squares, where the quartiles must lie
 
 
@@ -86,5 +87,5 @@ def _sums(block: Block, fit: LeastSquares) -> _Sums | None:
         values = np.bincount(bins, minlength=_BINS + 2)
     exact = rows.block.rows[np.isnan(rows.slack)][:5].tolist() if math.isnan(totals[1]) else []
     notable = np.flatnonzero(distances >= min(4 / n, distances.max()))
-    top = Top.of(max(n // 100, 1), distances[notable], rows.block.rows[notable])
+    top = Top.of(min(max(n // 100, 1), _MOST_INFLUENTIAL), distances[notable], rows.block.rows[notable])
     return _Sums(totals, [extremes], values, exact, top)
