@@ -1,5 +1,6 @@
 """Workbooks, columnar files, statistics packages, folders of parts and data frames."""
 
+import gzip
 import json
 from collections.abc import Callable
 from datetime import date, datetime
@@ -185,3 +186,15 @@ def test_parts_are_one_table_in_natural_order(tmp_path: Path) -> None:
     write(tmp_path, "y,z\n1,2\n", "sales/month=11/part.csv")
     with pytest.raises(DataError, match=r"month=11/part\.csv lacks the column 'x'"):
         read(tmp_path / "sales")
+
+
+@pytest.mark.parametrize("catalog", ["d.sas7bcat", "formats.sas7bcat"])
+def test_a_sas_catalog_beside_the_file_labels_its_values(cli, catalog):
+    """The catalog was written with ReadStat. Its format GRADE labels 1, 2 and 3 as low, mid and high."""
+    frame = pd.DataFrame({"y": [1.0, 2, 4, 3, 7, 9], "g": [1.0, 2, 1, 2, 3, 3]})
+    pyreadstat.write_xport(frame, cli.path / "d.xpt", variable_format={"g": "GRADE."})
+    files = {catalog: gzip.decompress(Path(__file__).with_name("grades.sas7bcat.gz").read_bytes())}
+    found = cli.run("data: d.xpt\nmodels: {m: y ~ g}", files).results["models"]["m"]["coefficients"]
+    assert {name: one["estimate"] for name, one in found.items()} == pytest.approx(
+        {"(Intercept)": 2.5, "g[mid]": 0, "g[high]": 5.5}
+    )

@@ -66,7 +66,9 @@ def _largest_slopes(view: View, tuning: Tuning) -> Table:
         [view.coefficients[key], numbers.number(view.fit.coefficients[key].estimate), numbers.fixed(sizes[key])]
         for key in shown
     ]
-    note = f"The {len(shown)} largest of {len(sizes):,} slopes. Shrunk slopes have no intervals, and so no verdicts."
+    note = "Shrunk slopes have no intervals, and so no verdicts." + (
+        f" The {len(shown)} largest of {len(sizes):,}." if len(shown) < len(sizes) else ""
+    )
     return Table("", ["Term", "Per unit", "Standardized"], rows or [["Every slope is zero", "", ""]], note)
 
 
