@@ -20,7 +20,7 @@ from mlrflow.design import Rows
 from mlrflow.engine import passes
 from mlrflow.errors import ConfigError, listing
 from mlrflow.report.files import render_html
-from mlrflow.report.formats.spreadsheets import scores_frame
+from mlrflow.report.formats.spreadsheets import scores_frames
 from mlrflow.report.tidy import tidy
 from mlrflow.runner import analyse_tables, check_names, local_workers
 from mlrflow.steps.base import Context
@@ -119,7 +119,8 @@ class FittedModel:
         variables = {name: one for name, one in config.variables.items() if name in columns}
         table = frame_table(data, Needs(columns, scoring=True), variables, workers)
         scores = passes.run(score(self._fit, table, None), workers)
-        return scores_frame(scores).drop("row").to_pandas().set_axis(data.index[scores.numbers])
+        found = pd.concat(frame.to_pandas() for frame in scores_frames(scores))
+        return found.drop(columns="row").set_axis(data.index[found["row"] - 1])
 
     def __repr__(self) -> str:
         return f"{self.formula} ({self.n:,} rows)\n{self.coefficients}"

@@ -81,13 +81,16 @@ def read_document(text: str, name: str) -> Document:
 
 
 def _without_tabs(text: str, name: str) -> str:
-    """YAML forbids tabs for layout. Alone they are unambiguous; beside space indents, their width is unknown."""
+    """YAML forbids tabs for layout. Alone they are unambiguous; beside space indents, their width is unknown.
+
+    No-break spaces, which come with text pasted from a web page, count as spaces in the layout.
+    """
     tabbed = re.search(r"^ *\t[ \t]*[^\s#]", text, re.MULTILINE)
     if tabbed and re.search(r"^ +[^\s#]", text, re.MULTILINE):
         line = text.count("\n", 0, tabbed.start()) + 1
         raise ConfigError(f"{name}:{line}: this line is indented with a tab, and others with spaces. Use spaces.")
     text = re.sub(r"^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), text, flags=re.MULTILINE)
-    return _LAYOUT_TABS.sub(" ", text)
+    return _LAYOUT_TABS.sub(" ", re.sub(r"(?m)^([ -]*[\w ]+:)\xa0", r"\1 ", text))
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> str:

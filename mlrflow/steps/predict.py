@@ -50,14 +50,22 @@ class Prediction:
 
 
 @dataclass(frozen=True, eq=False)
+class Scored:
+    """One block's predictions."""
+
+    values: Array  # COLUMNS by rows
+    flags: Array  # positions in FLAGS
+    rows: Array
+    ids: Array | None
+
+
+@dataclass(frozen=True, eq=False)
 class Scores:
     source: str
     rows: int
     flagged: dict[str, int]
-    values: Array = field(metadata=HIDDEN)  # COLUMNS by rows
-    flags: Array = field(metadata=HIDDEN)  # positions in FLAGS
-    numbers: Array = field(metadata=HIDDEN)  # each row's place in its source
-    ids: tuple[str, Column] | None = field(metadata=HIDDEN)
+    blocks: list[Scored] = field(metadata=HIDDEN)
+    id: str | None = field(metadata=HIDDEN)
     table: Table = field(metadata=HIDDEN)
 
 
@@ -160,15 +168,12 @@ async def score(fit: Fit, table: Table, id_column: str | None) -> Scores:
             and info.missing < table.rows
         ):
             raise DataError(f"{name} was fitted as a {predictor.kind}, but is a {info.kind} in '{table.name}'.")
-    pieces = await scan(table, _scores, Forecaster.of(fit), id_column)
-    values, flags, numbers, ids = (np.concatenate(part, axis=-1) for part in pieces)
-    flagged = {FLAGS[code]: int(count) for code, count in enumerate(np.bincount(flags)) if code and count}
-    named = (
-        (id_column, Column(table.columns[id_column].kind, ids, table.columns[id_column].levels)) if id_column else None
-    )
-    return Scores(table.name, len(flags), flagged, values, flags, numbers, named, table)
+    blocks, counts = await scan(table, _scores, Forecaster.of(fit), id_column)
+    flagged = {FLAGS[code]: int(count) for code, count in enumerate(counts) if code and count}
+    return Scores(table.name, int(counts.sum()), flagged, blocks, id_column, table)
 
 
-def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[Array], ...]:
+def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[Scored], Array]:
     values, flags = forecaster(block)
-    return [values], [flags], [block.rows], [block.columns[id_column].values if id_column else flags[:0]]
+    ids = block.columns[id_column].values.copy() if id_column else None
+    return [Scored(values, flags, block.rows, ids)], np.bincount(flags, minlength=len(FLAGS))

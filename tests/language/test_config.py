@@ -78,6 +78,7 @@ def test_any_text_gives_a_config_or_an_error_that_names_the_file(tmp_path, text)
         GOOD.replace("\n", "\r\n"),
         "\ufeff" + GOOD,
         GOOD.replace("  ", "\t"),
+        GOOD.replace("  ", "\xa0\xa0").replace(": ", ":\xa0"),
         GOOD.replace(": ", ":\t"),
         f"---\n{GOOD}...\n",
         GOOD.replace("\n", "\t# é\n"),

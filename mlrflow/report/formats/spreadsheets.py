@@ -1,5 +1,6 @@
 """Tidy tables as CSV files, in which no text can become a spreadsheet formula."""
 
+import io
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +10,6 @@ from mlrflow.columns import Column
 from mlrflow.report.tidy import Row
 from mlrflow.steps.predict import COLUMNS, FLAGS, Scores
 
-_CHUNK_ROWS = 250_000
-
 
 def table_csv(rows: Sequence[Row]) -> bytes:
     names = dict.fromkeys(name for row in rows for name in row)
@@ -18,25 +17,25 @@ def table_csv(rows: Sequence[Row]) -> bytes:
     return _defused(pl.DataFrame(columns)).write_csv().encode()
 
 
-def scores_frame(scores: Scores, rows: slice = slice(None)) -> pl.DataFrame:
-    """`row` counts from 1 among the rows that were scored."""
-    columns = [pl.Series("row", np.arange(*rows.indices(scores.rows)) + 1)]
-    if scores.ids:
-        name = scores.ids[0]
-        columns.append(_series(f"{name}.id" if name in ("row", "flag", *COLUMNS) else name, scores.ids[1].take(rows)))
-    columns += [
-        pl.Series(name, values[rows], nan_to_null=True) for name, values in zip(COLUMNS, scores.values, strict=True)
-    ]
-    return pl.DataFrame([*columns, pl.Series("flag", [None, *FLAGS[1:]]).gather(scores.flags[rows])])
+def scores_frames(scores: Scores) -> Iterator[pl.DataFrame]:
+    """A block at a time. `row` counts the source's rows from 1."""
+    for block in scores.blocks:
+        columns = [pl.Series("row", block.rows + 1)]
+        if scores.id and block.ids is not None:
+            info, taken = scores.table.columns[scores.id], scores.id in ("row", "flag", *COLUMNS)
+            columns.append(
+                _series(f"{scores.id}.id" if taken else scores.id, Column(info.kind, block.ids, info.levels))
+            )
+        columns += [
+            pl.Series(name, values, nan_to_null=True) for name, values in zip(COLUMNS, block.values, strict=True)
+        ]
+        yield pl.DataFrame([*columns, pl.Series("flag", [None, *FLAGS[1:]]).gather(block.flags)])
 
 
 def scores_csv(scores: Scores) -> Iterator[bytes]:
-    for start in range(0, scores.rows, _CHUNK_ROWS):
-        yield (
-            _defused(scores_frame(scores, slice(start, start + _CHUNK_ROWS)))
-            .write_csv(include_header=not start)
-            .encode()
-        )
+    for position, frame in enumerate(scores_frames(scores)):
+        _defused(frame).write_csv(buffer := io.BytesIO(), include_header=not position)
+        yield buffer.getvalue()
 
 
 def _series(name: str, column: Column) -> pl.Series:

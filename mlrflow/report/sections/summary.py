@@ -101,11 +101,9 @@ def facts(view: View) -> list[tuple[str, str]]:
             (numbers.percent(indices.r2), "variance explained" if indices.r2_kind == "centred" else "uncentred R²")
         )
         if held_out:
-            items.append(
-                (numbers.sentence(view.outcome.error(held_out.rmse.estimate)), f"typical error, by {scheme_name(view)}")
-            )
+            items.append((_give_or_take(view, held_out.rmse.estimate), f"typical error, by {scheme_name(view)}"))
         elif not math.isnan(indices.loo_rmse) and not view.result.selection:
-            items.append((numbers.sentence(view.outcome.error(indices.loo_rmse)), "typical error on an unseen row"))
+            items.append((_give_or_take(view, indices.loo_rmse), "typical error on an unseen row"))
     return [
         *items,
         (
@@ -114,6 +112,10 @@ def facts(view: View) -> list[tuple[str, str]]:
             else (numbers.sentence(METHODS[fit.method]), "method")
         ),
     ]
+
+
+def _give_or_take(view: View, error: float) -> str:
+    return numbers.sentence(view.outcome.error(error)) if view.outcome.base else f"±{view.outcome.error(error)}"
 
 
 def change_header(view: View) -> str:

@@ -120,8 +120,7 @@ def _linearity(view: View, found: Diagnostics) -> Advice:
         "Linearity",
         f"RESET {numbers.test(tests.reset)}; {size}.",
         "The relationship is curved",
-        f"{numbers.sentence(size)}. {harm}. See the effect plots for where it bends; then try a power, a log or an"
-        " interaction.",
+        f"{numbers.sentence(size)}. {harm}. A power, a log or an interaction may be missing.",
         skewed or (_yaml("add", f"I({found.curved_term}^2)") if found.curved_term else ""),
     )
 
