@@ -46,6 +46,9 @@ def decide(evidence: Evidence, field: Field) -> Spelling | None:
     fit = evidence.fits[best] if best else Fit(stray=evidence.text.stray)
     mostly = 2 * evidence.readable.rows > evidence.text.rows or 2 * evidence.readable.values > evidence.text.values
     mixed_ids = field.key and best and best.kind == "number" and re.search(r"\d", fit.stray or "")
+    if demanded == "number" and not evidence.readable.rows and evidence.text.values > 1:
+        hint = 'To model a category, compare it with a level, as in I(x == "yes").'
+        raise Doubt(fit.stray, f"which is not a number, and nor are its other values. {hint}")
     if demanded or (mostly and field.type is None and not mixed_ids):
         raise Doubt(fit.stray, _advice(best.kind if best else demanded, fit.stray, field))
     _check_levels(evidence.levels or set(), field)

@@ -40,15 +40,18 @@ _STEPS: dict[str, tuple[str, Callable[[View], Iterator[Block]]]] = {
     "predict": ("Predictions", predictions.predictions),
 }
 _POINTS_ON_A_PAGE = 4_000  # for each kind of scatter, which keeps a page under 3 MB
+_MODELS_IN_FULL = 16
 _POINTS_IN_A_FIGURE = 1_000
 
 
 def views_of(results: Results) -> dict[str, View]:
     options = results.project.config.report
-    illustrated = list(results.models)[: options.illustrated_models]
+    illustrated = min(options.illustrated_models, len(results.models))
     return {
-        name: View(name, result, name in illustrated, _points(options, len(illustrated)))
-        for name, result in results.models.items()
+        name: View(
+            name, result, place < illustrated, _points(options, illustrated), place >= max(_MODELS_IN_FULL, illustrated)
+        )
+        for place, (name, result) in enumerate(results.models.items())
     }
 
 
@@ -101,7 +104,8 @@ def paper(results: Results) -> Page:
         list(comparisons.regression_tables(list(views.values()), "Regression results")),
         "coefficients",
     )
-    models = [_model(view, {}, view is summary.lead(results, views)) for view in views.values()]
+    lead = summary.lead(results, views)
+    models = [_model(view, {}, view is lead) for view in views.values()]
     return _page(
         results,
         [
@@ -179,9 +183,11 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     ]
     if not result.grouped:
         blocks.append(Paragraph(model.fit_sentence(view)))
-    blocks += [] if lead else cautions.about_the_fit(view)
+    blocks += [] if lead else cautions.cautions(view) if view.brief else cautions.about_the_fit(view)
     if result.grouped:
         blocks.append(Section("Groups", list(groups.overview(view, result.grouped, pages)), "coefficients"))
+    elif view.brief and not lead:
+        blocks += [coefficients.coefficient_table(view), Paragraph("Its other steps are under tables/.", "small")]
     else:
         blocks += [Section(title, list(build(view)), key) for key, (title, build) in _STEPS.items()]
     reasons: dict[str, list[str]] = {}

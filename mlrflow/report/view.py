@@ -14,6 +14,7 @@ class View:
     result: ModelResult
     illustrated: bool = False
     points: int = 0  # rows that a scatter may show
+    brief: bool = False  # one of very many models
 
     @property
     def fit(self) -> Fit:

@@ -38,14 +38,6 @@ class Results:
     def stored(self) -> dict[str, Any]:
         return plain(self)
 
-    @property
-    def alerts(self) -> int:
-        """Failed checks and real changes, either of which makes the run exit 3."""
-        changes = self.changes.models.values() if self.changes else ()
-        return sum(not one.passed for one in self.checks) + sum(
-            one.alert for change in changes for one in change.slopes
-        )
-
 
 def plain(value: Any) -> Any:
     """Dicts, lists and scalars that strict JSON can hold. An undefined number is None; an absent part has no key."""

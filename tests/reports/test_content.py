@@ -171,7 +171,7 @@ def test_row_level_false_leaves_no_row_in_any_output(cli):
 def test_many_rows_and_models_stay_under_3_mb(cli):
     frame = pd.concat([pd.read_csv(PENGUINS)] * 30)
     models = "".join(
-        f"  m{k}: body_mass ~ flipper_len + bill_len + bill_dep + species + island + sex\n" for k in range(12)
+        f"  m{k}: body_mass ~ flipper_len + bill_len + bill_dep + species + island + sex\n" for k in range(100)
     )
     done = cli.run(f"data: d.csv\nmodels:\n{models}", {"d.csv": frame.to_csv(index=False)})
     assert (done.folder / "report.html").stat().st_size < 3e6

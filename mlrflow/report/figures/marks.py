@@ -8,7 +8,8 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 
-BLUE, ORANGE, GREEN, PINK, SKY, AMBER = PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
+BLUE, ORANGE = PALETTE[:2]
 INK, GREY, GRID = "#2b3440", "#77808c", "#e4e7eb"
 DASHES = ("-", "--", "-.", ":")
 MOST_BARS = 25

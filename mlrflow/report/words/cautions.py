@@ -80,8 +80,11 @@ def check_values(result: CheckResult) -> str:
 
 
 def check_sentence(result: CheckResult) -> str:
-    where = f" in {listing(result.failed_groups)}" if result.failed_groups else ""
-    return f"Model {quoted(result.model)} requires {result.require}, but{where} {check_values(result)}."
+    text = f"Model {quoted(result.model)} requires {result.require}, but"
+    if not result.failed_groups:
+        return f"{text} {check_values(result)}."
+    first, *others = result.failed_groups
+    return f"{text} in {first} {check_values(result)}." + (f" It also fails in {listing(others)}." if others else "")
 
 
 def _change_sentence(view: View, change: SlopeChange) -> str:
