@@ -90,7 +90,7 @@ def test_a_backfill_parses_once_passes_a_gap_and_alerts_on_a_real_change(cli, mo
 def test_few_of_200_periods_without_change_alert_and_a_planted_change_does(cli):
     cli.write({"mlrflow.yaml": MONTHLY, "months.csv": months([2] * 201 + [3], rows=200, year=2000)})
     found = outcomes(load_project(cli.path / "mlrflow.yaml"), period="2000-01..latest", write=False)
-    _, *quiet, planted = [bool(len(report.alerts(outcome.results))) for outcome in found]
+    _, *quiet, planted = [bool(report.alerts(outcome.results)) for outcome in found]
     assert len(quiet) == 200
     assert sum(quiet) <= 15  # at a true rate of 5%, 15 is the binomial's 95th percentile
     assert planted
