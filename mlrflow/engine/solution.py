@@ -39,6 +39,16 @@ class Solution:
         return bool(inflation.max() < MOST_INFLATION)
 
     @property
+    def means(self) -> Array:
+        """Of each column of [X y] as stored, in a model with an intercept."""
+        return self.root[..., 0, :] / self.root[..., 0, :1] + self.shift
+
+    @property
+    def spreads(self) -> Array:
+        """Root mean squares about `means`."""
+        return np.linalg.norm(self.root[..., 1:, :], axis=-2) / np.abs(self.root[..., 0, :1])
+
+    @property
     def effects(self) -> Array:
         """Q'y. The square of each is the sum of squares that its column adds to those before it."""
         return self.root[..., :-1, -1]

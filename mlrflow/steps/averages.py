@@ -41,10 +41,10 @@ class Averages:
         return [TermColumns("", ((offset, False),), design.width) for offset in design.offsets]
 
     async def at(self, settings: Settings) -> Array:
-        design, root = self.fit.design, self.fit.solution.root
+        design = self.fit.design
         rows, terms = np.zeros((_count(settings), design.width + 1)), design.terms
         if design.formula.intercept:
-            rows[:, :-1] = root[0, :-1] / root[0, 0] + design.shift[:-1]
+            rows[:, :-1] = self.fit.solution.means[:-1]
             terms = tuple({term: None for predictor in settings for term in design.readers[predictor.name]})
             for term in terms:
                 rows[:, term.span] = 0.0

@@ -91,9 +91,8 @@ class Change:
 async def baseline(context: Context, fit: Fit, grouped: Grouped | None) -> Baseline | None:
     if not fit.inference or not fit.design.formula.intercept:
         return None
-    design, root, spec = fit.design, fit.inference.fit.solution.root, context.spec
-    means = root[0] / root[0, 0] + design.shift
-    spreads = np.linalg.norm(root[1:], axis=0) / abs(root[0, 0])
+    design, solution, spec = fit.design, fit.inference.fit.solution, context.spec
+    means, spreads = solution.means, solution.spreads
     source = context.config.data[context.table.name]
     learned = {
         name: context.table.columns[name].fingerprint

@@ -62,9 +62,8 @@ async def slopes(context: Context, fit: Fit, inference: Inference) -> Slopes:
 
 async def _standardized(context: Context, design: Design, inference: Inference) -> Standardized:
     """Numeric variables are standardized as the formula writes them, so log(x) is standardized after the log."""
-    root, scaled = inference.fit.solution.root, {}
-    means = root[0] / root[0, 0] + design.shift
-    spreads = np.linalg.norm(root[1:], axis=0) / abs(root[0, 0]) * np.sqrt(design.n / (design.n - 1))
+    solution, scaled = inference.fit.solution, {}
+    means, spreads = solution.means, solution.spreads * np.sqrt(design.n / (design.n - 1))
     contrasts = np.eye(design.width)
     for term in design.terms:
         if len(term.parts) == 1 and not (encoder := term.parts[0][0]).levels:

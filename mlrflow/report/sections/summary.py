@@ -97,9 +97,8 @@ def facts(view: View) -> list[tuple[str, str]]:
     if grouped := view.result.grouped:
         items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
     else:
-        items.append(
-            (numbers.percent(indices.r2), "variance explained" if indices.r2_kind == "centred" else "uncentred R²")
-        )
+        explained = "variance explained" if indices.r2_kind == "centred" else "uncentred R²"
+        items.append((numbers.percent(indices.r2), f"{explained} in the fitted rows" if held_out else explained))
         if held_out:
             items.append((_give_or_take(view, held_out.rmse.estimate), f"typical error, by {scheme_name(view)}"))
         elif not math.isnan(indices.loo_rmse) and not view.result.selection:

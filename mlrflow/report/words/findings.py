@@ -115,7 +115,7 @@ def narrate(view: View, statement: Statement) -> str:
             f" {outcome.subject}"
         )
     if statement.finding.kind.startswith("average"):
-        text += " on average over these rows, though it varies between them"
+        text += " on average over these rows"
     if math.isnan(change.conf_low):
         return f"{text}."
     unit = "%" if outcome.base else ""
