@@ -10,7 +10,7 @@ from mlrflow.commands.calendar import Span, spans_asked
 from mlrflow.config import Project
 from mlrflow.config.schema import Period as Recurrence
 from mlrflow.data import Catalog, Table, Window
-from mlrflow.data.needs import EPOCH
+from mlrflow.data.required_columns import EPOCH
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.record.stored import RESULTS
 from mlrflow.runner import Period

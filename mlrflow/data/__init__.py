@@ -6,7 +6,7 @@ contract. `build` applies the period, `derive` and `filter`, and describes what 
 
 from mlrflow.data.catalog import Catalog, frame_table
 from mlrflow.data.names import UnknownColumn
-from mlrflow.data.needs import Needs, Window
+from mlrflow.data.required_columns import Needs, Window
 from mlrflow.data.table import ColumnInfo, Origin, Partition, Table, Workers
 
 __all__ = [

@@ -11,10 +11,10 @@ from mlrflow.columns import Array, Block, Column, Moments, evaluate, level_name,
 from mlrflow.data import contract
 from mlrflow.data.coding import Coding, finish, is_categorical, ordered
 from mlrflow.data.extract import Extract
-from mlrflow.data.needs import Window
 from mlrflow.data.plan import Plan, contracts
 from mlrflow.data.profile import Profile, levels_in, profile
 from mlrflow.data.readers.base import Reader
+from mlrflow.data.required_columns import Window
 from mlrflow.data.store import Step, Store
 from mlrflow.data.table import ColumnInfo, Origin, Partition, Table
 from mlrflow.data.texts import Distinct
@@ -25,7 +25,7 @@ from mlrflow.formula import Call, Expression
 def build(
     name: str, reader: Reader, extract: Extract, plan: Plan, window: Window | None, store: Store, fingerprints: bool
 ) -> Table:
-    where, rows_read, dropped = reader.label, extract.places.rows, {}
+    where, rows_read, dropped = reader.label, extract.lines.rows, {}
     span = sum(extract.spans, Moments())
     partitions, rows = extract.partitions, rows_read
     if window:
@@ -36,7 +36,7 @@ def build(
     kept: list[Partition] = []
     profiles: dict[str, Profile] = {}
     seen = {column: Distinct() for column in plan.outputs.values()}
-    with extract.places.located():
+    with extract.lines.located():
         for partition, summary in store.scan(partial(_describe, plan, fingerprints), partitions, f"Describing {where}"):
             if summary.rows:
                 kept.append(partition)

@@ -13,12 +13,12 @@ from mlrflow.data.build import build
 from mlrflow.data.contract import check_expectations
 from mlrflow.data.extract import Extract, extract
 from mlrflow.data.names import Names, renamed
-from mlrflow.data.needs import EPOCH, Needs, Window
 from mlrflow.data.plan import Plan, check_variables, make_plan
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.readers.frames import FrameReader
 from mlrflow.data.readers.snapshots import save_snapshot
 from mlrflow.data.readers.sources import open_source
+from mlrflow.data.required_columns import EPOCH, Needs, Window
 from mlrflow.data.store import Scratch, Serial, Store
 from mlrflow.data.table import Table, Workers
 from mlrflow.errors import ConfigError

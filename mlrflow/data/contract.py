@@ -7,7 +7,7 @@ import numpy as np
 from mlrflow.columns import Array, Block, Column, level_name
 from mlrflow.config import Variable
 from mlrflow.config.sources import Expect
-from mlrflow.data.places import BadRow, Places
+from mlrflow.data.line_numbers import BadRow, LineNumbers
 from mlrflow.data.table import Partition, Table
 from mlrflow.data.texts import as_series, through
 from mlrflow.errors import DataError, listing
@@ -53,7 +53,7 @@ def id_keys(block: Block, name: str) -> Array:
     return (column.values + 0.0).view(np.uint64)
 
 
-def check_unique(keys: Array, name: str, partitions: Sequence[Partition], places: Places) -> None:
+def check_unique(keys: Array, name: str, partitions: Sequence[Partition], lines: LineNumbers) -> None:
     keys.sort()
     repeated = keys[1:][keys[1:] == keys[:-1]]
     seen: dict[str, int] = {}
@@ -63,7 +63,7 @@ def check_unique(keys: Array, name: str, partitions: Sequence[Partition], places
             value, row = spell(block.columns[name], index), int(block.rows[index])
             if (first := seen.setdefault(value, row)) != row:
                 raise BadRow(
-                    row, f"the `id` column '{name}' repeats '{value}' from {places.name(first)}. Ids are unique."
+                    row, f"the `id` column '{name}' repeats '{value}' from {lines.name(first)}. Ids are unique."
                 )
 
 

@@ -13,16 +13,16 @@ import numpy as np
 from mlrflow.columns import Array, Block, Column, Moments
 from mlrflow.config import Variable
 from mlrflow.data import contract
-from mlrflow.data.cells import to_column
-from mlrflow.data.evidence import Evidence, examine
 from mlrflow.data.kinds import Doubt, convert, decide, needs_converting
-from mlrflow.data.needs import Field
-from mlrflow.data.places import Places, Runs, runs_of
+from mlrflow.data.line_numbers import LineNumbers, Runs, runs_of
+from mlrflow.data.raw_values import to_column
 from mlrflow.data.readers.base import Chunk, Reader
-from mlrflow.data.spellings import Spelling
+from mlrflow.data.required_columns import Field
 from mlrflow.data.store import Held, Step, Store
 from mlrflow.data.table import Partition
 from mlrflow.data.texts import as_series
+from mlrflow.data.type_evidence import Evidence, examine
+from mlrflow.data.value_formats import ValueFormat
 from mlrflow.errors import DataError
 
 _STORED_AS = {"date": ("date",), "logical": ("logical",), "numeric": ("number", "logical")}
@@ -42,12 +42,12 @@ class Extract:
     partitions: list[Partition]
     starts: list[int]  # the first row of each
     spans: list[Moments]  # of the period's column in each
-    places: Places
+    lines: LineNumbers
     notes: list[str]
 
     def name_rows(self, rows: Sequence[int]) -> list[str]:
         if self.request.id is None:
-            return [self.places.name(int(row)) for row in rows]
+            return [self.lines.name(int(row)) for row in rows]
         wanted = defaultdict(list)
         for row in map(int, rows):
             wanted[bisect_right(self.starts, row) - 1].append(row)
@@ -75,45 +75,45 @@ class Parsed:
 
 def extract(reader: Reader, request: Request, store: Store) -> Extract:
     fields = request.fields
-    partitions, starts, places, evidence = _survey(reader, fields, store)
+    partitions, starts, lines, evidence = _first_pass(reader, fields, store)
     if any(_needs_text(field, evidence[field.name]) for field in fields):
         fields = tuple(replace(field, as_text=_needs_text(field, evidence[field.name])) for field in fields)
         del partitions
-        partitions, starts, places, evidence = _survey(reader, fields, store)
-    if not places.rows:
+        partitions, starts, lines, evidence = _first_pass(reader, fields, store)
+    if not lines.rows:
         raise DataError(reader.why_empty())
 
-    conversions: list[tuple[Field, Spelling | None]] = []
+    conversions: list[tuple[Field, ValueFormat | None]] = []
     notes: list[str] = []
     for field in fields:
         found = evidence[field.name]
         try:
-            spelling = decide(found, field)
+            value_format = decide(found, field)
         except Doubt as doubt:
             value, complaint = doubt.args
             row = _first_row(partitions, starts, field.name, value)
-            raise places.error(row, f"column '{field.name}' has '{value[:80]}', {complaint}") from None
-        notes += _notes(field, found, spelling)
-        if needs_converting(found, spelling, field):
-            conversions.append((field, spelling))
+            raise lines.error(row, f"column '{field.name}' has '{value[:80]}', {complaint}") from None
+        notes += _notes(field, found, value_format)
+        if needs_converting(found, value_format, field):
+            conversions.append((field, value_format))
     partitions = [
         Step(part, partial(_typed, start, conversions)) for part, start in zip(partitions, starts, strict=True)
     ]
 
     spans: list[Moments] = []
     if request.checked or request.id or request.clock:
-        with places.located():
+        with lines.located():
             results = list(store.scan(partial(_check, request), partitions, f"Checking {reader.label}"))
             partitions, spans = [part for part, _ in results], [span for _, (span, _) in results]
             if request.id:
                 keys = np.concatenate([keys for _, (_, keys) in results])
-                contract.check_unique(keys, request.id, partitions, places)
-    return Extract(request, partitions, starts, spans, places, notes)
+                contract.check_unique(keys, request.id, partitions, lines)
+    return Extract(request, partitions, starts, spans, lines, notes)
 
 
-def _survey(
+def _first_pass(
     reader: Reader, fields: tuple[Field, ...], store: Store
-) -> tuple[list[Partition], list[int], Places, dict[str, Evidence]]:
+) -> tuple[list[Partition], list[int], LineNumbers, dict[str, Evidence]]:
     files: list[str] = []
 
     def parsed() -> Iterator[Partition]:
@@ -124,17 +124,17 @@ def _survey(
     rest = parsed()
     first = list(islice(rest, 2))
     chunks: Iterable[Partition] = first if len(first) < 2 else chain(first, rest)
-    partitions, starts, places = [], [], Places(reader.unit)
+    partitions, starts, lines = [], [], LineNumbers(reader.unit)
     evidence = {field.name: Evidence() for field in fields}
     results = store.scan(partial(_examine, fields), chunks, f"Reading {reader.label}")
     for index, (partition, (rows, runs, found)) in enumerate(results):
         if rows:
             partitions.append(partition)
-            starts.append(places.rows)
-            places.add(files[index], runs, rows)
+            starts.append(lines.rows)
+            lines.add(files[index], runs, rows)
             for field, one in zip(fields, found, strict=True):
                 evidence[field.name].absorb(one)
-    return partitions, starts, places, evidence
+    return partitions, starts, lines, evidence
 
 
 def _examine(fields: tuple[Field, ...], block: Block) -> tuple[int, Runs, list[Evidence]]:
@@ -147,8 +147,10 @@ def _needs_text(field: Field, evidence: Evidence) -> bool:
     return len(evidence.stored) > 1 or not evidence.stored.issubset(allowed)
 
 
-def _typed(start: int, conversions: list[tuple[Field, Spelling | None]], block: Block) -> Block:
-    converted = {field.name: convert(block.columns[field.name], spelling, field) for field, spelling in conversions}
+def _typed(start: int, conversions: list[tuple[Field, ValueFormat | None]], block: Block) -> Block:
+    converted = {
+        field.name: convert(block.columns[field.name], value_format, field) for field, value_format in conversions
+    }
     return Block(np.arange(start, start + len(block)), {**block.columns, **converted})
 
 
@@ -166,10 +168,10 @@ def _first_row(partitions: list[Partition], starts: list[int], name: str, value:
     raise DataError("the data changed while they were being read.")
 
 
-def _notes(field: Field, evidence: Evidence, spelling: Spelling | None) -> Iterator[str]:
-    if spelling and spelling.kind == "number":
+def _notes(field: Field, evidence: Evidence, value_format: ValueFormat | None) -> Iterator[str]:
+    if value_format and value_format.kind == "number":
         for unit in sorted(evidence.units):
             if unit:
                 yield f"Column '{field.name}' is read without its {unit} sign, and is not rescaled."
-    elif not (spelling or field.type or field.key) and any(fit.stray is None for fit in evidence.fits.values()):
+    elif not (value_format or field.type or field.key) and any(fit.stray is None for fit in evidence.fits.values()):
         yield f"Column '{field.name}' holds numbers stored as codes, and is read as categories."

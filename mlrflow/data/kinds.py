@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Column
-from mlrflow.data.cells import to_days, without_codes
-from mlrflow.data.evidence import Evidence, Fit
 from mlrflow.data.names import fold
-from mlrflow.data.needs import Field
-from mlrflow.data.spellings import Spelling
+from mlrflow.data.raw_values import to_days, without_codes
+from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import as_series, respelled, through
+from mlrflow.data.type_evidence import Evidence, Match
+from mlrflow.data.value_formats import ValueFormat
 from mlrflow.errors import listing
 
 _NOUNS = {"number": "a number", "logical": "TRUE or FALSE", "date": "a date"}
@@ -23,13 +23,13 @@ class Doubt(Exception):
     """A value that stops a column from being read. Its arguments are the value and what to say of it."""
 
 
-def decide(evidence: Evidence, field: Field) -> Spelling | None:
+def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
     """The spelling of a column of text, or None for categories."""
     demanded = field.kind
     if not evidence.text.rows:
         kind = next(iter(evidence.stored), demanded or "number")
         is_category = not evidence.stored and (field.type == "categorical" or field.order)
-        return None if is_category else Spelling(kind)
+        return None if is_category else ValueFormat(kind)
     whole = [spelling for spelling, fit in evidence.fits.items() if fit.stray is None]
     if whole and whole[0].kind == "number":
         is_code = not evidence.fractions and (evidence.coded or field.typed)
@@ -43,7 +43,7 @@ def decide(evidence: Evidence, field: Field) -> Spelling | None:
     if whole:
         return whole[0]
     best = max(evidence.fits, key=lambda spelling: evidence.fits[spelling].rows, default=None)
-    fit = evidence.fits[best] if best else Fit(stray=evidence.text.stray)
+    fit = evidence.fits[best] if best else Match(stray=evidence.text.stray)
     mostly = 2 * evidence.readable.rows > evidence.text.rows or 2 * evidence.readable.values > evidence.text.values
     mixed_ids = field.key and best and best.kind == "number" and re.search(r"\d", fit.stray or "")
     if demanded == "number" and not evidence.readable.rows and evidence.text.values > 1:
@@ -66,7 +66,7 @@ def _advice(kind: str | None, stray: str | None, field: Field) -> str:
     return f"{advice} If the column holds categories, give it `type: categorical` under `variables`."
 
 
-def _one_number(whole: list[Spelling], evidence: Evidence, field: Field) -> Spelling | None:
+def _one_number(whole: list[ValueFormat], evidence: Evidence, field: Field) -> ValueFormat | None:
     units = evidence.units if "%" in evidence.units else {unit: value for unit, value in evidence.units.items() if unit}
     if field.type == "categorical" and any(units):
         return None
@@ -76,9 +76,9 @@ def _one_number(whole: list[Spelling], evidence: Evidence, field: Field) -> Spel
     if len(whole) == 1 or not evidence.marked:
         return whole[0]
     if field.decimal:
-        return Spelling("number", field.decimal)
+        return ValueFormat("number", field.decimal)
     if not field.doubt_points and "," not in evidence.marked:
-        return Spelling("number", ".")
+        return ValueFormat("number", ".")
     raise Doubt(
         evidence.marked,
         'where the mark may be decimal or group thousands. Settle it with `decimal: "."` or `decimal: ","`.',
@@ -117,13 +117,13 @@ def _are_codes(levels: list[str]) -> bool:
     return telling and all(re.fullmatch("[A-Z]{2,5}", level) for level in levels)
 
 
-def needs_converting(evidence: Evidence, spelling: Spelling | None, field: Field) -> bool:
+def needs_converting(evidence: Evidence, spelling: ValueFormat | None, field: Field) -> bool:
     if evidence.seen != {spelling.kind if spelling else "category"}:
         return True
     return not spelling and bool(evidence.levels is None or evidence.levels & {*field.missing} or field.variable.levels)
 
 
-def convert(column: Column, spelling: Spelling | None, field: Field) -> Column:
+def convert(column: Column, spelling: ValueFormat | None, field: Field) -> Column:
     """A chunk as the kind that was decided."""
     if spelling and column.kind == spelling.kind:
         return column

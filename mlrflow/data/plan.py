@@ -7,8 +7,8 @@ from mlrflow.config import Source, Variable
 from mlrflow.data.coding import is_categorical
 from mlrflow.data.extract import Request
 from mlrflow.data.names import Names, UnknownColumn, renamed
-from mlrflow.data.needs import Field, Needs
 from mlrflow.data.readers.base import Reader
+from mlrflow.data.required_columns import Field, Needs
 from mlrflow.errors import ConfigError
 from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression
 

@@ -57,6 +57,7 @@ class Table:
     dropped: Mapping[str, int]  # rows left out, by reason: "period", "filter"
     name_rows: Callable[[Sequence[int]], list[str]]  # from `Block.rows` to ids, or else to "line 7" or "row 7"
     newest: float | None = None  # the latest date in the period's column before any row is left out, in days
+    cautions: tuple[str, ...] = ()  # finished sentences on what may have been misread or mistyped
 
     @property
     def rows(self) -> int:

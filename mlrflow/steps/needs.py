@@ -35,6 +35,7 @@ def needs_of(*specs: Model) -> Needs:
         excluded=tuple(column for column in removed if all(column in formula.removed for formula in dotted)),
         numeric=_distinct((*(f.outcome.name for f in formulas if isinstance(f.outcome, Name)), *weights)),
         keys=tuple(column for column in roles if column not in named and column not in weights),
+        ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
     )
 
 

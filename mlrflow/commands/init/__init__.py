@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from mlrflow.commands.init.survey import Proposal, propose
+from mlrflow.commands.init.proposal import Proposal, propose
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.formula import quote

@@ -6,10 +6,10 @@ import polars as pl
 import pyarrow as pa
 
 from mlrflow.config import Source
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.base import Chunk, chunk_rows, reading, text_of
+from mlrflow.data.readers.batch_cache import BatchCache
 from mlrflow.data.readers.files import File, FileReader
-from mlrflow.data.readers.spool import Spool
+from mlrflow.data.required_columns import Field
 
 
 class FeatherReader(FileReader):
@@ -32,12 +32,12 @@ class FeatherReader(FileReader):
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         names, size = [field.source for field in fields], chunk_rows(len(fields))
-        spool, done = Spool(self.label, self.file.scratch), 0
+        cache, done = BatchCache(self.label, self.file.scratch), 0
         with reading(self.label, "Feather"):
             for batch in self._batches(names):
                 for part in (batch.slice(start, size) for start in range(0, len(batch), size)):
                     columns = {name: pl.Series(part.column(name)) for name in names}
-                    yield spool.add(columns, range(done + 1, done + len(part) + 1))
+                    yield cache.add(columns, range(done + 1, done + len(part) + 1))
                     done += len(part)
 
 

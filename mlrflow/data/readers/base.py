@@ -15,10 +15,10 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Array, Column, level_name
-from mlrflow.data.needs import Field, Window
+from mlrflow.data.required_columns import Field, Window
 from mlrflow.errors import ConfigError, DataError, MlrflowError
 
-Cells = pl.Series | Column
+RawValues = pl.Series | Column
 EXACT = 2**53  # whole numbers past this do not survive as floats
 
 
@@ -32,7 +32,7 @@ class Chunk(Protocol):
     def portable(self) -> bool:
         """Whether a worker on another machine can read it for itself."""
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         """The line or row number of each row, and the cells of each field."""
 
 
@@ -81,10 +81,10 @@ class Loaded:
 
     file: str
     lines: Array
-    cells: Sequence[Cells]
+    cells: Sequence[RawValues]
     portable = False
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         return self.lines, self.cells
 
 
@@ -93,7 +93,7 @@ def chunk_rows(width: int) -> int:
     return max(1024, min(65_536, 4_000_000 // max(width, 1)))
 
 
-def sliced(file: str, lines: Array, cells: Sequence[Cells]) -> Iterator[Chunk]:
+def sliced(file: str, lines: Array, cells: Sequence[RawValues]) -> Iterator[Chunk]:
     """Whole columns as chunks."""
     size = chunk_rows(len(cells))
     if len(lines) <= size:

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from mlrflow.columns import level_name
 from mlrflow.config import Project, Source
-from mlrflow.data.needs import EPOCH, Field, Window
 from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
+from mlrflow.data.readers.batch_cache import FETCHED, TYPED, BatchCache
 from mlrflow.data.readers.files import File
-from mlrflow.data.readers.spool import FETCHED, TYPED, Spool
 from mlrflow.data.readers.sql import PERIOD, Query, address, connect
+from mlrflow.data.required_columns import EPOCH, Field, Window
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError
 
@@ -38,7 +38,7 @@ class DatabaseReader(Reader):
         self._window = _NO_PERIOD
         self._names: list[str] | None = None
         self._started: Generator[Any, None, None] | None = None  # a query that ran for its names, and has rows to give
-        self._spool = Spool(self.label, scratch)
+        self._spool = BatchCache(self.label, scratch)
         self._fetched: set[str] | None = None
 
     @property
@@ -80,7 +80,7 @@ class DatabaseReader(Reader):
             batches, names = self._started, self.names
         else:
             names = next(batches := self._run(wanted))
-        self._spool, self._fetched, self._started, done = Spool(self.label, self._scratch), None, None, 0
+        self._spool, self._fetched, self._started, done = BatchCache(self.label, self._scratch), None, None, 0
         with closing(batches):
             for values in batches:
                 columns = {name: series_of(values[names.index(name)]) for name in wanted}

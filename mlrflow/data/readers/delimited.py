@@ -10,12 +10,12 @@ import numpy as np
 
 from mlrflow import limits
 from mlrflow.config import Source
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.base import Chunk, chunk_rows, reading
 from mlrflow.data.readers.dialect import sniff, split_line
 from mlrflow.data.readers.files import File, FileReader
 from mlrflow.data.readers.layout import SAMPLE, footer_length, skipped
 from mlrflow.data.readers.records import NEWLINE, QUOTE, Records, decode, not_text
+from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
 
 _CHUNK_BYTES = 32_000_000  # at most, unless one record is longer

@@ -11,7 +11,7 @@ from itertools import islice
 
 from mlrflow.config import Source
 from mlrflow.data.readers.layout import SAMPLE, Row, header_index, skipped
-from mlrflow.data.spellings import decimal_mark
+from mlrflow.data.value_formats import decimal_mark
 from mlrflow.errors import ConfigError, DataError
 
 WHITESPACE = " "

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Column
-from mlrflow.data.needs import Field
-from mlrflow.data.readers.base import Cells, Chunk, Reader, numbered, series_of, sliced, text_of
+from mlrflow.data.readers.base import Chunk, RawValues, Reader, numbered, series_of, sliced, text_of
+from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
 
 
@@ -39,7 +39,7 @@ class FrameReader(Reader):
         return sliced(self.label, numbered(len(self._frame)), cells)
 
 
-def from_pandas(column: Any, field: Field) -> Cells:
+def from_pandas(column: Any, field: Field) -> RawValues:
     """Numbers are copied, so that a later edit of the frame cannot reach steps that run on demand."""
     dtype = column.dtype
     if field.order is not None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mlrflow.config import Source
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.base import Chunk, chunk_rows, series_of
+from mlrflow.data.readers.batch_cache import BatchCache
 from mlrflow.data.readers.files import File, FileReader
 from mlrflow.data.readers.records import decode
-from mlrflow.data.readers.spool import Spool
+from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
 
 
@@ -23,14 +23,14 @@ class JsonLinesReader(FileReader):
 
     def __init__(self, file: File, source: Source) -> None:
         super().__init__(file.as_utf8(source.encoding))
-        self._spool = Spool(self.label, file.scratch)
+        self._cache = BatchCache(self.label, file.scratch)
         names: dict[str, None] = {}
         objects = self._objects()
         while batch := list(islice(objects, chunk_rows(0))):
             keys = dict.fromkeys(key for _, row in batch for key in row)
             names |= keys
             columns = {key: series_of([row.get(key) for _, row in batch]) for key in keys}
-            self._spool.add(columns, np.array([line for line, _ in batch]))
+            self._cache.add(columns, np.array([line for line, _ in batch]))
         if not names:
             raise DataError(f"{self.label} is empty.")
         self.names = list(names)
@@ -54,4 +54,4 @@ class JsonLinesReader(FileReader):
                 yield number, row
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
-        return self._spool.chunks(fields)
+        return self._cache.chunks(fields)

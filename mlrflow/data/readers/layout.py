@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import dropwhile
 
-from mlrflow.data.spellings import looks_numeric
+from mlrflow.data.value_formats import looks_numeric
 
 Row = Sequence[str]  # trimmed cells
 SAMPLE = 100  # rows that are looked at, at each end

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from mlrflow.columns import Array
 from mlrflow.config import Source
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.arrow import category_order, column_names
-from mlrflow.data.readers.base import Cells, Chunk, chunk_rows, numbered, reading
+from mlrflow.data.readers.base import Chunk, RawValues, chunk_rows, numbered, reading
 from mlrflow.data.readers.files import File, FileChunk, FileReader
+from mlrflow.data.required_columns import Field
 
 
 def _batches(path: Path, columns: Sequence[str], rows: int, groups: list[int] | None) -> Iterator[pa.RecordBatch]:
@@ -58,7 +58,7 @@ class Slice(FileChunk):
     rows: int
     stream: _Stream | None = None
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         with reading(self.file, "Parquet"):
             path = self.on_disk.unchanged()
             if self.stream and len(batch := self.stream.take(self.start)) == self.rows:

@@ -9,9 +9,9 @@ import polars as pl
 
 from mlrflow.columns import Array
 from mlrflow.data.names import Names
-from mlrflow.data.needs import Field
-from mlrflow.data.readers.base import Cells, Chunk, Reader
+from mlrflow.data.readers.base import Chunk, RawValues, Reader
 from mlrflow.data.readers.files import FileReader
+from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
 
 
@@ -28,7 +28,7 @@ class Part:
     def portable(self) -> bool:
         return self.chunk.portable
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         lines, cells = self.chunk.read()
         stored = iter(cells)
         return lines, [

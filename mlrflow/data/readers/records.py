@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Array
-from mlrflow.data.readers.base import Cells, reading
+from mlrflow.data.readers.base import RawValues, reading
 from mlrflow.data.readers.dialect import WHITESPACE, BadQuote, records
 from mlrflow.data.readers.files import FileChunk
 from mlrflow.errors import DataError
@@ -26,7 +26,7 @@ class Records(FileChunk):
     wanted: tuple[int, ...]
     numbers: dict[int, str]  # columns that are probably plain numbers, each with its usual code for missing
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         with reading(self.file, "text"), self.on_disk.unchanged().open("rb") as file:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
@@ -48,7 +48,7 @@ class Records(FileChunk):
                     return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
         return self._row_by_row(data.decode())
 
-    def _row_by_row(self, text: str) -> tuple[Array, Sequence[Cells]]:
+    def _row_by_row(self, text: str) -> tuple[Array, Sequence[RawValues]]:
         width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
         lines, rows = [], []
         try:

@@ -19,9 +19,9 @@ _FORMATS = {  # the reader, the first bytes of such a file, and its usual suffix
     "parquet": ("parquet.ParquetReader", (b"PAR1\x15",), ".parquet .pq"),
     "feather": ("arrow.FeatherReader", (b"ARROW1\0",), ".feather .arrow .ipc"),
     "jsonl": ("json_lines.JsonLinesReader", (b'{"',), ".jsonl .ndjson .json"),
-    "spss": ("packages.SpssReader", (b"$FL2", b"$FL3"), ".sav .zsav .por"),
-    "stata": ("packages.StataReader", (b"<stata_dta>",), ".dta"),
-    "sas": ("packages.SasReader", (b"HEADER RECORD***",), ".sas7bdat .xpt"),
+    "spss": ("spss_stata_sas.SpssReader", (b"$FL2", b"$FL3"), ".sav .zsav .por"),
+    "stata": ("spss_stata_sas.StataReader", (b"<stata_dta>",), ".dta"),
+    "sas": ("spss_stata_sas.SasReader", (b"HEADER RECORD***",), ".sas7bdat .xpt"),
 }
 _BY_SUFFIX = {suffix: name for name, (_, _, suffixes) in _FORMATS.items() for suffix in suffixes.split()}
 
@@ -59,7 +59,7 @@ def _open(file: File, source: Source) -> FileReader:
     try:
         return getattr(import_module(f"mlrflow.data.readers.{module}"), reader)(file, source)
     except ModuleNotFoundError as error:
-        extra = "mlrflow[stats]" if module == "packages" else error.name
+        extra = "mlrflow[stats]" if module == "spss_stata_sas" else error.name
         raise ConfigError(f"reading {file.label} needs another package: pip install '{extra}'") from None
 
 

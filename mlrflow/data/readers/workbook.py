@@ -19,11 +19,11 @@ from python_calamine import (
 from mlrflow import limits
 from mlrflow.config import Source
 from mlrflow.data.names import Names
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.base import Chunk, reading, series_of, sliced, text_of
 from mlrflow.data.readers.files import File, FileReader
 from mlrflow.data.readers.layout import SAMPLE, Row, footer_length, header_index, skipped
-from mlrflow.data.spellings import decimal_mark, looks_numeric
+from mlrflow.data.required_columns import Field
+from mlrflow.data.value_formats import decimal_mark, looks_numeric
 from mlrflow.errors import ConfigError, DataError, listing
 
 

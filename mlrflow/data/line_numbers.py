@@ -22,7 +22,7 @@ def runs_of(lines: Array) -> Runs:
     return [(index, int(lines[index])) for index in [0, *(np.flatnonzero(np.diff(lines) != 1) + 1).tolist()]]
 
 
-class Places:
+class LineNumbers:
     def __init__(self, unit: str) -> None:
         self.rows = 0
         self._unit = unit

@@ -19,6 +19,7 @@ class Needs:
     numeric: tuple[str, ...] = ()  # must be numbers or logical
     keys: tuple[str, ...] = ()  # only group or order rows, so many levels and odd numbers are normal
     scoring: bool = False  # new rows to predict for: any level and any number may occur
+    ordered: tuple[str, ...] = ()  # put rows in order, so text must be dates or have an order of its own
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import polars as pl
 
 from mlrflow import limits
 from mlrflow.columns import Array, Column, Kind
-from mlrflow.data.needs import Field
-from mlrflow.data.spellings import CODE, DATE_LIKE, UNIT, Spelling, spellings
+from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import FEW, Texts, as_series
+from mlrflow.data.value_formats import CODE, DATE_LIKE, UNIT, ValueFormat, value_formats
 
 _MAY_BE = {  # a cheap test that spares most text the real one
     "number": r"(?i)^[^\w]*(\d[^a-df-z]*|inf|infinity|nan)$",
@@ -21,7 +21,7 @@ _MAY_BE = {  # a cheap test that spares most text the real one
 
 
 @dataclass(frozen=True)
-class Fit:
+class Match:
     """How well one spelling reads a column's text."""
 
     rows: int = 0
@@ -29,8 +29,8 @@ class Fit:
     stray: str | None = None  # the first value that it cannot read
     total: int = 0  # a hash of all that it read: two spellings with the same total agree
 
-    def __add__(self, other: "Fit") -> "Fit":
-        return Fit(
+    def __add__(self, other: "Match") -> "Match":
+        return Match(
             self.rows + other.rows, self.values + other.values, self.stray or other.stray, self.total + other.total
         )
 
@@ -39,9 +39,9 @@ class Fit:
 class Evidence:
     seen: set[Kind] = default(default_factory=set)  # the kinds of all chunks
     stored: set[Kind] = default(default_factory=set)  # the kinds of chunks that have any value
-    text: Fit = Fit()  # all the text: its `stray` is the first value
-    readable: Fit = Fit()  # what some spelling or other reads
-    fits: dict[Spelling, Fit] = default(default_factory=dict)
+    text: Match = Match()  # all the text: its `stray` is the first value
+    readable: Match = Match()  # what some spelling or other reads
+    fits: dict[ValueFormat, Match] = default(default_factory=dict)
     levels: set[str] | None = default(default_factory=set)  # missing codes included; None if they are many
     units: dict[str, str] = default(default_factory=dict)  # % or a currency, with an example
     coded: bool = False  # it has numbers such as 007
@@ -52,8 +52,8 @@ class Evidence:
         self.seen |= other.seen
         self.stored |= other.stored
         self.fits = {
-            spelling: self.fits.get(spelling, Fit(stray=self.text.stray))
-            + other.fits.get(spelling, Fit(stray=other.text.stray))
+            spelling: self.fits.get(spelling, Match(stray=self.text.stray))
+            + other.fits.get(spelling, Match(stray=other.text.stray))
             for spelling in self.fits | other.fits
         }
         self.text += other.text
@@ -80,15 +80,15 @@ def examine(column: Column, field: Field) -> Evidence:
         kept = np.array([level not in field.missing for level in levels], bool) & (counts > 0)
     if kept.any():
         evidence.stored = {"category"}
-        evidence.text = Fit(int(counts[kept].sum()), int(kept.sum()), levels[int(kept.argmax())])
+        evidence.text = Match(int(counts[kept].sum()), int(kept.sum()), levels[int(kept.argmax())])
         if possible := [kind for kind in _MAY_BE if _may_be(kind, column, field)]:
-            candidates = [spelling for spelling in spellings(field) if spelling.kind in possible]
-            _try_spellings(evidence, candidates, as_series(levels).filter(kept), counts[kept], field)
+            candidates = [spelling for spelling in value_formats(field) if spelling.kind in possible]
+            _try_formats(evidence, candidates, as_series(levels).filter(kept), counts[kept], field)
     return evidence
 
 
-def _try_spellings(
-    evidence: Evidence, candidates: list[Spelling], text: pl.Series, counts: Array, field: Field
+def _try_formats(
+    evidence: Evidence, candidates: list[ValueFormat], text: pl.Series, counts: Array, field: Field
 ) -> None:
     """`text` is the distinct values, and `counts` the rows that have each."""
     sample, readable = text.gather_every(len(text) // FEW + 1), np.zeros(len(text), bool)
@@ -98,9 +98,9 @@ def _try_spellings(
             read = values.is_not_null().to_numpy()
             stray = None if read.all() else text[int(read.argmin())]
             total = (values.hash().to_numpy() ^ text.hash().to_numpy()).sum()
-            evidence.fits[spelling] = Fit(int(counts[read].sum()), int(read.sum()), stray, int(total))
+            evidence.fits[spelling] = Match(int(counts[read].sum()), int(read.sum()), stray, int(total))
             readable |= read
-    evidence.readable = Fit(int(counts[readable].sum()), int(readable.sum()))
+    evidence.readable = Match(int(counts[readable].sum()), int(readable.sum()))
     if any(spelling.kind == "number" for spelling in evidence.fits):
         units = text.str.extract(f"({UNIT})").fill_null("")
         evidence.units = {units[first]: text[first] for first in units.arg_unique()}

@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Column
-from mlrflow.data.needs import DAY, Field
-from mlrflow.data.readers.base import EXACT, Cells
-from mlrflow.data.spellings import CODE
+from mlrflow.data.readers.base import EXACT, RawValues
+from mlrflow.data.required_columns import DAY, Field
 from mlrflow.data.texts import Texts, as_series, categorize, respelled
+from mlrflow.data.value_formats import CODE
 from mlrflow.errors import DataError
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?)?")
 
 
-def to_column(cells: Cells, field: Field) -> Column:
+def to_column(cells: RawValues, field: Field) -> Column:
     column = cells if isinstance(cells, Column) else _from_series(cells, field)
     if field.as_text:
         column = column.as_category()

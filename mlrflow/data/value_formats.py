@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from mlrflow.columns import Kind
-from mlrflow.data.needs import Field
+from mlrflow.data.required_columns import Field
 from mlrflow.errors import ConfigError
 
 CODE = r"^(0\d+|\d{16,})$"  # 007, or an id too long for a float
@@ -48,7 +48,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ValueFormat:
     kind: Kind
     form: str = ""  # a decimal mark, or a date format
 
@@ -66,15 +66,15 @@ class Spelling:
         return text.to_frame("cell").select(value).to_series()
 
 
-def spellings(field: Field) -> Iterator[Spelling]:
+def value_formats(field: Field) -> Iterator[ValueFormat]:
     """Those that the column may be in."""
     if field.type in (None, "numeric", "categorical"):
-        yield from (Spelling("number", mark) for mark in field.marks)
+        yield from (ValueFormat("number", mark) for mark in field.marks)
     if field.type != "date":
-        yield Spelling("logical")
+        yield ValueFormat("logical")
     if field.type in (None, "date"):
         formats = _DATE_FORMATS + (_MONTH_FORMATS if field.type else ())
-        yield from (Spelling("date", form) for form in ([field.date_format] if field.date_format else formats))
+        yield from (ValueFormat("date", form) for form in ([field.date_format] if field.date_format else formats))
 
 
 def _number(cell: pl.Expr, mark: str) -> pl.Expr:

@@ -7,9 +7,9 @@ import polars as pl
 import pyreadstat
 
 from mlrflow.config import Source
-from mlrflow.data.needs import Field
 from mlrflow.data.readers.base import Chunk, numbered, reading, series_of, sliced, text_of
 from mlrflow.data.readers.files import File, FileReader
+from mlrflow.data.required_columns import Field
 
 
 class _PackageReader(FileReader):

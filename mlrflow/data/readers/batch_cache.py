@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Array
-from mlrflow.data.needs import Field
-from mlrflow.data.readers.base import Cells, Chunk, numbered
+from mlrflow.data.readers.base import Chunk, RawValues, numbered
+from mlrflow.data.required_columns import Field
 from mlrflow.data.store import Scratch
 from mlrflow.errors import DataError
 
@@ -27,7 +27,7 @@ class Batch:
     columns: tuple[str, ...] = ()
     portable = False
 
-    def read(self) -> tuple[Array, Sequence[Cells]]:
+    def read(self) -> tuple[Array, Sequence[RawValues]]:
         stored = [index for index, name in enumerate(self.schema) if name in self.columns]
         found = pl.read_ipc(self.path, columns=stored).to_dict() if stored else {}
         lines = numbered(len(self.lines), self.lines[0] - 1) if isinstance(self.lines, range) else self.lines
@@ -35,7 +35,7 @@ class Batch:
         return np.asarray(lines), [found.get(name, absent) for name in self.columns]
 
 
-class Spool:
+class BatchCache:
     def __init__(self, label: str, scratch: Scratch) -> None:
         self._label, self._scratch = label, scratch
         self.batches: list[Batch] = []
