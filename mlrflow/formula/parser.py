@@ -27,6 +27,7 @@ _BACKTICKS = "Put a column name with spaces or symbols in backticks"
 class Token(NamedTuple):
     kind: str
     text: str
+    spelling: str = ""
 
 
 _END = Token("end", "")
@@ -39,6 +40,17 @@ def parse(text: str) -> Expression:
     return tree
 
 
+def split_at_bars(text: str) -> list[str]:
+    """The stretches of text between those '|' that no parentheses or quotes enclose."""
+    parts, start, depth = [], 0, 0
+    for match in _TOKEN.finditer(text):
+        depth += (match.group() == "(") - (match.group() == ")")
+        if match.group() == "|" and not depth:
+            parts.append(text[start : match.start()].rstrip())
+            start = match.end()
+    return [*parts, text[start:]]
+
+
 def _tokens(text: str) -> list[Token]:
     tokens = []
     for match in _TOKEN.finditer(text):
@@ -48,7 +60,7 @@ def _tokens(text: str) -> list[Token]:
                 raise FormulaError(f"the {word} at character {match.start() + 1} is never closed.")
             example = f": `{word}`" if word[0].isdigit() else ""
             raise FormulaError(f"unexpected '{word}' at character {match.start() + 1}. {_BACKTICKS}{example}.")
-        tokens.append(Token("operator", PYTHON_SPELLINGS[word]) if word in PYTHON_SPELLINGS else Token(kind, word))
+        tokens.append(Token("operator" if word in PYTHON_SPELLINGS else kind, PYTHON_SPELLINGS.get(word, word), word))
     return tokens
 
 
@@ -64,8 +76,9 @@ class _Parser:
             raise FormulaError(f"nested more than {limits.EXPRESSION_DEPTH} levels deep.")
         left = self._operand(depth)
         while (power := _INFIX.get(operator := self.tokens[self.position].text, 0)) > floor:
+            spelling = self.tokens[self.position].spelling
             self.position += 1
-            left = Call(operator, (left, self.expression(power - (operator == "^"), depth + 1)))
+            left = Call(operator, (left, self.expression(power - (operator == "^"), depth + 1)), spelling=spelling)
         return left
 
     def expect(self, text: str) -> None:
@@ -78,7 +91,7 @@ class _Parser:
         return found
 
     def _operand(self, depth: int) -> Expression:
-        kind, text = self.tokens[self.position]
+        kind, text, _ = self.tokens[self.position]
         if kind == "end" or (kind == "operator" and text != "(" and text not in _PREFIX):
             raise self._unexpected()
         self.position += 1

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 KEYWORDS: dict[str, bool | float | None] = {
@@ -48,6 +48,7 @@ class Call:
     function: str
     arguments: tuple["Expression", ...]
     keywords: tuple[tuple[str, "Expression"], ...] = ()
+    spelling: str = field(default="", compare=False, repr=False)  # of an operator: '||' and '|' differ between terms
 
     def __str__(self) -> str:
         parts = [*map(str, self.arguments), *(f"{key} = {value}" for key, value in self.keywords)]

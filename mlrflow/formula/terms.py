@@ -7,10 +7,24 @@ from functools import cached_property, lru_cache
 from mlrflow import limits
 from mlrflow.errors import FormulaError, suggest
 from mlrflow.formula.functions import check
-from mlrflow.formula.parser import parse
+from mlrflow.formula.groups import Factor, absorbed_factors, random_factors, spell
+from mlrflow.formula.parser import parse, split_at_bars
 from mlrflow.formula.syntax import Call, Constant, Expression, Name, columns_of
 
 Term = tuple[Expression, ...]  # the variables that multiply
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """Correlated effects that vary between the groups of a factor. As in lme4, `||` and `a/b` stand for several."""
+
+    factor: Factor
+    terms: tuple[Term, ...] = ()
+    intercept: bool = True
+
+    def __str__(self) -> str:
+        parts = [*([] if self.intercept else ["0"]), *map(label, self.terms)]
+        return f"({' + '.join(parts) or '1'} | {spell(self.factor, ':')})"
 
 
 @dataclass(frozen=True)
@@ -21,10 +35,13 @@ class Formula:
     offsets: tuple[Expression, ...] = ()
     removed: tuple[str, ...] = ()  # columns that are named only to be left out
     has_dot: bool = False
+    absorbed: tuple[Factor, ...] = ()  # fixest's `| firm + industry^year`
+    random: tuple[RandomTerm, ...] = ()  # lme4's `(dose | clinic)`
 
     def __str__(self) -> str:
         parts = [*([] if self.intercept else ["0"]), *map(label, self.terms), *map(str, self.offsets)]
-        return f"{self.outcome} ~ {' + '.join(parts) or '1'}"
+        right = " + ".join([*(parts or ["1"]), *map(str, self.random)])
+        return f"{self.outcome} ~ {right}{_absorbing(self.absorbed)}"
 
     @cached_property
     def variables(self) -> tuple[Expression, ...]:
@@ -32,12 +49,19 @@ class Formula:
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:
-        """The columns on the right side."""
+        """The columns of the fixed part of the right side."""
         return columns_of(*self.variables, *self.offsets)
 
     @cached_property
+    def grouping(self) -> tuple[str, ...]:
+        """The columns that sort the rows into groups, for absorbed or random effects."""
+        factors = (*self.absorbed, *(part.factor for part in self.random))
+        return tuple({column: None for factor in factors for column in factor})
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*columns_of(self.outcome), *self.predictors)))
+        slopes = columns_of(*(variable for part in self.random for term in part.terms for variable in term))
+        return tuple(dict.fromkeys((*columns_of(self.outcome), *self.predictors, *slopes, *self.grouping)))
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
@@ -56,6 +80,17 @@ def label(term: Term) -> str:
 @lru_cache(maxsize=256)
 def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     """`columns` are those that '.' may stand for."""
+    formula = _read(text, columns)
+    if formula.absorbed:
+        raise FormulaError("absorbed effects, as in y ~ x | firm, are not supported. Add the column as a factor.")
+
+    if formula.random:
+        raise FormulaError("random effects, as in (1 | clinic), are not supported. Add the column as a factor.")
+    return formula
+
+
+def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
+    text, absorbed = _split(text)
     tree = None if text.lstrip().startswith("~") else parse(text)
     if not (isinstance(tree, Call) and tree.function == "~"):
         raise FormulaError("a formula needs an outcome, '~' and predictors, as in y ~ x + z.")
@@ -64,12 +99,17 @@ def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     own = columns_of(outcome)
     if not own:
         raise FormulaError("the left side of '~' must name the outcome column.")
-    algebra = _Algebra([column for column in columns if column not in own])
-    expanded = sorted(algebra.expand(right), key=len)
-    variables = list(algebra.positions)
+    algebra = _Algebra(())
+    expanded = algebra.terms_of(right)
+    grouped = Formula(outcome, (), absorbed=absorbed, random=tuple(algebra.random))
+    if clash := set(own) & set(grouped.grouping):
+        raise FormulaError(f"the outcome {clash.pop()} cannot also group the rows. Remove it from the right side.")
+    if algebra.has_dot:
+        algebra = _Algebra([column for column in columns if column not in (*own, *grouped.grouping)])
+        expanded = algebra.terms_of(right)
     terms, offsets = [], []
-    for term in (tuple(variables[position] for position in sorted(positions)) for positions in expanded):
-        if any(isinstance(variable, Call) and variable.function == "offset" for variable in term):
+    for term in expanded:
+        if any(map(_is_offset, term)):
             if len(term) > 1:
                 raise FormulaError(f"an offset cannot be part of an interaction, as in {label(term)}.")
             offsets.append(term[0])
@@ -77,23 +117,63 @@ def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
             raise FormulaError(f"the outcome {outcome} is also among the predictors. Remove it from the right side.")
         else:
             terms.append(term)
-    used = {*columns_of(*(variable for term in terms for variable in term), *offsets), "."}
-    removed = tuple(column for column in columns_of(right) if column not in used)
-    return Formula(outcome, tuple(terms), algebra.intercept, tuple(offsets), removed, algebra.has_dot)
+    formula = replace(
+        grouped, terms=tuple(terms), intercept=algebra.intercept, offsets=tuple(offsets), has_dot=algebra.has_dot
+    )
+    used = {*formula.columns, "."}
+    return replace(formula, removed=tuple(column for column in columns_of(right) if column not in used))
 
 
 def amend(text: str, add: Sequence[str], drop: Sequence[str]) -> str:
-    """The formula with terms added and dropped."""
-    text = " + ".join([text, *add])
-    formula = parse_formula(text)
+    """The formula with terms added and dropped. An absorbed factor is added as '| firm', and dropped by its name."""
+    text, absorbed = _split(text)
+    for term, factors in map(_split, add):
+        text += f" + {term}" if term or not factors else ""
+        absorbed = tuple(dict.fromkeys((*absorbed, *factors)))
+    formula = parse_formula(text + _absorbing(absorbed))
     present = {frozenset(term) for term in formula.terms} | {frozenset([offset]) for offset in formula.offsets}
     for dropped in drop:
-        terms = parse_formula(f"{formula.outcome} ~ {dropped}").terms
-        if not formula.has_dot and not present.issuperset(map(frozenset, terms)):
-            hint = suggest(dropped, map(label, formula.terms))
-            raise FormulaError(f"cannot drop '{dropped}', which is not a term of {formula}.{hint}")
+        if named := [one for one in absorbed if "".join(spell(one, "^").split()) == "".join(dropped.split())]:
+            absorbed = tuple(factor for factor in absorbed if factor not in named)
+            continue
+        part = parse_formula(f"{formula.outcome} ~ {dropped}")
+        has_terms = formula.has_dot or present.issuperset(map(frozenset, part.terms))
+        if part.absorbed or not (has_terms and set(part.random) <= set(formula.random)):
+            known = [*map(label, formula.terms), *map(str, formula.random), *(spell(one, "^") for one in absorbed)]
+            raise FormulaError(f"cannot drop '{dropped}', which is not a term of {formula}.{suggest(dropped, known)}")
         text += f" - ({dropped})"
-    return text
+    return text + _absorbing(absorbed)
+
+
+def _split(text: str) -> tuple[str, tuple[Factor, ...]]:
+    """What comes before the bar, and the factors that follow it."""
+    before, *after = split_at_bars(text)
+    if len(after) > 1:
+        raise FormulaError("a formula takes one '|', before the factors to absorb, as in y ~ x | firm + year.")
+    return before, absorbed_factors(parse(after[0])) if after else ()
+
+
+def _absorbing(factors: Sequence[Factor]) -> str:
+    return " | " + " + ".join(spell(factor, "^") for factor in factors) if factors else ""
+
+
+def _is_offset(variable: Expression) -> bool:
+    return isinstance(variable, Call) and variable.function == "offset"
+
+
+def _random_terms(bar: Call) -> list[RandomTerm]:
+    effects, grouping = bar.arguments
+    factors = random_factors(grouping)
+    algebra = _Algebra(())
+    terms = algebra.terms_of(effects)
+    if algebra.has_dot or algebra.random or any(_is_offset(variable) for term in terms for variable in term):
+        raise FormulaError(f"in ({bar}), name the effects that vary between groups, as in (1 + x | {grouping}).")
+    if not terms and not algebra.intercept:
+        raise FormulaError(f"in ({bar}) nothing varies between groups. For a random intercept, write (1 | {grouping}).")
+    if bar.spelling == "|":
+        return [RandomTerm(factor, tuple(terms), algebra.intercept) for factor in factors]
+    apart = [*([()] if algebra.intercept else []), *((term,) for term in terms)]
+    return [RandomTerm(factor, own, intercept=not own) for factor in factors for own in apart]
 
 
 _Terms = list[frozenset[int]]  # each term as the positions of its variables, in order of first appearance
@@ -105,6 +185,13 @@ class _Algebra:
         self.positions: dict[Expression, int] = {}
         self.intercept = True
         self.has_dot = False
+        self.random: dict[RandomTerm, None] = {}
+        self.bars = 0  # how many random terms have been read, whether added or removed
+
+    def terms_of(self, tree: Expression) -> list[Term]:
+        expanded = sorted(self.expand(tree), key=len)
+        variables = list(self.positions)
+        return [tuple(variables[position] for position in sorted(positions)) for positions in expanded]
 
     def expand(self, tree: Expression, adding: bool = True) -> _Terms:
         """Operators chain to the left, so a loop down that side takes a formula of any length."""
@@ -112,13 +199,21 @@ class _Algebra:
         while isinstance(tree, Call) and len(tree.arguments) == 2 and tree.function in {*"+-*:/^", "%in%"}:
             chain.append(tree)
             tree = tree.arguments[0]
+        bars = self.bars
         terms = self._operand(tree, adding)
         for call in reversed(chain):
             terms = self._combine(call.function, terms, call.arguments[1], adding)
+            if self.bars > bars and call.function not in "+-":
+                raise FormulaError(f"add a random term with '+', not '{call.function}', as in y ~ x + (x | clinic).")
         return terms
 
     def _operand(self, tree: Expression, adding: bool) -> _Terms:
         match tree:
+            case Call("(", (Call("|", spelling="|" | "||") as bar,)):
+                self.bars += 1
+                named = dict.fromkeys(_random_terms(bar))
+                self.random = self.random | named if adding else {one: None for one in self.random if one not in named}
+                return []
             case Call("(" | "+", (inner,)):
                 return self.expand(inner, adding)
             case Call("-", (inner,)):
@@ -136,8 +231,8 @@ class _Algebra:
                 raise FormulaError(f"{tree} is text. Put a column's name in backticks: `{tree.value}`.")
             raise FormulaError(f"{tree} is not a term. Arithmetic goes inside I(), as in I(2 * x).")
         if isinstance(tree, Call) and not tree.function[0].isalpha():
-            if tree.function == "|":
-                raise FormulaError("'|' (random or fixed effects) is not supported. Add the column as a factor.")
+            if tree.spelling == "||":
+                raise FormulaError("put a random term in parentheses, as in y ~ x + (x || clinic).")
             raise FormulaError(f"wrap a calculation in I(): I({tree}).")
         return [self._variable(tree)]
 
