@@ -1,0 +1,100 @@
+"""Numbers the distinct keys of rows, and finds them again. Ids are mostly whole and close, so this seldom sorts.
+
+A key is one number, or a row of several.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+
+_SPARSEST = 8  # slots in a table for each key, past which sorting or searching is the cheaper
+
+
+def numbered(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and the position among them of each key: np.unique with its inverse."""
+    if keys.ndim == 2:
+        found, positions = numbered(keys[:, 0])
+        distinct = found[:, None]
+        for column in keys.T[1:]:
+            found, codes = numbered(column)
+            pairs, positions = numbered(positions * len(found) + codes)
+            distinct = np.column_stack([distinct[pairs // len(found)], found[pairs % len(found)]])
+        return distinct, positions
+    if (slots := _slots(keys)) is None:
+        return np.unique(keys, return_inverse=True)
+    is_used = np.zeros(slots.max() + 1, bool)
+    is_used[slots] = True
+    distinct = (np.flatnonzero(is_used) + keys[slots.argmin()]).astype(keys.dtype)
+    return distinct, slots if is_used.all() else (np.cumsum(is_used) - 1).take(slots)
+
+
+def _slots(keys: Array) -> Array | None:
+    """Each key less the least, if all are whole and close together."""
+    if not len(keys) or np.iscomplexobj(keys):
+        return None
+    low, high = float(keys.min()), float(keys.max())
+    if not (high - low < _SPARSEST * len(keys) + 1024 and max(-low, high) < 2**53):
+        return None
+    slots = keys.astype(np.intp)
+    if keys.dtype.kind == "f" and (slots != keys).any():
+        return None
+    slots -= int(low)
+    return slots
+
+
+def sums_at(positions: Array, columns: Array, count: int) -> Array:
+    """The sums of a columns-by-rows matrix over the rows at each position, as positions by columns."""
+    sums = np.empty((len(columns), count))
+    for total, column in zip(sums, columns, strict=True):
+        total[:] = np.bincount(positions, column, count)
+    return sums.T
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    keys: Array  # distinct and in order, as `numbered` gives them
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def find(self, keys: Array) -> Array:
+        """The position of each key, or -1 if it is absent."""
+        if keys.ndim == 2:
+            return self._find_rows(keys)
+        if self._table is None:
+            positions = np.searchsorted(self.keys, keys)
+            return np.where(self.keys.take(positions, mode="clip") == keys, positions, -1)
+        slots = keys.astype(np.intp)
+        if keys.dtype.kind == "f" and (is_odd := slots != keys).any():
+            slots[is_odd] = self.keys[0] - 1
+        slots -= int(self.keys[0]) - 1
+        return self._table.take(slots, mode="clip")
+
+    @cached_property
+    def _table(self) -> Array | None:
+        """The position in each slot, with an empty one at either end."""
+        if (slots := _slots(self.keys)) is None:
+            return None
+        table = np.full(slots[-1] + 3, -1)
+        table[slots + 1] = np.arange(len(slots))
+        return table
+
+    def _find_rows(self, keys: Array) -> Array:
+        if keys.shape[1] == 1:
+            return self._only_column.find(keys[:, 0])
+        head, tail, pairs = self._split
+        first, second = head.find(keys[:, :-1]), tail.find(keys[:, -1])
+        return pairs.find(np.where((first < 0) | (second < 0), -1, first * len(tail) + second))
+
+    @cached_property
+    def _only_column(self) -> "Index":
+        return Index(self.keys[:, 0])
+
+    @cached_property
+    def _split(self) -> tuple["Index", "Index", "Index"]:
+        """Of every column but the last, of the last, and of the pairs of positions in those two."""
+        (head, first), (tail, second) = numbered(self.keys[:, :-1]), numbered(self.keys[:, -1])
+        return Index(head), Index(tail), Index(first * len(tail) + second)

@@ -1,0 +1,26 @@
+"""Numbering keys agrees with np.unique, however they are spread."""
+
+import numpy as np
+import pytest
+
+from mlrflow.linalg.distinct import Index, numbered
+
+DRAWS = np.random.default_rng(1).integers(-20, 300, (400, 3))
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [DRAWS[:, 0], DRAWS[:, 0] * 1.0, DRAWS[:, 0] / 4, DRAWS[:, 0] * 1e9, DRAWS[:, :1], DRAWS % 7 * [1, 0.5, 1e12]],
+)
+def test_keys_are_numbered_and_found_again(keys):
+    distinct, positions = numbered(keys)
+    expected, inverse = np.unique(keys, axis=0, return_inverse=True)
+    assert np.array_equal(distinct, expected)
+    assert np.array_equal(positions, inverse)
+    assert np.array_equal(Index(distinct[1:-1]).find(keys), np.where(inverse < len(distinct) - 1, inverse - 1, -1))
+
+
+def test_a_fraction_or_a_gap_is_not_a_whole_key():
+    with np.errstate(invalid="ignore"):
+        found = Index(np.array([-1.0, 0.0, 2.0])).find(np.array([0.5, np.nan, 2.0, 1.0, 1e30, -1.0]))
+    assert found.tolist() == [-1, -1, 2, -1, -1, 0]
