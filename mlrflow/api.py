@@ -19,17 +19,19 @@ from mlrflow.data import Needs, frame_table
 from mlrflow.design import Rows
 from mlrflow.engine import passes
 from mlrflow.errors import ConfigError, listing
+from mlrflow.estimators import estimate
+from mlrflow.estimators.context import Context
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.files import render_html
 from mlrflow.report.formats.spreadsheets import scores_frames
 from mlrflow.report.tidy import tidy
+from mlrflow.required_columns import needs_of
+from mlrflow.results import Results
 from mlrflow.runner import analyse_tables, check_names, local_workers
-from mlrflow.steps.base import Context
 from mlrflow.steps.fit import Fit
-from mlrflow.steps.inference import Estimate
-from mlrflow.steps.model import fit_model
-from mlrflow.steps.needs import needs_of
+from mlrflow.steps.fit import fit as fit_step
 from mlrflow.steps.predict import score
-from mlrflow.steps.results import Results, plain
+from mlrflow.storing import plain
 
 _ESTIMATE_COLUMNS = pd.Index(Estimate.__slots__)
 
@@ -54,7 +56,8 @@ class Analysis:
     @cached_property
     def models(self) -> dict[str, "FittedModel"]:
         return {
-            name: FittedModel(name, one.context, one.fit, lambda: self) for name, one in self._results.models.items()
+            name: FittedModel(name, one.fit.context, one.fit, lambda: self)
+            for name, one in self._results.models.items()
         }
 
     @property
@@ -166,7 +169,7 @@ def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None
     spec = config.models["model"]
     context = Context(config, spec, frame_table(data, needs_of(spec), config.variables, workers))
     check_names(project, {"model": context})
-    fitted = passes.run(fit_model(context, Rows()), workers).fit
+    fitted = passes.run(fit_step(passes.run(estimate(context, Rows()), workers)), workers)
     return FittedModel(
         "model", context, fitted, lambda: Analysis(passes.run(analyse_tables(project, {"model": context}), workers))
     )

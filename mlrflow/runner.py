@@ -14,14 +14,14 @@ from mlrflow.engine import cluster
 from mlrflow.engine.passes import Task, gather, gather_named, run
 from mlrflow.engine.workers import Progress, Threads, cores, memory_budget, quietly
 from mlrflow.errors import MlrflowError
-from mlrflow.steps.base import Context, seed_for
+from mlrflow.estimators.context import Context, seed_for
+from mlrflow.required_columns import needs_of, unknown_names
+from mlrflow.results import Changes, Results
 from mlrflow.steps.change import Baseline, changes
 from mlrflow.steps.checks import check
 from mlrflow.steps.compare_performance import compare_performance
 from mlrflow.steps.describe import describe
-from mlrflow.steps.model import ModelResult, analyse_model
-from mlrflow.steps.needs import needs_of, unknown_names
-from mlrflow.steps.results import Changes, Results
+from mlrflow.steps.pipeline import ModelResult, analyse_model
 
 T = TypeVar("T")
 

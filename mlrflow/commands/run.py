@@ -19,8 +19,8 @@ from mlrflow.record.lock import make_lock
 from mlrflow.record.publish import publish
 from mlrflow.record.stored import INDEX, LOCK, RESULTS, SNAPSHOTS, Json, Record, encode, load
 from mlrflow.record.workspace import claim
+from mlrflow.results import Results
 from mlrflow.runner import Period, analyse, open_workers
-from mlrflow.steps.results import Results
 
 _NO_FRAMES: Mapping[str, Any] = MappingProxyType({})
 _MOST_FAILURES = 5

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mlrflow.config.base import FormulaText, Section, Text, Texts, shorthand, switch
-from mlrflow.config.standard_errors import Errors, StandardErrors
+from mlrflow.config.standard_errors import StandardErrors, StandardErrorsKey
 from mlrflow.config.steps import Anova, Diagnostics, Effects, Importance, Predict, Select, Sensitivity, Validation
 from mlrflow.formula import amend
 
@@ -27,15 +27,15 @@ class By(Section):
     )
 
 
-class Model(Section):
+class ModelSpec(Section):
     formula: FormulaText = Field(default="", description="The model in R's formula language.")
     extends: Text | None = Field(default=None, description="Another model, whose keys this one starts from.")
     add: Texts = Field(default=[], description="Terms to add to the formula.")
     drop: Texts = Field(default=[], description="Terms to drop from the formula.")
     data: Text | None = Field(default=None, description="The source to fit; needed only with several.")
     weights: Text | None = Field(default=None, description="A column of weights, for weighted least squares.")
-    se: StandardErrors = Field(
-        default=Errors.model_construct(),
+    se: StandardErrorsKey = Field(
+        default=StandardErrors.model_construct(),
         description="`classical`, `hc0` to `hc3`, `{cluster: COLUMN}` or `{newey_west: LAGS}`.",
     )
     level: float = Field(default=0.95, gt=0, lt=1, description="The confidence level.")
@@ -80,13 +80,16 @@ class Model(Section):
     )
     predict: Annotated[Predict | None, switch(Predict)] = Field(default=None, description="Predict, with intervals.")
 
-    def inheriting(self, parent: "Model") -> "Model":
+    def inheriting(self, parent: "ModelSpec") -> "ModelSpec":
         """This model's own keys over the parent's, with `add` and `drop` worked into the formula."""
         merged = parent.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
         if not merged.formula:
             return merged
         formula = amend(merged.formula, merged.add, merged.drop)
         return merged.model_copy(update={"formula": formula, "add": [], "drop": []})
+
+    def is_focal(self, column: str) -> bool:
+        return self.focal is None or column in self.focal or f"`{column}`" in self.focal
 
     @property
     def order(self) -> str | None:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from mlrflow.config.document import Document, KeyPath
-from mlrflow.config.models import TUNING_KEYS, Model
+from mlrflow.config.models import TUNING_KEYS, ModelSpec
 from mlrflow.config.schema import Config
 from mlrflow.config.steps import Validation
 from mlrflow.errors import FormulaError, listing, suggest
@@ -57,8 +57,8 @@ def _known(name: str, names: Collection[str], path: KeyPath, document: Document)
     return None
 
 
-def _inherit(config: Config, document: Document) -> dict[str, Model]:
-    resolved: dict[str, Model] = {}
+def _inherit(config: Config, document: Document) -> dict[str, ModelSpec]:
+    resolved: dict[str, ModelSpec] = {}
     for name in config.models:
         chain: list[str] = []
         parent: str | None = name
@@ -80,7 +80,7 @@ def _inherit(config: Config, document: Document) -> dict[str, Model]:
     return {name: resolved[name] for name in config.models if name in resolved}
 
 
-def _complete(name: str, model: Model, config: Config, document: Document) -> Model:
+def _complete(name: str, model: ModelSpec, config: Config, document: Document) -> ModelSpec:
     path = ("models", name)
     if not model.formula:
         document.complain(path, "give a 'formula', or a model that it 'extends'.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from mlrflow.config.base import ExpressionText, Scalar, Section, Text, Texts, one_or_many, shorthand, switch
-from mlrflow.config.models import Model
+from mlrflow.config.models import ModelSpec
 from mlrflow.config.sources import Source, Variable
 
 Index = Literal["r2", "r2_adjusted", "rmse", "sigma", "loo_rmse", "aic", "aicc", "bic"]
@@ -129,8 +129,10 @@ class Config(Section):
     variables: dict[str, Variable] = Field(
         default={}, description="Labels, units, types and allowed values, by column."
     )
-    defaults: Model = Field(default=Model.model_construct(), description="Model keys that apply to every model.")
-    models: dict[str, Annotated[Model, shorthand("formula", str, Model)]] = Field(
+    defaults: ModelSpec = Field(
+        default=ModelSpec.model_construct(), description="Model keys that apply to every model."
+    )
+    models: dict[str, Annotated[ModelSpec, shorthand("formula", str, ModelSpec)]] = Field(
         min_length=1, description="The models by name: a formula, or a mapping of keys."
     )
     comparisons: dict[str, Annotated[Comparison, shorthand("models", list[Scalar], Comparison)]] = Field(

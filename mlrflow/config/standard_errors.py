@@ -10,7 +10,7 @@ from mlrflow.errors import suggest
 Named = Literal["classical", "hc0", "hc1", "hc2", "hc3"]
 
 
-class Errors(Section):
+class StandardErrors(Section):
     type: Named = Field(
         default="classical", description="An estimator that needs no options; `se: hc3` is short for this."
     )
@@ -30,6 +30,9 @@ class Errors(Section):
         return "cluster" if self.cluster is not None else "newey_west" if self.newey_west is not None else self.type
 
 
+ROBUST = StandardErrors.model_construct(type="hc3")  # this very object stands for HC3, or HC1 where that is undefined
+
+
 def _named(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -41,4 +44,4 @@ def _named(value: Any) -> Any:
     return {"type": value.lower()}
 
 
-StandardErrors = Annotated[Errors, BeforeValidator(_named, json_schema_input_type=Named | Errors)]
+StandardErrorsKey = Annotated[StandardErrors, BeforeValidator(_named, json_schema_input_type=Named | StandardErrors)]

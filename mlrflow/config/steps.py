@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from mlrflow.config.base import FormulaText, Scalar, Section, Text, Texts, one_or_many
-from mlrflow.config.standard_errors import StandardErrors
+from mlrflow.config.standard_errors import StandardErrorsKey
 
 Metric = Literal["lmg", "pmvd", "first", "last", "betasq", "pratt", "genizi", "car"]
 
@@ -41,7 +41,7 @@ class Variant(Section):
     add: Texts = Field(default=[], description="Terms to add.")
     drop: Texts = Field(default=[], description="Terms to drop.")
     weights: Text | None = Field(default=None, description="Another column of weights.")
-    se: StandardErrors | None = Field(default=None, description="Other standard errors.")
+    se: StandardErrorsKey | None = Field(default=None, description="Other standard errors.")
 
 
 class Sensitivity(Section):

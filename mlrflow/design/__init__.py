@@ -2,6 +2,6 @@
 
 from mlrflow.design.encoder import Encoder, Polynomial
 from mlrflow.design.matrix import INTERCEPT, Design, TermColumns
-from mlrflow.design.rows import Rows
+from mlrflow.engine.rows import Rows
 
 __all__ = ["INTERCEPT", "Design", "Encoder", "Polynomial", "Rows", "TermColumns"]

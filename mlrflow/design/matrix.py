@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.design.encoder import Encoder
-from mlrflow.design.rows import Rows
+from mlrflow.engine.rows import Condition, Rows
 from mlrflow.formula import Expression, Formula, label
 
 INTERCEPT = "(Intercept)"
@@ -92,6 +92,15 @@ class Design:
         return readers
 
     @cached_property
+    def containing(self) -> tuple[list[int], ...]:
+        """For each term, the positions of the interactions that contain it."""
+        containing: tuple[list[int], ...] = tuple([] for _ in self.terms)
+        for position, parents in enumerate(self.formula.parents):
+            for parent in parents:
+                containing[parent].append(position)
+        return containing
+
+    @cached_property
     def alone(self) -> tuple[TermColumns, ...]:
         """The terms whose coefficients can be read by themselves: no interaction, no power of another term."""
         return tuple(
@@ -107,6 +116,11 @@ class Design:
         return tuple(self.encoders[offset] for offset in self.formula.offsets)
 
     @cached_property
+    def offset_terms(self) -> tuple[TermColumns, ...]:
+        """Each offset as a term in an extra last column, whose coefficient is 1."""
+        return tuple(TermColumns("", ((offset, False),), self.width) for offset in self.offsets)
+
+    @cached_property
     def shift(self) -> Array:
         """A value near the middle of each column and of the outcome. An intercept absorbs it, and digits are saved."""
         shift = np.zeros(self.width + 1)
@@ -117,15 +131,29 @@ class Design:
             shift[-1] = self.outcome.moments.mean - sum(offset.moments.mean for offset in self.offsets)
         return shift
 
-    def predictors(self, block: Block) -> Array:
-        """X as R builds it."""
-        return self._fill(np.empty((self.width, len(block))), block, np.zeros(self.width))
+    def keeping(self, terms: Iterable[int]) -> "Design":
+        """Only these terms, on the same rows and with what was learned."""
+        formula = self.formula.keeping(terms)
+        encoders = {variable: self.encoders[variable] for variable in (*formula.variables, *formula.offsets)}
+        return replace(self, formula=formula, encoders=encoders)
+
+    def narrowed(self, condition: Condition, n: int) -> "Design":
+        """The same columns on the `n` rows that also meet a condition."""
+        return replace(self, rows=self.rows.narrowed(condition), n=n)
+
+    def predictors(self, block: Block, shift: Array | None = None) -> Array:
+        """X as R builds it, less any shift."""
+        return self._fill(np.empty((self.width, len(block))), block, np.zeros(self.width) if shift is None else shift)
 
     def offset(self, block: Block) -> Array | float:
         return sum((offset.values(block) for offset in self.offsets), 0.0)
 
+    def prior_weights(self, block: Block) -> Array | None:
+        return block.columns[self.weights].values if self.weights else None
+
     def root_weights(self, block: Block) -> Array | None:
-        return np.sqrt(block.columns[self.weights].values) if self.weights else None
+        weights = self.prior_weights(block)
+        return None if weights is None else np.sqrt(weights)
 
     def matrix(self, block: Block, shift: Array | None = None) -> Array:
         """[X, y - offset] less the shift, times the root of each row's weight."""
@@ -133,8 +161,8 @@ class Design:
         matrix = self._fill(np.empty((self.width + 1, len(block))), block, shift)
         outcome = self.outcome.values(block)
         np.subtract(outcome - self.offset(block) if self.offsets else outcome, shift[-1], out=matrix[-1])
-        if self.weights:
-            matrix *= self.root_weights(block)
+        if (root_weights := self.root_weights(block)) is not None:
+            matrix *= root_weights
         return matrix
 
     def columns_of(self, terms: Iterable[int]) -> list[int]:

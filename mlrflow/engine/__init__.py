@@ -1,1 +1,1 @@
-"""Passes over row blocks, on threads or Dask, and the array kernels of least squares."""
+"""Passes over blocks of rows, on threads or Dask, and the summaries that they merge."""

@@ -15,12 +15,11 @@ import numpy as np
 
 from mlrflow.columns import Block
 from mlrflow.data import Partition, Table, Workers
-from mlrflow.errors import MlrflowError
 
 T = TypeVar("T")
 Task = Coroutine[Any, Any, T]
-_CACHE_CELLS = 1_300_000
-_MOST_CELLS = 1 << 24
+_CACHE_ELEMENTS = 1_300_000
+_MOST_ELEMENTS = 1 << 24
 
 
 class Scan(NamedTuple):
@@ -31,7 +30,7 @@ class Scan(NamedTuple):
 
 @dataclass(frozen=True)
 class _Failure:
-    error: MlrflowError
+    error: Exception
 
 
 @types.coroutine
@@ -76,6 +75,12 @@ async def gather(*tasks: Task[Any]) -> list[Any]:
             task.close()
 
 
+async def until(is_ready: Callable[[], bool]) -> None:
+    """Lets passes go by until another computation has made `is_ready` true."""
+    while not is_ready():
+        await _served([])
+
+
 async def gather_named(tasks: Mapping[Any, Task[T]]) -> dict[Any, T]:
     return dict(zip(tasks, await gather(*tasks.values()), strict=True))
 
@@ -89,7 +94,7 @@ def run(task: Task[T], workers: Workers) -> T:
                 scans = list(dict.fromkeys(task.send(summaries)))
             except StopIteration as stop:
                 return stop.value
-            summaries, passes = {}, passes + 1
+            summaries, passes = {}, passes + bool(scans)
             for table in dict.fromkeys(request.table for request in scans):
                 own = [request for request in scans if request.table is table]
                 work = partial(_summarize, [(request.function, request.arguments) for request in own])
@@ -119,13 +124,13 @@ def _attempt(function: Callable[..., Any], block: Block, arguments: tuple[Any, .
     """An error travels as a summary, to be raised in the computation that asked."""
     try:
         return function(block, *arguments)
-    except MlrflowError as error:
+    except Exception as error:
         return _Failure(error)
 
 
 def _split(block: Block, width: int) -> Iterable[Block]:
     """Pieces whose matrix fits the cache, or that are at least much taller than they are wide."""
-    rows = max(_CACHE_CELLS // width, min(8 * width, _MOST_CELLS // width))
+    rows = max(_CACHE_ELEMENTS // width, min(8 * width, _MOST_ELEMENTS // width))
     if len(block) <= rows:
         return [Block(block.rows, block.columns)]
     size = -(-len(block) // -(-len(block) // rows))

@@ -7,10 +7,20 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.engine.triangles import triangle
+from mlrflow.linalg.triangles import pooled, triangle
 
-_SLACK_CELLS = 4_000_000
+_SPARE_ELEMENTS = 4_000_000
 Reduction = Callable[[Array, Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """The R factor of some rows."""
+
+    r_factor: Array
+
+    def __add__(self, other: "Triangle") -> "Triangle":
+        return Triangle(pooled(np.array([self.r_factor, other.r_factor])))
 
 
 @dataclass(frozen=True)
@@ -19,7 +29,7 @@ class Keyed:
 
     reduction: Reduction
     pieces: tuple[tuple[Array, Array], ...]
-    settled: int = 0  # cells after the last reduction
+    settled: int = 0  # elements after the last reduction
 
     @classmethod
     def sums(cls, keys: Array, rows: Array) -> "Keyed":
@@ -32,7 +42,9 @@ class Keyed:
 
     def __add__(self, other: "Keyed") -> "Keyed":
         both = replace(self, pieces=self.pieces + other.pieces)
-        return both.reduced() if sum(rows.size for _, rows in both.pieces) > 2 * both.settled + _SLACK_CELLS else both
+        return (
+            both.reduced() if sum(rows.size for _, rows in both.pieces) > 2 * both.settled + _SPARE_ELEMENTS else both
+        )
 
     def reduced(self) -> "Keyed":
         keys, rows = self.result()

@@ -72,7 +72,7 @@ class Bar:
     zero: float
 
 
-class Table:
+class ReportTable:
     """`align` has "l" or "r" for the first columns; the rest are to the right.
 
     `total` is the number of rows in all, where only the first were formatted.
@@ -148,7 +148,7 @@ class Panel:
 class Section:
     kind: ClassVar = "section"
     title: str
-    blocks: list["Block"]
+    blocks: list["Element"]
     key: str = ""  # its name under `report.sections`
     id: str = ""  # set once the page is whole
 
@@ -162,7 +162,7 @@ class Section:
         return [block for block in self.blocks if isinstance(block, Section)]
 
 
-Block = Paragraph | Bullets | Markdown | Callout | Facts | Table | Figures | Panel | Section
+Element = Paragraph | Bullets | Markdown | Callout | Facts | ReportTable | Figures | Panel | Section
 
 
 @dataclass
@@ -190,7 +190,7 @@ class Page:
         return any(isinstance(block, Panel) for block in walk(self.sections))
 
 
-def walk(blocks: Iterable[Block]) -> Iterator[Block]:
+def walk(blocks: Iterable[Element]) -> Iterator[Element]:
     for block in blocks:
         yield block
         if isinstance(block, Section):

@@ -10,7 +10,7 @@ from mlrflow.report import pages
 from mlrflow.report.document import Page, Slugs
 from mlrflow.report.formats import r_script, spreadsheets, templates
 from mlrflow.report.tidy import tidy
-from mlrflow.steps.results import Results
+from mlrflow.results import Results
 
 Files = dict[str, bytes | Iterable[bytes]]
 

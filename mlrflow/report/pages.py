@@ -7,7 +7,7 @@ from typing import Any
 from mlrflow.config import Project
 from mlrflow.config.schema import Report
 from mlrflow.errors import listing
-from mlrflow.report.document import Block, Figures, Markdown, Page, Paragraph, Section, Slugs, Table
+from mlrflow.report.document import Element, Figures, Markdown, Page, Paragraph, ReportTable, Section, Slugs
 from mlrflow.report.sections import (
     anova,
     changes,
@@ -26,10 +26,10 @@ from mlrflow.report.sections import (
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, model
 from mlrflow.report.words.names import level_percent, quoted
-from mlrflow.steps.results import Results
+from mlrflow.results import Results
 from mlrflow.version import VERSION
 
-_STEPS: dict[str, tuple[str, Callable[[View], Iterator[Block]]]] = {
+_STEPS: dict[str, tuple[str, Callable[[View], Iterator[Element]]]] = {
     "coefficients": ("Coefficients", coefficients.coefficients),
     "sensitivity": ("Does it hold up?", sensitivity.sensitivity),
     "validate": ("Validation", validation.validation),
@@ -77,8 +77,8 @@ def web_pages(results: Results) -> dict[str, Page]:
                 results,
                 sections,
                 (
-                    f"{view.names.opening(view.names.column(result.context.spec.by.column))}: {group}"
-                    if result.context.spec.by
+                    f"{view.names.opening(view.names.column(result.spec.by.column))}: {group}"
+                    if result.spec.by
                     else group
                 ),
                 "../..",
@@ -166,7 +166,7 @@ def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
 def _data(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
     options = results.project.config.report
     for name, description in results.data.items():
-        users = [view for view in views.values() if view.result.context.table is description.table]
+        users = [view for view in views.values() if view.result.spec.data == name]
         points = _points(options, len(results.data)) if options.illustrated_models else None
         yield Section(
             "Data" if len(results.data) == 1 else f"Data: {name}",
@@ -178,7 +178,7 @@ def _data(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
 def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     """The lead model's cautions are on the first screen already."""
     result = view.result
-    blocks: list[Block] = [
+    blocks: list[Element] = [
         Paragraph(view.fit.formula if len(view.fit.formula) < 1000 else f"{view.fit.formula[:1000]} …", "formula")
     ]
     if not result.grouped:
@@ -218,10 +218,7 @@ def _methods(views: Iterable[View]) -> Section:
 
 def _provenance(results: Results) -> Section:
     project = results.project
-    rows = [
-        [name, one.table.origin.location, (one.table.origin.sha256 or "")[:16] or "none"]
-        for name, one in results.data.items()
-    ]
+    rows = [[name, one.origin.location, (one.origin.sha256 or "")[:16] or "none"] for name, one in results.data.items()]
     config = project.path.name if project.path else "a config given in Python"
     text = (
         f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at"
@@ -229,6 +226,6 @@ def _provenance(results: Results) -> Section:
     )
     return Section(
         "Provenance",
-        [Paragraph(text), Table("Sources", ["Name", "Location", "SHA-256 begins"], rows, align="lll")],
+        [Paragraph(text), ReportTable("Sources", ["Name", "Location", "SHA-256 begins"], rows, align="lll")],
         "provenance",
     )

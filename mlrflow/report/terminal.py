@@ -7,7 +7,7 @@ from mlrflow.report.sections import summary as first_screen
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions as words
 from mlrflow.report.words import comparison, numbers
-from mlrflow.steps.results import Results
+from mlrflow.results import Results
 
 _MOST_MODELS = 8
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from mlrflow.report.words.names import Names, Outcome, level_percent
+from mlrflow.estimators.penalized import Tuning
+from mlrflow.report.words.names import Names, Scale, level_percent
 from mlrflow.steps.fit import Fit
-from mlrflow.steps.model import ModelResult
+from mlrflow.steps.pipeline import ModelResult
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,19 +22,23 @@ class View:
         return self.result.fit
 
     @property
+    def tuning(self) -> Tuning | None:
+        return self.fit.details.get("tuning")
+
+    @property
     def predicting(self) -> bool:
-        return self.result.context.config.goal == "predict"
+        return self.result.config.goal == "predict"
 
     @property
     def level(self) -> str:
-        return level_percent(self.result.context.spec.level)
+        return level_percent(self.result.spec.level)
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.result.context.config.variables, self.result.context.table)
+        return Names(self.result.config.variables, self.result.columns)
 
     @cached_property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Scale:
         return self.names.outcome(self.fit.design)
 
     @cached_property

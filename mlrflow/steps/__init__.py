@@ -1,1 +1,1 @@
-"""The statistics. Each step is a coroutine from a fit and its options to a frozen result."""
+"""The statistics: one module or package for each step. `pipeline` lists those of a model, and runs them."""

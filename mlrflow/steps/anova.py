@@ -1,23 +1,26 @@
-"""Sums of squares of types I (anova), II and III (car::Anova, with sum contrasts), tested with the model's errors."""
+"""Tests of whole terms, of types I (anova), II and III (car::Anova, with sum contrasts), under the model's errors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from mlrflow.columns import Array
-from mlrflow.design import Design, TermColumns
-from mlrflow.steps.base import NotApplicable
-from mlrflow.steps.fit import Fit, SumsOfSquares
-from mlrflow.steps.inference import Inference
+from mlrflow.design.sum_contrasts import averaged_over_levels
+from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.summary import SumsOfSquares
+from mlrflow.inference.estimates import FTest
+from mlrflow.inference.wald import Hypothesis
+from mlrflow.steps.fit import Fit
 
 
 @dataclass(frozen=True)
 class TermTest:
     df: int
-    sum_sq: float
-    statistic: float
+    sum_sq: float | None
+    statistic: float  # F, or χ² where the model's tests have no denominator
     p_value: float
-    partial_eta_squared: float
+    partial_eta_squared: float | None
+    df_denominator: float | None = None  # where it is not the model's own
 
 
 @dataclass(frozen=True)
@@ -28,70 +31,27 @@ class Anova:
     type3: dict[str, TermTest] | None
 
 
-async def anova(fit: Fit, inference: Inference) -> Anova:
-    design, kept = fit.design, inference.fit.solution.kept
+async def anova(fit: Fit) -> Anova:
+    (model, inference), design = fit.inferred, fit.design
     if not design.terms:
         raise NotApplicable("the model has no predictors")
-    identity = np.eye(design.width)
-    type1 = {term.label: _test(inference, identity[:, term.span][:, kept[term.span]]) for term in design.terms}
-    if not kept.all():
+    type1 = {term.label: _wald(fit, inference.in_sequence(term.span)) for term in design.terms}
+    if not model.kept.all():
         return Anova(fit.sums_of_squares, type1, None, None)
-    containing: list[list[TermColumns]] = [[] for _ in design.terms]
-    for term, parents in zip(design.terms, design.formula.parents, strict=True):
-        for parent in parents:
-            containing[parent].append(term)
-    type2, type3 = {}, {}
-    for term, higher in zip(design.terms, containing, strict=True):
-        above = [position for other in higher for position in other.positions]
-        type2[term.label] = _test(inference, inference.directions(identity[[*above, *term.positions]])[:, len(above) :])
-        averaged = _averaged_over_levels(design, term) if higher or any(every for _, every in term.parts) else None
-        type3[term.label] = type2[term.label] if averaged is None else _test(inference, inference.directions(averaged))
+    unit, type2, type3 = np.eye(design.width), {}, {}
+    for term, higher in zip(design.terms, design.containing, strict=True):
+        above = [position for other in higher for position in design.terms[other].positions]
+        type2[term.label] = type3[term.label] = _wald(fit, inference.hypothesis(unit[term.span], unit[above]))
+        if higher or any(every_level for _, every_level in term.parts):
+            type3[term.label] = _wald(fit, inference.hypothesis(averaged_over_levels(design, term)))
     return Anova(fit.sums_of_squares, type1, type2, type3)
 
 
-def _test(inference: Inference, directions: Array) -> TermTest:
-    solution, wald = inference.fit.solution, inference.wald(directions)
-    squares = np.square(solution.effects @ directions).sum()
-    return TermTest(wald.df1, float(squares), wald.statistic, wald.p_value, float(squares / (squares + solution.rss)))
-
-
-def _averaged_over_levels(design: Design, term: TermColumns) -> Array:
-    """The term's coefficients under sum contrasts.
-
-    Recoding another term moves its average over levels down to what is left of it without those factors, and so to
-    the first term that spans that.
-    """
-    contrasts = np.zeros((len(term.positions), design.width))
-    contrasts[:, term.span] = np.eye(len(term.positions))
-    own = dict(term.parts)
-    for other in design.terms:
-        theirs = dict(other.parts)
-        shared, dropped = own.keys() & theirs.keys(), theirs.keys() - own.keys()
-        if not dropped or any(theirs[encoder] or not encoder.levels for encoder in dropped):
-            continue
-        if not all(own[encoder] for encoder in own.keys() - shared) or (not shared and design.formula.intercept):
-            continue
-        spanning = (one for one in design.terms if shared <= dict(one.parts).keys() and (shared or one.parts[0][1]))
-        if term is next(spanning, None):
-            contrasts[:, other.span] = _moved(term, other)
-    return contrasts
-
-
-def _moved(term: TermColumns, other: TermColumns) -> Array:
-    """The term's columns by the other's. The tensor has an axis for each variable of either."""
-    own, axes = dict(term.parts), len(term.parts)
-    tensor = np.ones(term.shape + other.shape)
-    for place, ((encoder, every_level), size) in enumerate(zip(other.parts, other.shape, strict=True)):
-        if encoder in own:
-            pair = (list(own).index(encoder), axes + place)
-            others = [axis for axis in range(tensor.ndim) if axis not in pair]
-            tensor = tensor * np.expand_dims(_recoding(size, every_level, own[encoder]), others)
-        else:
-            tensor /= size + 1
-    return tensor.reshape(len(term.positions), -1, order="F")
-
-
-def _recoding(size: int, from_every_level: bool, to_every_level: bool) -> Array:
-    if from_every_level == to_every_level:
-        return np.eye(size)
-    return np.eye(size)[1:] - np.eye(size)[0] if from_every_level else np.eye(size + 1)[:, 1:] - 1 / (size + 1)
+def _wald(fit: Fit, hypothesis: Hypothesis) -> TermTest:
+    _, inference = fit.inferred
+    test, squares, share = inference.joint_test(hypothesis), None, None
+    if fit.sums_of_squares:
+        squares = inference.sum_of_squares(hypothesis)
+        share = squares / ((squares + fit.sums_of_squares.residual) or math.nan)
+    own_df = test.df2 if isinstance(test, FTest) and test.df2 != fit.df_test else None
+    return TermTest(hypothesis.directions.shape[1], squares, test.statistic, test.p_value, share, own_df)

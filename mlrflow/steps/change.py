@@ -14,14 +14,15 @@ import numpy as np
 from mlrflow.columns import Array, next_summary
 from mlrflow.config import Source
 from mlrflow.config.schema import Changes
-from mlrflow.config.standard_errors import Errors
+from mlrflow.config.standard_errors import ROBUST
 from mlrflow.design import Design, TermColumns
 from mlrflow.formula import columns_of, parse_expression
-from mlrflow.steps.base import INLINE, Context
-from mlrflow.steps.fit import Fit, infer
+from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
+from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
-from mlrflow.steps.inference import Estimate, Inference, adjusted, as_estimates, t_table
+from mlrflow.storing import INLINE
 
+_ENDLESS_DF = 1e9  # stands for a z test, since JSON has no infinity
 _DRIFT = 0.25  # standard deviations
 
 
@@ -88,11 +89,11 @@ class Change:
     bridge: Bridge | None = None
 
 
-async def baseline(context: Context, fit: Fit, grouped: Grouped | None) -> Baseline | None:
+async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
     if not fit.inference or not fit.design.formula.intercept:
         return None
-    design, solution, spec = fit.design, fit.inference.fit.solution, context.spec
-    means, spreads = solution.means, solution.spreads
+    context, design, spec = fit.context, fit.design, fit.context.spec
+    means, spreads = await fit.estimator.column_moments(fit.model)
     source = context.config.data[context.table.name]
     learned = {
         name: context.table.columns[name].fingerprint
@@ -115,40 +116,21 @@ async def baseline(context: Context, fit: Fit, grouped: Grouped | None) -> Basel
         "derived columns": "; ".join(f"{name} = {text}" for name, text in derived.items()),
         "filter": source.filter or "",
     }
-    coefficients = np.array([estimate.estimate for estimate in fit.coefficients.values()])
-    (slopes,) = await _robust_slopes(context, fit.inference, coefficients)
-    groups = {}
+    errors = ROBUST if fit.inference.errors.kind == "classical" else None
+    robust = (await fit.estimator.infer(fit.model, errors) if errors else None) or fit.inference
+    values = np.array([estimate.estimate for estimate in fit.coefficients.values()])
+    slopes, groups = _slopes(design, robust.table(values, np.eye(design.width)), robust.df), {}
     if grouped:
-        each = await _robust_slopes(context, grouped.inference, grouped.table[..., 0])
-        groups = {name: own for name, own in zip(grouped.groups, each, strict=True) if own}
+        each = zip(grouped.groups.items(), *await grouped.fits.infer(errors), strict=True)
+        found = {name: _slopes(design, table, df) for (name, group), table, df in each if not group.skipped}
+        groups = {name: own for name, own in found.items() if own}
     outcome_mean = means[-1] + sum(offset.moments.mean for offset in design.offsets)
     return Baseline(specification, fit.n, outcome_mean, columns, slopes, groups)
 
 
-async def _robust_slopes(context: Context, inference: Inference, values: Array) -> list[dict[str, Slope]]:
-    """HC3 unless the model has robust errors of its own; HC1 where a row of leverage 1 leaves HC3 undefined."""
-    fit, unit = inference.fit, np.eye(inference.fit.design.width)
-    if context.spec.se.kind == "classical":
-        inference = await infer(context, fit, Errors(type="hc3"))
-    errors = inference.standard_errors(unit)
-    if np.isnan(errors).any():
-        errors = np.where(
-            np.isnan(errors), (await infer(context, fit, Errors(type="hc1"))).standard_errors(unit), errors
-        )
-    rows = zip(
-        np.atleast_2d(values).tolist(),
-        np.atleast_2d(errors).tolist(),
-        np.ravel(inference.covariance.df).tolist(),
-        strict=True,
-    )
-    return [
-        {
-            name: Slope(b, se, df)
-            for name, b, se in list(zip(fit.design.names, own, spread, strict=True))[1:]
-            if math.isfinite(b + se)
-        }
-        for own, spread, df in rows
-    ]
+def _slopes(design: Design, table: Array, df: Array) -> dict[str, Slope]:
+    rows = zip(design.names[1:], table[1:, :2].tolist(), strict=True)
+    return {name: Slope(b, se, min(float(df), _ENDLESS_DF)) for name, (b, se) in rows if math.isfinite(b + se)}
 
 
 def _derivation(source: Source, names: Iterable[str]) -> dict[str, str]:

@@ -9,8 +9,8 @@ import numpy as np
 from mlrflow.columns import Block, Column, evaluate
 from mlrflow.errors import ConfigError, suggest
 from mlrflow.formula import columns_of, parse_expression, quote
-from mlrflow.steps.inference import Estimate
-from mlrflow.steps.model import ModelResult
+from mlrflow.inference.estimates import Estimate
+from mlrflow.steps.pipeline import ModelResult
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _model_values(result: ModelResult) -> dict[str, float]:
     left_out = dict.fromkeys(result.candidates.names, Estimate(math.nan))
     return {
         **_coefficient_values(left_out | fit.coefficients),
-        **{key: value for key, value in asdict(fit.performance).items() if isinstance(value, float)},
+        **fit.performance.indices,
         "n": fit.n,
         "df_residual": math.nan if fit.df_residual is None else fit.df_residual,
         "dropped_share": fit.rows.incomplete / (fit.rows.incomplete + fit.n),

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlrflow.columns import Array, Block, Kind
-from mlrflow.data import Table
+from mlrflow.data import Origin, Table
 from mlrflow.design import Rows
-from mlrflow.engine import triangles
-from mlrflow.engine.cells import sample
 from mlrflow.engine.passes import gather, scan
-from mlrflow.steps.base import HIDDEN
-from mlrflow.steps.fit import SAMPLE_ROWS
+from mlrflow.engine.sampling import SAMPLE_ROWS, sample
+from mlrflow.linalg import triangles
+from mlrflow.storing import HIDDEN
 
 CORRELATED = 12  # columns at most
 
@@ -40,6 +39,10 @@ class Description:
     correlations: dict[str, dict[str, float]]  # Pearson's, each on the rows that have both
     table: Table = field(metadata=HIDDEN)
     sample: Block = field(metadata=HIDDEN)
+
+    @property
+    def origin(self) -> Origin:
+        return self.table.origin
 
 
 async def describe(table: Table, names: Sequence[str], seed: int) -> Description:

@@ -7,15 +7,13 @@ from scipy import special
 
 from mlrflow import limits
 from mlrflow.columns import Array
-from mlrflow.config.models import By
 from mlrflow.design import Design
-from mlrflow.engine.cells import by_value
-from mlrflow.engine.least_squares import LeastSquares, factor_cells
-from mlrflow.engine.solution import solve
+from mlrflow.engine.buckets import Buckets, by_value
 from mlrflow.errors import ModelError, listing
-from mlrflow.steps.base import HIDDEN, Context
-from mlrflow.steps.fit import infer
-from mlrflow.steps.inference import Estimate, Inference, adjusted, as_estimates
+from mlrflow.estimators.summary import GroupFits
+from mlrflow.inference.estimates import Estimate, adjusted, as_estimates
+from mlrflow.steps.fit import Fit
+from mlrflow.storing import HIDDEN
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,60 +49,48 @@ class Grouped:
     by: str
     groups: dict[str, Group]
     group_differences: dict[str, Heterogeneity]
-    inference: Inference = field(metadata=HIDDEN)
+    buckets: Buckets = field(metadata=HIDDEN)
+    fits: GroupFits = field(metadata=HIDDEN)
     table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
 
 
-async def fit_groups(context: Context, pooled: LeastSquares, by: By) -> Grouped:
-    design = pooled.design
-    cells, names = await by_value(context.table, design.rows, by.column)
-    if cells.count * (design.width + 1) ** 2 > limits.GROUP_CELLS:
+async def fit_groups(pooled: Fit) -> Grouped:
+    context, design, by = pooled.context, pooled.design, pooled.context.spec.by
+    assert by
+    buckets, names = await by_value(context.table, design.rows, by.column)
+    if buckets.count * (design.width + 1) ** 2 > limits.GROUP_CELLS:
         raise ModelError(
-            f"{cells.count:,} groups of {design.width:,} coefficients are too many: groups times the square of the"
+            f"{buckets.count:,} groups of {design.width:,} coefficients are too many: groups times the square of the"
             f" coefficients may be at most {limits.GROUP_CELLS:,}."
         )
-    roots, counts = await factor_cells(context.table, design, cells)
-    solution = solve(roots, design.shift, design.formula.intercept)
-    fit = LeastSquares(design, solution, solution.coefficients, counts, groups=cells)
-    inference = await infer(context, fit)
-    unit = np.eye(design.width)
-    absent = (np.abs(roots[:, :, :-1] + roots[:, :, :1] * design.shift[:-1]).sum(axis=1) == 0) & ~solution.kept
-    estimable = _estimable(fit, pooled.solution.kept, absent)
-    table = inference.table(unit, np.where(estimable, fit.coefficients, np.nan))
-    too_small = (counts < by.min_rows) | (fit.df < 1)
+    fits = await pooled.estimator.fit_groups(pooled.model, buckets)
+    table, test_df = await fits.infer(None)
+    counts, absent, estimable = fits.counts, fits.absent, ~np.isnan(fits.values)
+    too_small = (counts < by.min_rows) | (fits.df < 1)
+    too_small[list(fits.failures)] = True
     table[too_small] = np.nan
     estimates = as_estimates(table.reshape(-1, table.shape[-1]))
-    indices = np.column_stack([fit.r2, np.sqrt(solution.rss / fit.df)]).tolist()
+    indices = np.column_stack([fits.r2, fits.sigma]).tolist()
     groups = {}
     for position, (name, n) in enumerate(zip(names, counts.tolist(), strict=True)):
         if too_small[position]:
             needed = max(by.min_rows, design.width + 1)
-            groups[name] = Group(n, skipped=f"it has {n:,} row{'s' * (n > 1)}, and needs {needed:,}")
+            few = f"it has {n:,} row{'s' * (n > 1)}, and needs {needed:,}"
+            groups[name] = Group(n, skipped=fits.failures.get(position, few) if n >= needed else few)
             continue
         own = dict(zip(design.names, estimates[position * design.width : (position + 1) * design.width], strict=True))
         note = None
         if not estimable[position].all():
             own = {key: value for (key, value), lacks in zip(own.items(), absent[position], strict=True) if not lacks}
             note = _lacks(design, absent[position], estimable[position])
-        elif not solution.rss[position]:
+        elif not fits.sigma[position]:
             note = "The fit is perfect, so there are no standard errors."
         groups[name] = Group(n, own, GroupPerformance(*indices[position]), note)
+    if too_small.all() and fits.failures:
+        raise ModelError(f"no group of {by.column} can be fitted. In one, {next(iter(fits.failures.values()))}.")
     if too_small.all():
         raise ModelError(f"every group of {by.column} is too small to fit: the largest has {counts.max():,} rows.")
-    return Grouped(by.column, groups, _heterogeneity(design, table, inference.covariance.df), inference, table)
-
-
-def _estimable(fit: LeastSquares, usual: Array, absent: Array) -> Array:
-    """A group without the reference level would silently compare with another, so those coefficients are withheld.
-
-    A column outside `usual` is aliased over all rows, so it is simply left out of the model, as in R.
-    """
-    design, solution = fit.design, fit.solution
-    if (solution.kept == usual).all():
-        return solution.kept
-    unit, dependencies = np.eye(design.width), solution.dependencies * (usual & ~absent)[:, None, :]
-    size = (unit + np.abs(unit[:, :1] * design.shift[:-1])) @ np.abs(dependencies)
-    return solution.kept & (np.abs(solution.to_shifted(unit) @ dependencies) <= 1e-7 * size).all(axis=-1)
+    return Grouped(by.column, groups, _heterogeneity(design, table, test_df), buckets, fits, table)
 
 
 def _lacks(design: Design, absent: Array, estimable: Array) -> str:
@@ -123,7 +109,7 @@ def _heterogeneity(design: Design, table: Array, df: Array) -> dict[str, Heterog
     count, shares = usable.sum(axis=0), weights / weights.sum(axis=0)
     cochran = (weights * (values - (shares * values).sum(axis=0)) ** 2).sum(axis=0)
     spread = np.where(usable, (1 - shares) ** 2 / df[:, None], 0.0).sum(axis=0) / (count**2 - 1)
-    statistic, df2 = cochran / (count - 1) / (1 + 2 * (count - 2) * spread), 1 / (3 * spread)
+    statistic, df2 = cochran / (count - 1) / (1 + 2 * (count - 2) * spread), np.minimum(1 / (3 * spread), 1e9)
     tested = np.flatnonzero((count > 1) & (np.arange(design.width) >= design.formula.intercept))
     p_values = special.fdtrc(count - 1, df2, statistic)[tested]
     return {

@@ -8,14 +8,15 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Column
 from mlrflow.data import Table
-from mlrflow.design import Design
+from mlrflow.design.predictors import Predictor, Value
 from mlrflow.engine.passes import scan
 from mlrflow.errors import ConfigError, DataError
+from mlrflow.estimators.models import Model
 from mlrflow.formula import Name
-from mlrflow.steps.base import HIDDEN
+from mlrflow.inference.estimates import critical_t
+from mlrflow.inference.wald import Inference
 from mlrflow.steps.fit import Fit
-from mlrflow.steps.inference import Inference, critical_t
-from mlrflow.steps.predictors import Predictor, Value
+from mlrflow.storing import HIDDEN
 
 COLUMNS = ("estimate", "conf_low", "conf_high", "pred_low", "pred_high")
 FLAGS = (
@@ -50,7 +51,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredRows:
     """One block's predictions."""
 
     values: Array  # COLUMNS by rows
@@ -64,7 +65,7 @@ class Scores:
     source: str
     rows: int
     flagged: dict[str, int]
-    blocks: list[Scored] = field(metadata=HIDDEN)
+    blocks: list[ScoredRows] = field(metadata=HIDDEN)
     id: str | None = field(metadata=HIDDEN)
     table: Table = field(metadata=HIDDEN)
 
@@ -73,8 +74,7 @@ class Scores:
 class Forecaster:
     """What predicting needs of a fit, small enough to send to workers."""
 
-    design: Design
-    shifted: Array
+    model: Model
     predictors: Mapping[str, Predictor]
     inference: Inference | None
     widest_reach: float
@@ -82,29 +82,25 @@ class Forecaster:
     @classmethod
     def of(cls, fit: Fit) -> "Forecaster":
         reach = fit.row_statistics.widest_reach if fit.row_statistics else math.inf
-        return cls(fit.design, fit.shifted, fit.predictors, fit.inference, reach)
+        return cls(fit.model, fit.predictors, fit.inference, reach)
 
     @property
     def width(self) -> int:
-        return self.design.width
+        return self.model.width
 
     def __call__(self, block: Block) -> tuple[Array, Array]:
-        """A weighted model predicts for a row of weight 1, as in R, unless the block has the weights."""
-        design, rows = self.design, self.design.predictors(block).T
-        undefined = ~np.isfinite(rows.sum(axis=1) + design.offset(block))
+        """Intervals are made on the link's scale. A row has weight 1, as in R, unless the block has the weights."""
+        model, design = self.model, self.model.design
+        estimate, rows = model.linear_predictor(block), design.predictors(block).T
+        undefined = ~np.isfinite(estimate)
         rows[undefined] = 0.0
-        estimate = (rows - design.shift[:-1]) @ self.shifted + design.shift[-1] + design.offset(block)
         mean_margin = margin = np.full(len(block), np.nan)
-        unusual = inestimable = outside = unseen = np.zeros(len(block), bool)
+        outside = unseen = np.zeros(len(block), bool)
+        unusual, inestimable = model.reach(rows) > self.widest_reach * (1 + 1e-9), np.isnan(model.combined(rows))
         if inference := self.inference:
-            solution, errors = inference.fit.solution, inference.standard_errors(rows)
-            weights = (
-                block.columns[design.weights].values if design.weights and design.weights in block.columns else 1.0
-            )
-            critical = critical_t(inference.covariance.df, inference.level)
-            mean_margin, margin = critical * errors, critical * np.sqrt(errors**2 + inference.fit.variance / weights)
-            basis = solution.to_shifted(rows) @ solution.inverse
-            unusual, inestimable = np.vecdot(basis, basis) > self.widest_reach * (1 + 1e-9), ~solution.estimable(rows)
+            errors, critical = inference.standard_errors(rows), critical_t(inference.df_of(rows), inference.level)
+            weights = block.columns[design.weights].values if design.weights and design.weights in block.columns else 1
+            mean_margin, margin = critical * errors, critical * np.sqrt(errors**2 + model.noise_variance / weights)
         for name, predictor in self.predictors.items():
             column, moments = block.columns[name], predictor.encoder.moments
             if predictor.levels:
@@ -113,10 +109,22 @@ class Forecaster:
                 outside = outside | (column.values < moments.min) | (column.values > moments.max)
         flags = np.select([unseen, undefined, inestimable, outside, unusual], np.arange(5, 0, -1, dtype=np.int8))
         estimate = np.where(unseen | undefined | inestimable, np.nan, estimate)
-        return estimate + np.array([np.zeros(len(block)), -mean_margin, mean_margin, -margin, margin]), flags
+        margins = np.array([np.zeros(len(block)), -mean_margin, mean_margin, -margin, margin])
+        return model.link.mean(estimate + margins), flags
 
 
-def predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
+async def predictions(fit: Fit) -> list[Prediction]:
+    assert fit.context.spec.predict
+    return [_predict_at(fit, given) for given in fit.context.spec.predict.at]
+
+
+async def scores(fit: Fit) -> Scores:
+    table = fit.context.scoring
+    assert table
+    return await score(fit, table, fit.context.config.data[table.name].id)
+
+
+def _predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
     given = {name.strip("`"): text for name, text in given.items()}
     columns = _columns(fit, given)
     straight = next((name for name in fit.predictors if _is_straight(fit, name)), None)
@@ -141,7 +149,7 @@ def predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
 def _is_straight(fit: Fit, name: str) -> bool:
     """Whether the formula uses this number only as itself."""
     uses = [variable for variable, encoder in fit.design.encoders.items() if name in encoder.reads]
-    return fit.predictors[name].kind == "number" and uses == [Name(name)]
+    return fit.predictors[name].kind == "number" and uses == [Name(name)] and fit.model.link.is_linear
 
 
 def _columns(fit: Fit, given: Mapping[str, str]) -> dict[str, Column]:
@@ -173,7 +181,7 @@ async def score(fit: Fit, table: Table, id_column: str | None) -> Scores:
     return Scores(table.name, int(counts.sum()), flagged, blocks, id_column, table)
 
 
-def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[Scored], Array]:
+def _scores(block: Block, forecaster: Forecaster, id_column: str | None) -> tuple[list[ScoredRows], Array]:
     values, flags = forecaster(block)
     ids = block.columns[id_column].values.copy() if id_column else None
-    return [Scored(values, flags, block.rows, ids)], np.bincount(flags, minlength=len(FLAGS))
+    return [ScoredRows(values, flags, block.rows, ids)], np.bincount(flags, minlength=len(FLAGS))

@@ -5,13 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from mlrflow.design import Design, Encoder
-from mlrflow.engine.least_squares import least_squares
-from mlrflow.engine.triangles import invert, triangle
+from mlrflow.design import Encoder
+from mlrflow.estimators.context import NotApplicable
 from mlrflow.formula import Call, Constant
-from mlrflow.steps.base import Context, NotApplicable
-from mlrflow.steps.fit import Fit, infer
-from mlrflow.steps.inference import Estimate, Inference, as_estimates, t_table
+from mlrflow.inference.estimates import Estimate, as_estimates, t_table
+from mlrflow.linalg.triangles import invert, triangle
+from mlrflow.steps.fit import Fit
 
 Pattern = Literal["reversed", "suppressed", "explained_away", "shrunk", "similar"]
 
@@ -42,28 +41,29 @@ class Slopes:
     adjustment: dict[str, Adjustment] = field(default_factory=dict)
 
 
-async def slopes(context: Context, fit: Fit, inference: Inference) -> Slopes:
-    design, solution = fit.design, inference.fit.solution
-    if not design.terms or not design.formula.intercept or not solution.kept.all() or design.offsets:
+async def slopes(fit: Fit) -> Slopes:
+    design, (model, _) = fit.design, fit.inferred
+    if not design.terms or not design.formula.intercept or not model.kept.all() or design.offsets:
         raise NotApplicable("it needs an intercept, a predictor, no offset and no aliased column")
-    centred = solution.root[1:, 1:]
+    centred = model.centred_triangle
     norms = np.linalg.norm(centred, axis=0)
-    unique = solution.shifted[1:] / np.linalg.norm(solution.inverse[1:], axis=1)  # signed roots of sums of squares
+    unique = model.coefficients[1:] / np.linalg.norm(model.centred_inverse, axis=1)  # signed roots of sums of squares
     rows = np.column_stack(
         [
             centred[:, -1] @ centred[:, :-1] / norms[:-1] / norms[-1],
-            unique / np.sqrt(unique**2 + solution.rss),
+            unique / np.sqrt(unique**2 + model.pearson),
             unique / norms[-1],
         ]
     )
     correlations = {name: Correlation(*row) for name, row in zip(design.names[1:], rows.tolist(), strict=True)}
-    return Slopes(await _standardized(context, design, inference), correlations, _adjustment(context, fit, inference))
+    return Slopes(await _standardized(fit), correlations, _adjustment(fit))
 
 
-async def _standardized(context: Context, design: Design, inference: Inference) -> Standardized:
+async def _standardized(fit: Fit) -> Standardized:
     """Numeric variables are standardized as the formula writes them, so log(x) is standardized after the log."""
-    solution, scaled = inference.fit.solution, {}
-    means, spreads = solution.means, solution.spreads * np.sqrt(design.n / (design.n - 1))
+    design, (model, inference), scaled = fit.design, fit.inferred, {}
+    means, spreads = await fit.estimator.column_moments(model)
+    spreads = spreads * np.sqrt(design.n / (design.n - 1))
     contrasts = np.eye(design.width)
     for term in design.terms:
         if len(term.parts) == 1 and not (encoder := term.parts[0][0]).levels:
@@ -74,14 +74,15 @@ async def _standardized(context: Context, design: Design, inference: Inference) 
             scaled[encoder] = (means[term.start], spreads[term.start])
     if any(len(term.parts) > 1 and not all(encoder.levels for encoder, _ in term.parts) for term in design.terms):
         encoders = {variable: _rescaled(encoder, scaled.get(encoder)) for variable, encoder in design.encoders.items()}
-        inference = await infer(context, await least_squares(context.table, replace(design, encoders=encoders)))
+        model = await fit.estimator.fit(replace(design, encoders=encoders))
+        inference = await fit.estimator.infer(model) or inference
         contrasts = np.eye(design.width)
-    values = inference.values(contrasts)
-    both = inference.table(contrasts / spreads[-1], (values - contrasts[:, 0] * means[-1]) / spreads[-1])
+    values = model.combined(contrasts)
+    both = inference.table((values - contrasts[:, 0] * means[-1]) / spreads[-1], contrasts / spreads[-1])
     both[0, 0] *= abs(both[0, 0]) > 1e-12
     tables = (
         dict(zip(design.names, as_estimates(table), strict=True))
-        for table in (both, inference.table(contrasts, values))
+        for table in (both, inference.table(values, contrasts))
     )
     return Standardized(*tables)
 
@@ -94,17 +95,17 @@ def _rescaled(encoder: Encoder, weighted: tuple[float, float] | None) -> Encoder
     return replace(encoder, expression=expression, moments=replace(encoder.moments, mean=0.0))
 
 
-def _adjustment(context: Context, fit: Fit, inference: Inference) -> dict[str, Adjustment]:
+def _adjustment(fit: Fit) -> dict[str, Adjustment]:
     """For the terms whose data columns appear in no other term."""
-    design, root = fit.design, inference.fit.solution.root
+    design, spec, centred = fit.design, fit.context.spec, fit.inferred[0].centred_triangle
     found = {}
     for term in design.alone if len(design.terms) > 1 else ():
-        small = triangle(root[:, [0, *term.positions, -1]])
-        inverse, df = invert(small[:-1, :-1])[1:], design.n - len(small) + 1
+        small = triangle(centred[:, [*(position - 1 for position in term.positions), -1]])
+        inverse, df = invert(small[:-1, :-1]), design.n - len(small)
         errors = np.linalg.norm(inverse, axis=1) * abs(small[-1, -1]) / np.sqrt(df)
-        table = t_table(inverse @ small[:-1, -1], errors, df, context.spec.level)
+        table = t_table(inverse @ small[:-1, -1], errors, df, spec.level)
         for name, alone in zip(term.names, as_estimates(table), strict=True):
-            shown = alone if context.spec.se.kind == "classical" else Estimate(alone.estimate)
+            shown = alone if spec.se.kind == "classical" else Estimate(alone.estimate)
             found[name] = Adjustment(shown, _pattern(alone, fit.coefficients[name]))
     return found
 

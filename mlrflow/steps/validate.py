@@ -8,23 +8,17 @@ import numpy as np
 from mlrflow.columns import Array, Block
 from mlrflow.config.steps import Validation
 from mlrflow.design import Design
-from mlrflow.engine.cells import Cells
+from mlrflow.engine.buckets import Buckets
 from mlrflow.engine.passes import gather, scan
-from mlrflow.engine.solution import solve
-from mlrflow.steps import biased
-from mlrflow.steps.base import HIDDEN, Context, NotApplicable
-from mlrflow.steps.folds import Folds, Split, make_folds
-from mlrflow.steps.inference import critical_t
-from mlrflow.steps.selection import Selector
+from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.links import Link
+from mlrflow.estimators.models import LinearizedModel, Model
+from mlrflow.inference.estimates import Measured, critical_t
+from mlrflow.steps.fit import Fit
+from mlrflow.storing import HIDDEN
 
-# What is summed over the held-out rows of each cell. The baseline predicts the training rows' mean.
-_ROWS, _WEIGHT, _SQUARES, _ABSOLUTE, _BASELINE, _COVERED, _UNSEEN = range(7)
-
-
-@dataclass(frozen=True)
-class Measured:
-    estimate: float
-    std_error: float
+# What is summed over the held-out rows of each bucket. The baseline predicts the training rows' mean.
+_ROWS, _WEIGHT, _SQUARES, _ABSOLUTE, _DEVIANCE, _BASELINE, _COVERED, _UNSEEN = range(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,36 +34,32 @@ class HeldOut:
     coverage: float  # of classical prediction intervals at the model's level
     instability: float  # the root mean square jackknife error of the standardized slopes
     unseen_rows: int  # held-out rows with a level, or a combination of columns, that their training rows lacked
-    sums: Array = field(metadata=HIDDEN)  # repeats by sums by cells
+    sums: Array = field(metadata=HIDDEN)  # repeats by sums by buckets
     points: Array = field(metadata=HIDDEN)  # predicted and observed, for a sample of the rows
 
 
 @dataclass(frozen=True, eq=False)
 class _Trained:
-    test: Array
-    shifted: Array
-    mean: float
-    training_mse: float
-    inverse: Array | None = None
-    margin: float = math.nan  # half a prediction interval, at zero leverage
-    dependencies: Array | None = None
+    model: Model
+    test: Array  # buckets
+    baseline: float  # the intercept of a model without predictors
+    training_loss: float
+    critical: float  # for prediction intervals
 
 
-async def validate(context: Context, design: Design, options: Validation, drawn: Block, first: Folds | None) -> HeldOut:
-    """`design` has every candidate term. `first` holds the first repeat's folds, if fitting made them already."""
-    repeats = await gather(
-        *(_repeat(context, design, options, repeat, None if repeat else first) for repeat in range(options.repeats))
-    )
-    folds, models, _ = repeats[0]
+async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
+    options = options or fit.context.spec.validation
+    assert options
+    design = fit.estimation.candidates
+    repeats = await gather(*(_repeat(fit, options, repeat) for repeat in range(options.repeats)))
+    buckets, trained, _ = repeats[0]
     sums = np.array([sums for _, _, sums in repeats])
-    mse, unexplained = ratio(sums[:, _SQUARES], sums[:, _WEIGHT]), ratio(sums[:, _SQUARES], sums[:, _BASELINE])
-    rmse, training = math.sqrt(mse.estimate), math.sqrt(np.mean([model.training_mse for model in models]))
-    spreads = np.linalg.norm(folds.root(folds.everything)[design.formula.intercept :], axis=0)
-    slopes = (np.array([model.shifted for model in models]) * spreads[:-1] / spreads[-1])[:, design.formula.intercept :]
-    jackknifed = len(models) > 1 and options.order is None and slopes.size
+    mse, unexplained = ratio(sums[:, _SQUARES], sums[:, _WEIGHT]), ratio(sums[:, _DEVIANCE], sums[:, _BASELINE])
+    rmse, training = math.sqrt(mse.estimate), math.sqrt(np.mean([one.training_loss for one in trained]))
+    jackknifed = len(trained) > 1 and options.order is None and design.terms
     return HeldOut(
         options,
-        len(models),
+        len(trained),
         int(sums[0, _ROWS].sum()),
         Measured(rmse, mse.std_error / (2 * rmse) if rmse else math.nan),
         ratio(sums[:, _ABSOLUTE], sums[:, _WEIGHT]),
@@ -77,10 +67,10 @@ async def validate(context: Context, design: Design, options: Validation, drawn:
         training,
         rmse - training,
         float(sums[:, _COVERED].sum() / sums[:, _ROWS].sum()),
-        math.sqrt(slopes.var(axis=0).mean() * (len(models) - 1)) if jackknifed else math.nan,
+        _instability(fit, [one.model for one in trained]) if jackknifed else math.nan,
         int(sums[0, _UNSEEN].sum()),
         sums,
-        _points(drawn, design, folds.cells, models),
+        _points(fit.sample, design, buckets, trained),
     )
 
 
@@ -92,74 +82,86 @@ def paired_difference(one: HeldOut, other: HeldOut) -> Measured:
 
 
 def ratio(tops: Array, bottoms: Array) -> Measured:
-    """A ratio of sums over cells, with its error between cells. Repeats reuse the rows, so they do not shrink it."""
-    cells, totals = np.count_nonzero(bottoms, axis=1), bottoms.sum(axis=1)
+    """A ratio of sums over buckets, with its error between them. Repeats reuse the rows, so do not shrink it."""
+    buckets, totals = np.count_nonzero(bottoms, axis=1), bottoms.sum(axis=1)
     ratios = tops.sum(axis=1) / totals
-    variances = np.square(tops - ratios[:, None] * bottoms).sum(axis=1) / totals**2 * cells / (cells - 1)
-    return Measured(float(ratios.mean()), float(np.sqrt(variances.mean())) if cells.min() > 1 else math.nan)
+    variances = np.square(tops - ratios[:, None] * bottoms).sum(axis=1) / totals**2 * buckets / (buckets - 1)
+    return Measured(float(ratios.mean()), float(np.sqrt(variances.mean())) if buckets.min() > 1 else math.nan)
 
 
-async def _repeat(
-    context: Context, design: Design, options: Validation, repeat: int, folds: Folds | None
-) -> tuple[Folds, tuple[_Trained, ...], Array]:
-    folds = folds or await make_folds(context, design, options, repeat)
+async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, tuple[_Trained, ...], Array]:
+    design, table, link = fit.estimation.candidates, fit.context.table, fit.model.link
+    folds = await fit.estimator.folds(design, options, repeat)
     splits = folds.outer_splits()
     if not splits or any(not len(test) or folds.counts[train].sum() < 2 for train, test in splits):
         raise NotApplicable("there are too few rows, groups or dates to hold any out")
-    selector = Selector.of(design, context.spec, folds) if context.spec.select else None
-    models = tuple(_train(context, design, folds, split, selector) for split in splits)
-    return folds, models, await scan(context.table, _held_out_sums, design, folds.cells, models)
+    start = None if fit.estimation.selection else fit.model
+    totals, *models = await gather(
+        scan(table, _totals, design, link, folds.buckets),
+        *(fit.estimator.train(design, folds, train, start) for train, _ in splits),
+    )
+    trained = []
+    for model, (train, test) in zip(models, splits, strict=True):
+        weight, outcome, exposure = totals[:, train].sum(axis=1)
+        baseline = float(link.of(outcome / weight) - link.of(exposure / weight))
+        df = model.df if isinstance(model, LinearizedModel) else math.nan
+        critical = float(critical_t(df, fit.context.spec.level))
+        trained.append(_Trained(model, test, baseline, float(model.deviance / weight), critical))
+    return folds.buckets, tuple(trained), await scan(table, _held_out_sums, design, folds.buckets, tuple(trained))
 
 
-def _train(context: Context, design: Design, folds: Folds, split: Split, selector: Selector | None) -> _Trained:
-    train, test = split
-    root, n, intercept = folds.root(train), int(folds.counts[train].sum()), design.formula.intercept
-    mean, weight = (root[0, -1] / root[0, 0], root[0, 0] ** 2) if intercept else (0.0, n)
-    if context.spec.method != "ols":
-        shifted = biased.train(context.spec, folds, train).shifted
-        return _Trained(test, shifted, mean, folds.squared_errors(train, shifted[None]).sum() / weight)
-    if selector:
-        path, position = selector.choose(folds, train)
-        solution = selector.solve(root, path[position][0])
-    else:
-        solution = solve(root, design.shift, intercept)
-    df = n - solution.rank
-    margin = float(critical_t(df, context.spec.level) * np.sqrt(solution.rss / df))
-    lacking = None if selector or solution.kept.all() else solution.dependencies[:, ~solution.kept]
-    return _Trained(test, solution.shifted, mean, float(solution.rss / weight), solution.inverse, margin, lacking)
+def _weights(design: Design, block: Block) -> Array:
+    weights = design.prior_weights(block)
+    return np.ones(len(block)) if weights is None else weights
 
 
-def _held_out_sums(block: Block, design: Design, cells: Cells, models: tuple[_Trained, ...]) -> Array:
+def _totals(block: Block, design: Design, link: Link, buckets: Buckets) -> Array:
+    """By bucket: the weights, and weighted sums of the outcome and of the mean that the offset alone gives."""
     block = design.rows.select(block)
-    matrix, own, sums = design.matrix(block), cells.of(block), np.zeros((_UNSEEN + 1, cells.count))
-    root_weights = design.root_weights(block)
-    for model in models:
-        index = np.flatnonzero(np.isin(own, model.test))
-        rows, roots = matrix[:, index], np.ones(len(index)) if root_weights is None else root_weights[index]
-        errors = rows[-1] - model.shifted @ rows[:-1]
-        reach = np.nan if model.inverse is None else np.square(model.inverse.T @ rows[:-1]).sum(axis=0)
-        covered = np.heaviside(model.margin * np.sqrt(1 + reach) - np.abs(errors), 1.0)
-        unseen = np.zeros(len(index))
-        if model.dependencies is not None:
-            size = np.abs(model.dependencies.T) @ (np.abs(rows[:-1]) + np.outer(np.abs(design.shift[:-1]), roots))
-            unseen = (np.abs(model.dependencies.T @ rows[:-1]) > 1e-7 * size).any(axis=0)
+    own, weights = buckets.of(block), _weights(design, block)
+    values = (1.0, design.outcome.values(block), link.mean(np.asarray(design.offset(block))))
+    return np.array([np.bincount(own, weights * value, buckets.count) for value in values])
+
+
+def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> Array:
+    block = design.rows.select(block)
+    own, sums = buckets.of(block), np.zeros((_UNSEEN + 1, buckets.count))
+    for one in trained:
+        model, index = one.model, np.flatnonzero(np.isin(own, one.test))
+        held = block.take(index)
+        outcome, weights, rows = design.outcome.values(held), _weights(design, held), model.design.predictors(held).T
+        mean = model.link.mean(model.linear_predictor(held))
+        errors = np.abs(outcome - mean)
+        margin = one.critical * np.sqrt(model.noise_variance * (1 / weights + model.reach(rows)))
         values = (
             np.ones(len(index)),
-            roots**2,
-            errors**2,
-            np.abs(errors) * roots,
-            (rows[-1] - model.mean * roots) ** 2,
-            covered,
-            unseen,
+            weights,
+            weights * errors**2,
+            weights * errors,
+            weights * model.family.deviance(outcome, mean),
+            weights * model.family.deviance(outcome, model.link.mean(np.asarray(one.baseline + design.offset(held)))),
+            np.heaviside(margin - errors, 1.0),
+            np.isnan(model.combined(rows)),
         )
-        sums += [np.bincount(own[index], value, cells.count) for value in values]
+        sums += [np.bincount(own[index], value, buckets.count) for value in values]
     return sums
 
 
-def _points(drawn: Block, design: Design, cells: Cells, models: tuple[_Trained, ...]) -> Array:
-    rows, own, predicted = design.predictors(drawn).T - design.shift[:-1], cells.of(drawn), np.full(len(drawn), np.nan)
-    for model in models:
-        held_out = np.isin(own, model.test)
-        predicted[held_out] = rows[held_out] @ model.shifted
-    points = np.array([predicted + design.shift[-1] + design.offset(drawn), design.outcome.values(drawn)])
-    return points[:, ~np.isnan(predicted)]
+def _instability(fit: Fit, models: list[Model]) -> float:
+    """Columns are standardized on the plot sample. A term that selection left out has a slope of zero."""
+    design = fit.estimation.candidates
+    columns = np.vstack([design.predictors(fit.sample), design.outcome.values(fit.sample) - design.offset(fit.sample)])
+    weights = _weights(design, fit.sample)
+    spreads = np.sqrt(np.square(columns - np.average(columns, 1, weights, keepdims=True)) @ weights / weights.sum())
+    scales = spreads[:-1] / (spreads[-1] if fit.model.link.is_linear else 1.0)
+    by_name = [dict(zip(model.design.names, model.coefficients, strict=True)) for model in models]
+    slopes = np.array([[one.get(name, 0.0) for name in design.names] for one in by_name]) * scales
+    return math.sqrt(slopes[:, design.formula.intercept :].var(axis=0).mean() * (len(models) - 1))
+
+
+def _points(drawn: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> Array:
+    own, predicted = buckets.of(drawn), np.full(len(drawn), np.nan)
+    for one in trained:
+        held_out = np.flatnonzero(np.isin(own, one.test))
+        predicted[held_out] = one.model.link.mean(one.model.linear_predictor(drawn.take(held_out)))
+    return np.array([predicted, design.outcome.values(drawn)])[:, ~np.isnan(predicted)]

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.design import Encoder
+from mlrflow.design.predictors import Predictor, Value
+from mlrflow.inference.estimates import critical_t
+from mlrflow.inference.wald import Inference, Portable
 from mlrflow.steps.fit import Fit
-from mlrflow.steps.inference import Inference, critical_t
-from mlrflow.steps.predictors import Predictor, Value
+from mlrflow.storing import INLINE
 
 _MOST_PREDICTORS = 12
 _MOST_COLUMNS = 60
@@ -33,25 +35,22 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class WhatIf:
-    """A term's columns are the products of its look-ups' columns. Coefficients are those of the shifted columns."""
+    """A term's columns are the products of its look-ups' columns."""
 
     controls: list[Control]
     terms: list[list[Lookup]]
     offsets: list[Lookup]
     intercept: bool
-    shift: Array
-    coefficients: Array
-    inverse: Array
-    covariance: Array
+    numbers: Portable = field(metadata=INLINE)
     variance: float
     critical: float
     widest_reach: float
 
 
-def what_if(fit: Fit) -> WhatIf | None:
+async def what_if(fit: Fit) -> WhatIf | None:
     """None where the panel would be unwieldy, or could show a prediction that is not estimable."""
-    design, inference = fit.design, fit.inference
-    if not (inference and fit.row_statistics and _suits(fit, inference)):
+    design, (model, inference) = fit.design, fit.inferred
+    if not (fit.row_statistics and _suits(fit, inference)):
         return None
     controls = {name: _control(predictor) for name, predictor in fit.predictors.items()}
     if any(
@@ -71,18 +70,15 @@ def what_if(fit: Fit) -> WhatIf | None:
         [[lookup(*part) for part in term.parts] for term in design.terms],
         [lookup(offset, False) for offset in design.offsets],
         design.formula.intercept,
-        design.shift,
-        fit.shifted,
-        inference.fit.solution.inverse,
-        inference.covariance.matrix,
-        float(inference.fit.variance),
-        float(critical_t(inference.covariance.df, inference.level)),
+        inference.portable(),
+        model.noise_variance,
+        float(critical_t(inference.df, inference.level)),
         fit.row_statistics.widest_reach,
     )
 
 
 def _suits(fit: Fit, inference: Inference) -> bool:
-    defined = inference.fit.solution.kept.all() and np.isfinite(inference.covariance.matrix).all()
+    defined = fit.model.kept.all() and inference.is_defined
     return bool(defined and 0 < len(fit.predictors) <= _MOST_PREDICTORS and fit.design.width <= _MOST_COLUMNS)
 
 

@@ -5,13 +5,13 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from mlrflow.config import Config, Model, Source, load_project
+from mlrflow.config import Config, ModelSpec, Source, load_project
 from mlrflow.errors import ConfigError
 
 GOOD = "data: penguins.csv\nmodels:\n  mass: body_mass ~ flipper_len + sex\n"
 KEYS = [
     *Config.model_fields,
-    *Model.model_fields,
+    *ModelSpec.model_fields,
     *Source.model_fields,
     "m",
     "validate",

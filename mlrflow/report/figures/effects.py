@@ -6,7 +6,7 @@ from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Axes
 from mlrflow.report.view import View
-from mlrflow.steps.views import AddedVariable, Curves, Plane
+from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane
 
 _ESTIMATE_AND_BOUNDS = [0, 4, 5]
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.estimators.penalized import Tuning
+from mlrflow.estimators.summary import Selection
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, PALETTE, Axes
 from mlrflow.report.view import View
-from mlrflow.steps.biased import Tuning
-from mlrflow.steps.selection import Selection
 
 _MOST_PATHS = 40
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from mlrflow.report.document import Block, Bullets, Paragraph
+from mlrflow.report.document import Bullets, Element, Paragraph
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+>=](?=[-=\s]|$)|^>|(?<=\w):(?=//)")
 _SUPERSCRIPTS = dict(zip("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789", strict=True))
@@ -74,7 +74,7 @@ def as_markdown(source: str) -> Markup:
     )
 
 
-def as_blocks(source: str) -> Iterator[Block]:
+def as_blocks(source: str) -> Iterator[Element]:
     """Paragraphs and lists, without emphasis."""
     items: list[str] = []
     for token in _parser().parse(source):

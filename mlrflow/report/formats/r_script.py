@@ -9,8 +9,9 @@ import polars as pl
 
 from mlrflow.report.document import Slugs
 from mlrflow.report.formats import templates
-from mlrflow.steps.model import ModelResult
-from mlrflow.steps.results import Results
+from mlrflow.results import Results
+from mlrflow.steps.fitted_rows import FittedRows
+from mlrflow.steps.pipeline import ModelResult
 
 
 def render(results: Results) -> dict[str, bytes | Iterable[bytes]]:
@@ -18,22 +19,22 @@ def render(results: Results) -> dict[str, bytes | Iterable[bytes]]:
     files: dict[str, bytes | Iterable[bytes]] = {}
     models, slugs = [], Slugs()
     for name, result in results.models.items():
-        if result.fit.inference:
-            columns = list(dict.fromkeys((*result.fit.design.formula.columns, *result.context.spec.role_columns)))
-            files[f"r/{(file_name := f'{slugs(name)}.csv')}"] = _rows(result, columns)
-            models.append(_model(name, result, file_name, columns))
+        if rows := result.fitted_rows:
+            files[f"r/{(file_name := f'{slugs(name)}.csv')}"] = _csv(rows)
+            models.append(_model(name, result, file_name, list(rows.columns)))
     return files | {"r/refit.R": templates.render("refit.R", None, models=models)}
 
 
-def _rows(result: ModelResult, columns: list[str]) -> Iterator[bytes]:
-    for partition in result.context.table.partitions:
-        block = result.fit.design.rows.select(partition.load())
-        values = [pl.Series(str(at), block.columns[name].values, nan_to_null=True) for at, name in enumerate(columns)]
+def _csv(rows: FittedRows) -> Iterator[bytes]:
+    for block in rows:
+        values = [
+            pl.Series(str(at), block.columns[name].values, nan_to_null=True) for at, name in enumerate(rows.columns)
+        ]
         yield pl.DataFrame(values).write_csv(include_header=False, null_value="NA").encode()
 
 
 def _model(name: str, result: ModelResult, file_name: str, columns: list[str]) -> dict[str, Any]:
-    spec, infos = result.context.spec, result.context.table.columns
+    spec, infos = result.spec, result.columns
     estimates = result.fit.coefficients.values()
     return {
         "name": _literal(name),

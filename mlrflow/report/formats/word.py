@@ -7,7 +7,18 @@ from datetime import datetime
 from typing import Any
 
 from mlrflow.errors import ConfigError
-from mlrflow.report.document import Block, Bullets, Callout, Facts, Figures, Markdown, Page, Paragraph, Section, Table
+from mlrflow.report.document import (
+    Bullets,
+    Callout,
+    Element,
+    Facts,
+    Figures,
+    Markdown,
+    Page,
+    Paragraph,
+    ReportTable,
+    Section,
+)
 from mlrflow.report.formats.escaping import as_blocks, one_line
 
 try:
@@ -55,7 +66,7 @@ class _Writer:
         paragraph.add_run(one_line(text)).font.size = Pt(points) if points else None
         return paragraph
 
-    def write(self, blocks: Iterable[Block], depth: int) -> None:
+    def write(self, blocks: Iterable[Element], depth: int) -> None:
         for block in blocks:
             match block:
                 case Section(title, inner) if block.in_print:
@@ -75,7 +86,7 @@ class _Writer:
                     paragraph = self.paragraph(f"{title}. ")
                     paragraph.runs[0].bold = True
                     paragraph.add_run(one_line(text + (f" Try {fix}" if fix else "")))
-                case Table():
+                case ReportTable():
                     self._table(block)
                 case Figures(figures):
                     for figure in figures:
@@ -91,7 +102,7 @@ class _Writer:
         self.counts[kind] += 1
         return self.paragraph(f"{kind} {self.counts[kind]}. {text}", "Caption")
 
-    def _table(self, table: Table) -> None:
+    def _table(self, table: ReportTable) -> None:
         """Rules above, below and under the header, as journals set them."""
         if table.caption:
             self._caption("Table", table.caption).paragraph_format.keep_with_next = True

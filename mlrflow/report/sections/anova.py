@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from mlrflow.report.document import MOST_ROWS, Block, Table
+from mlrflow.inference.estimates import FTest
+from mlrflow.report.document import MOST_ROWS, Element, ReportTable
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 
@@ -13,9 +14,9 @@ _TYPES = {
 }
 
 
-def anova(view: View) -> Iterator[Block]:
-    found, fit, options = view.result.anova, view.fit, view.result.context.spec.anova
-    if not (found and options and found.sums_of_squares and fit.f_test):
+def anova(view: View) -> Iterator[Element]:
+    found, fit, options = view.result.anova, view.fit, view.result.spec.anova
+    if not (found and options and found.sums_of_squares and isinstance(fit.f_test, FTest)):
         return
     kind = options.type if found.type2 else 1
     sums, decimals = found.sums_of_squares, numbers.decimals_for(found.sums_of_squares.total / 1000)
@@ -49,5 +50,5 @@ def anova(view: View) -> Iterator[Block]:
         "The other types are in tables/anova.csv." if found.type2 else "Types II and III need every coefficient."
     )
     note += " F is a Wald test with the model's standard errors." if fit.se and fit.se.kind != "classical" else ""
-    yield Table("Overall", header[:-1], [cells[:-1] for cells in rows[:3]])
-    yield Table("By term", header, rows[3:], note, total=len(tests))
+    yield ReportTable("Overall", header[:-1], [cells[:-1] for cells in rows[:3]])
+    yield ReportTable("By term", header, rows[3:], note, total=len(tests))

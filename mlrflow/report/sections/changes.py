@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Callout, Cell, Figures, Paragraph, Section, Table
+from mlrflow.report.document import MOST_ROWS, Callout, Cell, Element, Figures, Paragraph, ReportTable, Section
 from mlrflow.report.figures.overview import over_periods
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -17,7 +17,7 @@ from mlrflow.steps.change import Bridge, Change
 _MOST_TRENDS = 8
 
 
-def changes(view: View, change: Change, against: str, level: str) -> Iterator[Block]:
+def changes(view: View, change: Change, against: str, level: str) -> Iterator[Element]:
     if change.not_comparable:
         yield Callout(
             "plain",
@@ -54,7 +54,7 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[Bl
     ]
     if rows:
         note = "Robust errors, with Holm's adjustment across every slope tested this period."
-        yield Table(
+        yield ReportTable(
             "Slopes",
             ["Term", against, "Now", f"Change ({level} CI)", "Adjusted p", "Result"],
             rows,
@@ -73,12 +73,14 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[Bl
             ]
             for key, one in change.drift.items()
         ]
-        yield Table("Means of the predictors", ["Term", against, "Now", "Change in SDs", "Drift"], rows, align="lrrrl")
+        yield ReportTable(
+            "Means of the predictors", ["Term", against, "Now", "Change in SDs", "Drift"], rows, align="lrrrl"
+        )
     if change.bridge:
         yield _bridge(view, change.bridge, against)
 
 
-def _bridge(view: View, bridge: Bridge, against: str) -> Table:
+def _bridge(view: View, bridge: Bridge, against: str) -> ReportTable:
     parts = {f"Change in the mean of {view.mention(key)}": value for key, value in bridge.predictors.items()}
     parts["Change at the same predictor values"] = bridge.relationship
     decimals = numbers.decimals_for(max(map(abs, parts.values())) / 10)
@@ -87,7 +89,7 @@ def _bridge(view: View, bridge: Bridge, against: str) -> Table:
         *([label, numbers.number(value, decimals, signed=True)] for label, value in parts.items()),
         ["Mean now", numbers.number(bridge.current_mean, decimals)],
     ]
-    return Table(
+    return ReportTable(
         "From the previous mean to this one",
         ["Part", view.names.opening(view.outcome.axis)],
         rows,
@@ -117,7 +119,7 @@ def index(periods: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
         )
     header = ["Period", "Rows", f"R² of {first}", "Alerts"]
     tables = [
-        Table(("Earlier periods" if start else ""), header, rows[start : start + MOST_ROWS], align="lrrl")
+        ReportTable(("Earlier periods" if start else ""), header, rows[start : start + MOST_ROWS], align="lrrl")
         for start in range(0, len(rows), MOST_ROWS)
     ]
     yield Section("Periods", [*tables], "summary")

@@ -7,24 +7,24 @@ from itertools import islice
 import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Bullets, Figures, Paragraph, Table
+from mlrflow.estimators.penalized import Tuning
+from mlrflow.estimators.summary import Selection
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures import marks, prediction
 from mlrflow.report.sections.summary import strongest
 from mlrflow.report.view import View
 from mlrflow.report.words import findings, model, numbers
 from mlrflow.report.words.names import errors_name
-from mlrflow.steps.biased import Tuning
-from mlrflow.steps.inference import Estimate
-from mlrflow.steps.selection import Selection
 from mlrflow.steps.standardized import Slopes
 
 _MOST_SENTENCES = 8
 
 
-def coefficients(view: View) -> Iterator[Block]:
+def coefficients(view: View) -> Iterator[Element]:
     result = view.result
-    if result.tuning:
-        yield from _biased(view, result.tuning)
+    if view.tuning:
+        yield from _biased(view, view.tuning)
         return
     if result.selection:
         yield from _selection(view, result.selection)
@@ -74,7 +74,7 @@ def with_references(view: View) -> Iterator[tuple[str, str | None]]:
         yield view.coefficients[key], key
 
 
-def coefficient_table(view: View) -> Table:
+def coefficient_table(view: View) -> ReportTable:
     fit, entries = view.fit, list(with_references(view))
     rows = [
         [label, *(estimate_cells(fit.coefficients[key]) if key else ["reference", "", "", "", ""])]
@@ -89,10 +89,12 @@ def coefficient_table(view: View) -> Table:
     note = f"Per unit of each term. Standard errors are {errors_name(fit.se)}." + (
         f" Joint tests: {listing(joint, 8)}." if joint else ""
     )
-    return Table("Estimates", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries))
+    return ReportTable(
+        "Estimates", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries)
+    )
 
 
-def _indices(view: View) -> Table:
+def _indices(view: View) -> ReportTable:
     indices, quantiles = view.fit.performance, view.fit.residuals
     assert quantiles
     shares = {"R": indices.multiple_r, "R²": indices.r2, "Adj. R²": indices.r2_adjusted}
@@ -109,7 +111,7 @@ def _indices(view: View) -> Table:
         f"{'Weighted r' if view.fit.design.weights else 'R'}esiduals run from {five[0]} to {five[4]}, with quartiles"
         f" {listing(five[1:4])}."
     )
-    return Table(
+    return ReportTable(
         "Fit",
         [*shares, *errors, *criteria],
         [cells],
@@ -118,7 +120,7 @@ def _indices(view: View) -> Table:
     )
 
 
-def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
+def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
     keys, standardized = list(slopes.correlations), slopes.standardized
     rows = [
         [
@@ -134,7 +136,7 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
         " scaled. Factors are not scaled."
     )
     header = ["Term", f"Standardized ({view.level} CI)", "Per SD", "Zero-order r", "Partial r", "Part r"]
-    yield Table("On comparable scales", header, rows, note, total=len(keys))
+    yield ReportTable("On comparable scales", header, rows, note, total=len(keys))
     if slopes.adjustment:
         rows = [
             [
@@ -144,7 +146,7 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
             ]
             for key, one in islice(slopes.adjustment.items(), MOST_ROWS)
         ]
-        yield Table(
+        yield ReportTable(
             "Before and after adjustment",
             ["Term", "Alone", "Adjusted for the others"],
             rows,
@@ -180,7 +182,7 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Block]:
         )
 
 
-def _biased(view: View, tuning: Tuning) -> Iterator[Block]:
+def _biased(view: View, tuning: Tuning) -> Iterator[Element]:
     zeros = sum(not value for value in tuning.standardized.values())
     removed = f" It sets {zeros:,} of {len(tuning.standardized):,} slopes to zero." if zeros else ""
     yield Paragraph(
@@ -194,12 +196,12 @@ def _biased(view: View, tuning: Tuning) -> Iterator[Block]:
         for key, one in view.fit.coefficients.items()
         if one.estimate or len(view.fit.coefficients) <= MOST_ROWS
     ]
-    yield Table("Estimates", ["Term", "Estimate", "Standardized"], rows, "Estimates are on the original scale.")
+    yield ReportTable("Estimates", ["Term", "Estimate", "Standardized"], rows, "Estimates are on the original scale.")
     if view.illustrated:
         yield Figures(prediction.tuning_figures(view, tuning))
 
 
-def _selection(view: View, selection: Selection) -> Iterator[Block]:
+def _selection(view: View, selection: Selection) -> Iterator[Element]:
     left_out = [view.mention(key) for key in view.terms if key not in selection.terms]
     yield Paragraph(model.selection_sentence(view) + (f" It left out {listing(left_out, 10)}." if left_out else ""))
     criterion, rows, before = numbers.sentence(model.CRITERIA[selection.criterion]), [], None
@@ -215,7 +217,7 @@ def _selection(view: View, selection: Selection) -> Iterator[Block]:
             [", ".join(moves) or "Start", str(len(now)), score, ("chosen" if step.terms == selection.terms else "")]
         )
         before = now
-    yield Table("Selection path", ["Change", "Terms", criterion, "Result"], rows)
+    yield ReportTable("Selection path", ["Change", "Terms", criterion, "Result"], rows)
     figures = [prediction.selection_path(selection, criterion)]
     if frequency := selection.frequency:
         ranked = sorted(frequency, key=lambda key: -frequency[key])[: marks.MOST_BARS]

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures.overview import radar
 from mlrflow.report.sections.coefficients import with_references
 from mlrflow.report.sections.validation import measured_cells
@@ -13,8 +14,7 @@ from mlrflow.report.words import numbers
 from mlrflow.report.words.comparison import verdict
 from mlrflow.report.words.names import METHODS, errors_name
 from mlrflow.steps.compare_performance import Comparison
-from mlrflow.steps.comparison_verdict import Indices, PairTest
-from mlrflow.steps.inference import Estimate
+from mlrflow.steps.compare_performance.verdict import Indices, PairTest
 
 INDICES = {
     "r2": "R²", "r2_adjusted": "Adj. R²", "rmse": "RMSE", "sigma": "Sigma", "loo_rmse": "Leave-one-out RMSE",
@@ -23,7 +23,7 @@ INDICES = {
 _SIDE_BY_SIDE = 4  # models in one table
 
 
-def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated: bool) -> Iterator[Block]:
+def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated: bool) -> Iterator[Element]:
     yield verdict(name, found)
     lost = listing(f"{model} gives up {count:,}" for model, count in found.rows_lost.items())
     text = f"All models are compared on the same {numbers.count(found.n, 'row')}" + (f": {lost}." if lost else ".")
@@ -43,14 +43,14 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
         "Weights are in brackets. The score is easystats' mean of the rescaled indices; it depends on which models are"
         " listed, so the verdict ignores it."
     )
-    yield Table("Fit indices", ["Model", *map(INDICES.__getitem__, metrics), "Score"], rows, note)
+    yield ReportTable("Fit indices", ["Model", *map(INDICES.__getitem__, metrics), "Score"], rows, note)
     tests = {model: one for model, one in found.tests.items() if not math.isnan(one.log_bayes_factor)}
     if tests:
         note = (
             "The Bayes factor comes from BIC; above 1 it favours the model named first. F uses the larger model's"
             " standard errors."
         )
-        yield Table(
+        yield ReportTable(
             "Tests",
             ["Models", "ΔR²", "Nested F", "Likelihood ratio", "Bayes factor"],
             [_test_row(*pair) for pair in tests.items()],
@@ -79,7 +79,7 @@ def _index(indices: Indices, metric: str) -> str:
     )
 
 
-def _held_out(models: Mapping[str, Indices]) -> Table:
+def _held_out(models: Mapping[str, Indices]) -> ReportTable:
     rows = [
         [
             model,
@@ -96,7 +96,7 @@ def _held_out(models: Mapping[str, Indices]) -> Table:
         "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of"
         " a standardized slope."
     )
-    return Table(
+    return ReportTable(
         "Held-out error on the same folds", ["Model", "RMSE", "Behind the best", "R²", "Instability"], rows, note
     )
 
@@ -116,12 +116,12 @@ def _test_row(model: str, test: PairTest) -> list[str]:
 
 
 def _standardized(view: View) -> dict[str, Estimate]:
-    if view.result.tuning:
-        return {key: Estimate(value) for key, value in view.result.tuning.standardized.items()}
+    if view.tuning:
+        return {key: Estimate(value) for key, value in view.tuning.standardized.items()}
     return dict(list(view.result.slopes.standardized.refit.items())[1:]) if view.result.slopes else {}
 
 
-def regression_tables(views: Sequence[View], caption: str, standardized: bool = False) -> Iterator[Table]:
+def regression_tables(views: Sequence[View], caption: str, standardized: bool = False) -> Iterator[ReportTable]:
     """As a journal prints them: a column for each model, reference rows, and notes."""
     for start in range(0, len(views), _SIDE_BY_SIDE):
         chunk = views[start : start + _SIDE_BY_SIDE]
@@ -151,7 +151,7 @@ def regression_tables(views: Sequence[View], caption: str, standardized: bool = 
             if len(shown) < len(labels)
             else ""
         )
-        yield Table(
+        yield ReportTable(
             caption + (" (continued)" if start else ""),
             ["Term", *(view.name + (" (groups pooled)" if view.result.grouped else "") for view in chunk)],
             rows,

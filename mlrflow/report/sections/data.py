@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
+from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures.overview import MOST_PAIRED, pairs
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -11,10 +11,10 @@ from mlrflow.report.words.names import Names
 from mlrflow.steps.describe import Description, Descriptives
 
 
-def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Block]:
+def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Element]:
     """`points` is None where the page has no figures."""
-    origin = description.table.origin
-    notes = origin.notes if views[0].result.context.config.report.row_level else ()  # they may quote the file
+    origin = description.origin
+    notes = origin.notes if views[0].result.config.report.row_level else ()  # they may quote the file
     left_out = listing(f"{count:,} by the {reason}" for reason, count in description.dropped.items() if count)
     text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
     yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
@@ -27,7 +27,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
             ]
             for view in views
         ]
-        yield Table(
+        yield ReportTable(
             "Rows used and dropped",
             ["Model", "Used", "Dropped"],
             rows,
@@ -49,7 +49,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         ]
         for down, name in enumerate(numeric)
     ]
-    yield Table(
+    yield ReportTable(
         "Correlations",
         ["Column", *map(str, range(1, len(numeric)))],
         rows,
@@ -71,7 +71,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         )
 
 
-def descriptives(description: Description, names: Names) -> Iterator[Block]:
+def descriptives(description: Description, names: Names) -> Iterator[Element]:
     measured = {name: one for name, one in description.columns.items() if one.levels is None}
     if measured:
         rows = [
@@ -82,7 +82,7 @@ def descriptives(description: Description, names: Names) -> Iterator[Block]:
         note = (
             f"Medians are from a random {len(description.sample):,} rows; all else uses every row." if sampled else ""
         )
-        yield Table(
+        yield ReportTable(
             "Numeric columns",
             ["Column", "n", "Missing", "Mean", "SD", "Min", "Median", "Max"],
             rows,
@@ -100,7 +100,7 @@ def descriptives(description: Description, names: Names) -> Iterator[Block]:
         if one.levels is not None
     ]
     if rows:
-        yield Table("Categorical columns", ["Column", "n", "Missing", "Levels (rows)"], rows, align="lrrl")
+        yield ReportTable("Categorical columns", ["Column", "n", "Missing", "Levels (rows)"], rows, align="lrrl")
 
 
 def _summary(names: Names, name: str, column: Descriptives) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Bullets, Figures, Paragraph, Table
+from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures import diagnostics as plots
 from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics as words
@@ -12,7 +12,7 @@ from mlrflow.report.words import numbers
 from mlrflow.steps.diagnostics.collinearity import Collinearity, NearDependency
 
 
-def diagnostics(view: View) -> Iterator[Block]:
+def diagnostics(view: View) -> Iterator[Element]:
     if not (found := view.result.diagnostics):
         return
     rows = [
@@ -23,7 +23,7 @@ def diagnostics(view: View) -> Iterator[Block]:
         ]
         for key, one in words.advice(view).items()
     ]
-    yield Table("Assumptions", ["Check", "Status", "Evidence"], rows, align="lll")
+    yield ReportTable("Assumptions", ["Check", "Status", "Evidence"], rows, align="lll")
     yield from words.callouts(view)
     if view.illustrated:
         yield Figures(plots.figures(view, found))
@@ -33,10 +33,10 @@ def diagnostics(view: View) -> Iterator[Block]:
             [one.row, *map(numbers.fixed, (one.cooks_distance, one.leverage, one.studentized))]
             for one in found.influence.most_influential
         ]
-        yield Table("Most influential rows", ["Row", "Cook's distance", "Leverage", "Studentized residual"], rows)
+        yield ReportTable("Most influential rows", ["Row", "Cook's distance", "Leverage", "Studentized residual"], rows)
 
 
-def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[Block]:
+def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[Element]:
     if not design.collinearity:
         return
     if inflated or not view.illustrated:
@@ -53,7 +53,9 @@ def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[
         ]
         header = ["Term", "GVIF", f"{view.level} CI", "df", "SE inflated by", "Harmless cause"]
         width = len(header) - (not any(one.structural for one in design.collinearity.values()))
-        yield Table("Variance inflation", header[:width], [row[:width] for row in rows], total=len(design.collinearity))
+        yield ReportTable(
+            "Variance inflation", header[:width], [row[:width] for row in rows], total=len(design.collinearity)
+        )
     if inflated and design.near_dependencies:
         yield Paragraph(
             "These columns move together. The percentages are the shares of each slope's variance that the dependency"

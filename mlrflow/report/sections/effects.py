@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlrflow.formula import Name
-from mlrflow.report.document import Block, Figures, Table
+from mlrflow.report.document import Element, Figures, ReportTable
 from mlrflow.report.figures import effects as plots
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -15,17 +15,17 @@ from mlrflow.steps.effects import Effect
 _MOST_CONTRASTS = 15
 
 
-def effects(view: View) -> Iterator[Block]:
+def effects(view: View) -> Iterator[Element]:
     if not (found := view.result.effects):
         return
     if view.illustrated:
         figures = [plots.effect(view, curves) for curves in found.curves]
         figures += [plots.added_variable(view, plot) for plot in found.added_variables if view.points]
         yield Figures(figures + ([plots.plane(view, found.plane)] if found.plane else []))
-    focal = {name: one for name, one in found.predictors.items() if view.result.context.is_focal(name)}
+    focal = {name: one for name, one in found.predictors.items() if view.result.spec.is_focal(name)}
     rows = [row for name, one in focal.items() for row in _simple_slopes(view, name, one)]
     if rows:
-        yield Table(
+        yield ReportTable(
             "Simple slopes",
             ["Step", "Where", f"Difference in {view.outcome.subject} ({view.level} CI)", "p"],
             rows,
@@ -39,7 +39,7 @@ def effects(view: View) -> Iterator[Block]:
     ]
     if means:
         note = "The average prediction if every row had that level and kept its other values."
-        yield Table(
+        yield ReportTable(
             "Adjusted means", ["Level", f"{view.names.opening(view.outcome.axis)}, with {view.level} CI"], means, note
         )
         yield _contrasts(view, factors)
@@ -59,7 +59,7 @@ def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]
             ]
 
 
-def _contrasts(view: View, factors: dict[str, Effect]) -> Table:
+def _contrasts(view: View, factors: dict[str, Effect]) -> ReportTable:
     every = [
         (f"{label}: {pair.replace(' - ', ' − ')}", one)
         for label, effect in factors.items()
@@ -78,7 +78,7 @@ def _contrasts(view: View, factors: dict[str, Effect]) -> Table:
         for label, one in every
         if label in clearest
     ]
-    options = view.result.context.spec.effects
+    options = view.result.spec.effects
     method = options.adjust.capitalize() if options and options.adjust != "none" else None
     note = (
         f"{method}'s adjustment is within each factor; the intervals are not adjusted."
@@ -90,4 +90,6 @@ def _contrasts(view: View, factors: dict[str, Effect]) -> Table:
         if len(rows) < len(every)
         else ""
     )
-    return Table("Pairwise contrasts", ["Contrast", f"Difference ({view.level} CI)", "p", "Adjusted p"], rows, note)
+    return ReportTable(
+        "Pairwise contrasts", ["Contrast", f"Difference ({view.level} CI)", "p", "Adjusted p"], rows, note
+    )

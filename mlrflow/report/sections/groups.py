@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Bullets, Cell, Figure, Figures, Paragraph, Table
+from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, Figures, Paragraph, ReportTable
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.overview import caterpillar
 from mlrflow.report.view import View
@@ -29,7 +29,7 @@ def headline(view: View, grouped: Grouped) -> str:
     return f"Between groups of {by}, the slopes for {view.outcome.subject} differ in {listing(differing, 4)}.{rest}"
 
 
-def differences(view: View, grouped: Grouped) -> Iterator[Block]:
+def differences(view: View, grouped: Grouped) -> Iterator[Element]:
     rows = []
     for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
         estimates = grouped.table[:, view.fit.design.names.index(key), 0]
@@ -58,10 +58,10 @@ def differences(view: View, grouped: Grouped) -> Iterator[Block]:
             "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that"
             " is more than noise."
         )
-        yield Table("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
+        yield ReportTable("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
 
 
-def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator[Block]:
+def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator[Element]:
     """`pages` has the folder of each group's own page."""
     by, names = view.names.column(grouped.by), view.fit.design.names
     own_pages = (
@@ -96,7 +96,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
         for name, group in islice(grouped.groups.items(), MOST_ROWS)
     ]
     note = f"Estimates with {view.level} intervals. tables/groups.csv has every coefficient."
-    yield Table(
+    yield ReportTable(
         "Each group",
         [view.names.opening(by), "n", "R²", *map(view.coefficients.__getitem__, keys)],
         rows,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Figures, Paragraph, Table
+from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.overview import venn
 from mlrflow.report.view import View
@@ -15,7 +15,7 @@ from mlrflow.steps.importance import Importance
 _METRICS = {"lmg": "LMG", "pmvd": "PMVD", "betasq": "β²", "car": "CAR"}
 
 
-def importance(view: View) -> Iterator[Block]:
+def importance(view: View) -> Iterator[Element]:
     if not (found := view.result.importance):
         return
     metric, values = next(iter(found.metrics.items()))
@@ -53,7 +53,7 @@ def importance(view: View) -> Iterator[Block]:
             f" {numbers.number(max(found.sampled.std_error.values()))}."
         )
     note += "".join(f" No {name}: {reason}." for name, reason in found.left_out.items())
-    yield Table("Relative importance", header, rows, note, total=len(ranked))
+    yield ReportTable("Relative importance", header, rows, note, total=len(ranked))
     if view.illustrated:
         shown, unique = ranked[: marks.MOST_BARS], found.commonality.unique
         ends = np.array([(ranks[key].conf_low, ranks[key].conf_high) for key in shown]) * 100 if ranks else None

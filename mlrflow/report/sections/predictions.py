@@ -4,16 +4,15 @@ import math
 from collections.abc import Iterator
 
 from mlrflow.errors import listing
-from mlrflow.report.document import Block, Bullets, Cell, Panel, Paragraph, Table
+from mlrflow.report.document import Bullets, Cell, Element, Panel, Paragraph, ReportTable
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.model import line
 from mlrflow.steps.predict import Prediction
-from mlrflow.steps.results import plain
-from mlrflow.steps.what_if import what_if
+from mlrflow.storing import plain
 
 
-def predictions(view: View) -> Iterator[Block]:
+def predictions(view: View) -> Iterator[Element]:
     result, outcome = view.result, view.outcome
     if result.predictions:
         rows = [_prediction_row(view, one) for one in result.predictions]
@@ -32,7 +31,7 @@ def predictions(view: View) -> Iterator[Block]:
             if view.fit.design.weights
             else ""
         )
-        yield Table("At given values", header, rows, note.strip(), "lrrrl")
+        yield ReportTable("At given values", header, rows, note.strip(), "lrrrl")
         if lines := list(dict.fromkeys(text for one in result.predictions[:6] if (text := _line_text(view, one)))):
             yield Bullets(lines)
     if result.scores:
@@ -40,10 +39,8 @@ def predictions(view: View) -> Iterator[Block]:
         text = f"Scored {numbers.count(result.scores.rows, 'row')} of {result.scores.source}" + (
             f"; flagged {flagged}." if flagged else "."
         )
-        yield Paragraph(
-            text + (" The predictions are under tables/." if result.context.config.report.row_level else "")
-        )
-    if view.illustrated and (model := what_if(view.fit)):
+        yield Paragraph(text + (" The predictions are under tables/." if result.config.report.row_level else ""))
+    if view.illustrated and (model := result.what_if):
         labels = [view.names.axis(control.name) for control in model.controls]
         texts = [[view.names.value(control.name, value) for value in control.values] for control in model.controls]
         scale = {

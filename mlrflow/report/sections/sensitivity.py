@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Block, Paragraph, Table
+from mlrflow.report.document import MOST_ROWS, Element, Paragraph, ReportTable
 from mlrflow.report.sections.summary import change_header, strongest
 from mlrflow.report.view import View
 from mlrflow.report.words import findings, numbers
 
 
-def sensitivity(view: View) -> Iterator[Block]:
+def sensitivity(view: View) -> Iterator[Element]:
     if not (checked := view.result.sensitivity):
         return
     everything = findings.statements(view)
@@ -44,4 +44,4 @@ def sensitivity(view: View) -> Iterator[Block]:
         " more than half."
     )
     header = ["Predictor", "Holds up?", "As fitted", *map(numbers.sentence, checked.variants)]
-    yield Table(change_header(view), header, rows, " ".join(described), "ll", total=len(everything))
+    yield ReportTable(change_header(view), header, rows, " ".join(described), "ll", total=len(everything))

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from mlrflow.errors import listing
-from mlrflow.report.document import Bar, Block, Cell, Facts, Paragraph, Table
+from mlrflow.estimators.penalized import Tuning
+from mlrflow.report.document import Bar, Cell, Element, Facts, Paragraph, ReportTable
 from mlrflow.report.sections import groups
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.model import fit_sentence, scheme_name
 from mlrflow.report.words.names import METHODS, difference_of, errors_name, quoted
-from mlrflow.steps.biased import Tuning
-from mlrflow.steps.results import Results
+from mlrflow.results import Results
 
 _MOST_FINDINGS = 12
 _MOST_ALERTS = 8
@@ -31,7 +31,7 @@ def lead(results: Results, views: Mapping[str, View]) -> View:
     return next(iter(views.values()))
 
 
-def summary(results: Results, views: Mapping[str, View]) -> Iterator[Block]:
+def summary(results: Results, views: Mapping[str, View]) -> Iterator[Element]:
     view, raised = lead(results, views), cautions.alerts(results)
     yield from raised[:_MOST_ALERTS]
     if len(raised) > _MOST_ALERTS:
@@ -43,7 +43,7 @@ def summary(results: Results, views: Mapping[str, View]) -> Iterator[Block]:
         yield Paragraph(f"Other models have cautions of their own, in their sections: {listing(others, 10)}.", "small")
 
 
-def first_screen(view: View, source: str = "") -> Iterator[Block]:
+def first_screen(view: View, source: str = "") -> Iterator[Element]:
     yield Paragraph(headline(view), "lead")
     yield Paragraph(
         source + (view.fit.formula if len(view.fit.formula) < 200 else f"{view.fit.formula[:200]} …"), "small"
@@ -53,13 +53,13 @@ def first_screen(view: View, source: str = "") -> Iterator[Block]:
         yield from groups.differences(view, view.result.grouped)
     elif view.result.findings:
         yield findings_table(view, _MOST_FINDINGS)
-    elif view.result.tuning:
-        yield _largest_slopes(view, view.result.tuning)
+    elif view.tuning:
+        yield _largest_slopes(view, view.tuning)
     yield from cautions.cautions(view)
     yield from diagnostics.hints(view)
 
 
-def _largest_slopes(view: View, tuning: Tuning) -> Table:
+def _largest_slopes(view: View, tuning: Tuning) -> ReportTable:
     sizes = tuning.standardized
     shown = sorted((key for key in sizes if sizes[key]), key=lambda key: -abs(sizes[key]))[:_MOST_FINDINGS]
     rows = [
@@ -69,7 +69,7 @@ def _largest_slopes(view: View, tuning: Tuning) -> Table:
     note = "Shrunk slopes have no intervals, and so no verdicts." + (
         f" The {len(shown)} largest of {len(sizes):,}." if len(shown) < len(sizes) else ""
     )
-    return Table("", ["Term", "Per unit", "Standardized"], rows or [["Every slope is zero", "", ""]], note)
+    return ReportTable("", ["Term", "Per unit", "Standardized"], rows or [["Every slope is zero", "", ""]], note)
 
 
 def headline(view: View) -> str:
@@ -135,7 +135,7 @@ def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
     return [one for one in found if one.key in kept]
 
 
-def findings_table(view: View, most: int) -> Table:
+def findings_table(view: View, most: int) -> ReportTable:
     everything = findings.statements(view)
     shown = strongest(everything, most)
     rows = [
@@ -148,7 +148,7 @@ def findings_table(view: View, most: int) -> Table:
         else ""
     )
     first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
-    return Table("", [first, change_header(view), "Holds up?"], rows, note, "lrl", _bars(shown))
+    return ReportTable("", [first, change_header(view), "Holds up?"], rows, note, "lrl", _bars(shown))
 
 
 def _bars(shown: Sequence[Statement]) -> list[Bar | None]:
@@ -178,7 +178,7 @@ def _bars(shown: Sequence[Statement]) -> list[Bar | None]:
     ]
 
 
-def checks(results: Results) -> Iterator[Block]:
+def checks(results: Results) -> Iterator[Element]:
     rows = [
         [
             one.model,
@@ -189,4 +189,6 @@ def checks(results: Results) -> Iterator[Block]:
         for one in results.checks
     ]
     if rows:
-        yield Table("Checks declared in the config", ["Model", "Requirement", "Values", "Result"], rows, align="llll")
+        yield ReportTable(
+            "Checks declared in the config", ["Model", "Requirement", "Values", "Result"], rows, align="llll"
+        )

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from mlrflow.report.document import Block, Figures, Paragraph, Table
+from mlrflow.inference.estimates import Measured
+from mlrflow.report.document import Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures.prediction import observed_against_predicted
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.model import scheme_name
-from mlrflow.steps.validate import Measured
 
 
-def validation(view: View) -> Iterator[Block]:
+def validation(view: View) -> Iterator[Element]:
     if not (held_out := view.result.validate):
         return
     text = (
@@ -30,7 +30,7 @@ def validation(view: View) -> Iterator[Block]:
         [name, *measured_cells(one)]
         for name, one in (("RMSE", held_out.rmse), ("MAE", held_out.mae), ("R²", held_out.r2))
     ]
-    yield Table(
+    yield ReportTable(
         "Held-out error",
         ["Measure", "Estimate", "SE"],
         rows,

@@ -5,9 +5,9 @@ from mlrflow.report.document import Callout
 from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics, numbers
 from mlrflow.report.words.names import quoted
+from mlrflow.results import Results
 from mlrflow.steps.change import SlopeChange
 from mlrflow.steps.checks import CheckResult
-from mlrflow.steps.results import Results
 
 AFTER_SELECTION = Callout(
     "warn",
@@ -25,6 +25,8 @@ def cautions(view: View) -> list[Callout]:
 def about_the_fit(view: View) -> list[Callout]:
     result, rows = view.result, view.fit.rows
     found = [Callout("warn", "Read the fit with care", note.text) for note in view.fit.notes if note.caution]
+    for step, reason in (result.failed or {}).items():
+        found.append(Callout("warn", f"The {step} step failed", f"It has no results, because of this: {reason}."))
     if rows.many_incomplete or rows.differences:
         text = (
             f"{numbers.count(rows.incomplete, 'row')}"

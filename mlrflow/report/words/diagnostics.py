@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from mlrflow.errors import listing
 from mlrflow.formula import Name
+from mlrflow.inference.sandwich import usual_lags
 from mlrflow.report.document import Callout, Cell, Tone
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES
-from mlrflow.steps.sensitivity import robust_errors, usual_lags
+from mlrflow.steps.sensitivity import robust_errors
 
 _STATUSES: dict[str, tuple[str, Tone]] = {
     "ok": ("OK", "good"),
@@ -172,7 +173,7 @@ def _normality(view: View, found: Diagnostics) -> Advice:
 
 
 def _independence(view: View, found: Diagnostics) -> Advice:
-    serial, errors = found.durbin_watson, view.result.context.spec.se
+    serial, errors = found.durbin_watson, view.result.spec.se
     along = f"along {serial.order}" if serial.order else "in file order"
     evidence = f"Durbin-Watson d = {numbers.fixed(serial.statistic)} {along}"
     if errors.cluster is not None:

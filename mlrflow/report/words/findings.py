@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from mlrflow.errors import listing
 from mlrflow.formula import Call, Expression, Name
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import Cell, Tone
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.names import difference_of, logarithm
 from mlrflow.steps import sensitivity
-from mlrflow.steps.inference import Estimate
 from mlrflow.steps.sensitivity import Finding
 
 _VERDICTS: dict[str, tuple[str, Tone]] = {

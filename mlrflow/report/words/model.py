@@ -113,7 +113,7 @@ def adjustment_sentence(view: View, key: str, adjustment: Adjustment) -> str | N
 
 
 def tuning_sentence(view: View) -> str:
-    tuning = view.result.tuning
+    tuning = view.tuning
     assert tuning
     value = (
         numbers.count(int(tuning.value), "component")
@@ -172,7 +172,7 @@ def methods_paragraph(view: View) -> str:
     ]
     if references and design.formula.intercept:
         parts.append(f"Categorical predictors were dummy coded, with reference {listing(references, 10)}.")
-    if result.tuning:
+    if view.tuning:
         parts.append(
             f"Predictors were standardized for fitting; coefficients are on the original scale. {tuning_sentence(view)}"
         )

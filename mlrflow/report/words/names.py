@@ -7,12 +7,12 @@ from itertools import product
 
 from mlrflow.columns import level_name
 from mlrflow.config import Variable
-from mlrflow.config.standard_errors import Errors
-from mlrflow.data import Table
+from mlrflow.config.standard_errors import StandardErrors
+from mlrflow.data import ColumnInfo
 from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.formula import Call, Constant, Expression, Name
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.words import numbers
-from mlrflow.steps.inference import Estimate
 
 METHODS = {
     "ols": "least squares",
@@ -28,10 +28,10 @@ _UNDECLARED = Variable.model_construct()
 @dataclass(frozen=True)
 class Names:
     variables: Mapping[str, Variable]
-    table: Table
+    columns: Mapping[str, ColumnInfo]
 
     def column(self, name: str) -> str:
-        info = self.table.columns.get(name)
+        info = self.columns.get(name)
         return self.variables.get(name, _UNDECLARED).label or (info and info.label) or name
 
     def opening(self, label: str) -> str:
@@ -55,7 +55,7 @@ class Names:
     def value(self, name: str, value: float | str) -> str:
         if isinstance(value, str):
             return value
-        if self.table.columns[name].kind == "date":
+        if self.columns[name].kind == "date":
             return level_name(math.floor(value), "date")
         return with_unit(numbers.exact(value), self.unit(name))
 
@@ -64,7 +64,7 @@ class Names:
         size = self.variables.get(name, _UNDECLARED).per
         if size is None:
             size = 10.0 ** math.floor(math.log10(sd)) if sd >= 100 or 0 < sd < 0.25 else 1.0
-        unit = "day" + ("s" if size != 1 else "") if self.table.columns[name].kind == "date" else self.unit(name)
+        unit = "day" + ("s" if size != 1 else "") if self.columns[name].kind == "date" else self.unit(name)
         return size, difference_of(f"{size:,.0f}" if size >= 1000 else numbers.exact(size), unit)
 
     def variable(self, expression: Expression) -> str:
@@ -99,16 +99,16 @@ class Names:
         label = self.variable(encoder.written)
         return [f"{label}: {level}" for level in encoder.levels[not every_level :]] or [label]
 
-    def outcome(self, design: Design) -> "Outcome":
+    def outcome(self, design: Design) -> "Scale":
         written = design.formula.outcome
         if logged := logarithm(written):
-            return Outcome(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])
+            return Scale(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])
         label, unit = self.variable(written), self.unit(written.name) if isinstance(written, Name) else ""
-        return Outcome(label, unit, label, unit)
+        return Scale(label, unit, label, unit)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Scale:
     label: str  # of the formula's left side
     unit: str
     subject: str  # what sentences speak of: for a logged outcome, the raw column
@@ -168,7 +168,7 @@ def difference_of(text: str, unit: str) -> str:
     return with_unit(text, "percentage point" + ("s" if text != "1" else "") if unit in ("%", "percent") else unit)
 
 
-def errors_name(errors: Errors | None) -> str:
+def errors_name(errors: StandardErrors | None) -> str:
     if errors is None:
         return "none"
     if errors.cluster is not None:

@@ -2,7 +2,7 @@
 
 import math
 
-from mlrflow.steps.inference import ChiSquareTest, Estimate, FTest
+from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest
 
 UNDEFINED = "–"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

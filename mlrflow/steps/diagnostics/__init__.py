@@ -7,17 +7,18 @@ from typing import Literal
 import numpy as np
 
 from mlrflow.columns import Array, Block
-from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import gather
+from mlrflow.estimators import Estimation
+from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Name
-from mlrflow.steps.base import HIDDEN, INLINE, Context, NotApplicable
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Collinearity, collinearity
 from mlrflow.steps.diagnostics.independence import DurbinWatson, durbin_watson
 from mlrflow.steps.diagnostics.influence import Influence, influence
 from mlrflow.steps.diagnostics.normality import ShapiroWilk, shapiro_wilk
-from mlrflow.steps.diagnostics.outcome import Outcome, outcome
+from mlrflow.steps.diagnostics.outcome import OutcomeShape, outcome
 from mlrflow.steps.diagnostics.residual_tests import ResidualTests, residual_tests
-from mlrflow.steps.fit import plot_sample
+from mlrflow.storing import HIDDEN, INLINE
 
 Status = Literal["ok", "minor", "handled", "caution", "not_assessed"]
 ALPHA = 0.05
@@ -43,7 +44,7 @@ class Points:
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     verdicts: dict[str, Status]
-    outcome: Outcome
+    outcome: OutcomeShape
     tests: ResidualTests = field(metadata=INLINE)
     shapiro_wilk: ShapiroWilk | None
     durbin_watson: DurbinWatson
@@ -53,32 +54,34 @@ class Diagnostics:
     points: Points = field(metadata=HIDDEN)
 
 
-async def diagnose(context: Context, fit: LeastSquares) -> Diagnostics:
-    if np.isnan(fit.variance):
+async def diagnose(estimation: Estimation) -> Diagnostics:
+    context, model = estimation.context, estimation.model
+    assert isinstance(model, LinearizedModel)
+    if np.isnan(model.dispersion):
         raise NotApplicable("a perfect fit leaves no residuals to check")
-    if fit.df < 2:
+    if model.df < 2:
         raise NotApplicable("one residual degree of freedom is too little to check anything")
     table = context.table
     kind, tests, serial, extremes, drawn = await gather(
-        outcome(table, fit.design),
-        residual_tests(table, fit),
-        durbin_watson(table, fit, context.spec.order),
-        influence(context, fit),
-        plot_sample(context, fit.design),
+        outcome(table, model.design),
+        residual_tests(table, model),
+        durbin_watson(table, model, context.spec.order),
+        influence(context, model),
+        context.plot_sample(model.design),
     )
-    normal = shapiro_wilk(fit.residuals(drawn).values) if 3 <= len(drawn) == fit.n <= 5000 else None
-    design = collinearity(fit, context.spec.level)
+    normal = shapiro_wilk(model.residuals(drawn).values) if 3 <= len(drawn) == model.n <= 5000 else None
+    design = collinearity(model, context.spec.level)
     verdicts: dict[str, Status] = {
         "outcome": "ok" if kind.kind == "continuous" else "caution",
         "linearity": _linearity(tests),
         "variance": _variance(context, tests),
-        "normality": _normality(context, tests, normal, int(fit.n)),
+        "normality": _normality(context, tests, normal, int(model.n)),
         "independence": _independence(context, serial),
         "collinearity": _collinearity(context, design),
         "influence": _influence(extremes),
     }
-    points = _points(fit, drawn, context.seed("diagnostics"))
-    curved = _curved_term(fit, drawn, tests.curvature_share) if verdicts["linearity"] == "caution" else None
+    points = _points(model, drawn, context.seed("diagnostics"))
+    curved = _curved_term(model, drawn, tests.curvature_share) if verdicts["linearity"] == "caution" else None
     return Diagnostics(verdicts, kind, tests, normal, serial, design, extremes, curved, points)
 
 
@@ -97,15 +100,17 @@ def _linearity(tests: ResidualTests) -> Status:
     return _by_size(tests.reset.p_value, tests.curvature_share >= 0.01)
 
 
-def _curved_term(fit: LeastSquares, drawn: Block, share: float) -> str | None:
+def _curved_term(model: LinearizedModel, drawn: Block, share: float) -> str | None:
     """Judged on the plot sample, since it only shapes the advice."""
     terms = [
-        term for term in fit.design.alone if isinstance((one := term.parts[0][0]).written, Name) and not one.levels
+        term for term in model.design.alone if isinstance((one := term.parts[0][0]).written, Name) and not one.levels
     ]
-    rows, roots = fit.residuals(drawn), fit.design.root_weights(drawn)
-    if not terms or fit.design.width > len(drawn) / 10 > 20:
+    rows = model.residuals(drawn)
+    if not terms or model.design.width > len(drawn) / 10 > 20:
         return None
-    squares = np.square(rows.matrix[[term.start for term in terms]]) / (1.0 if roots is None else roots)
+    squares = np.square(rows.columns[[term.start for term in terms]]) / (
+        1.0 if rows.root_weights is None else rows.root_weights
+    )
     new = squares - np.linalg.lstsq(rows.basis.T, squares.T)[0].T @ rows.basis
     sizes = np.vecdot(new, new)
     gains = np.where(sizes > 1e-10 * np.vecdot(squares, squares), (new @ rows.values) ** 2 / sizes, 0.0)
@@ -148,8 +153,7 @@ def _influence(extremes: Influence) -> Status:
     return "minor" if outlying else "ok"
 
 
-def _points(fit: LeastSquares, drawn: Block, seed: int) -> Points:
-    rows = fit.residuals(drawn)
-    root_weights = fit.design.root_weights(drawn)
-    error_sd = np.sqrt(fit.variance) / (1.0 if root_weights is None else root_weights)
+def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:
+    rows = model.residuals(drawn)
+    error_sd = np.sqrt(model.dispersion) / (1.0 if rows.root_weights is None else rows.root_weights)
     return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, error_sd, seed)

@@ -9,8 +9,8 @@ from scipy import special
 
 from mlrflow.columns import Array
 from mlrflow.design import TermColumns
-from mlrflow.engine.least_squares import LeastSquares
-from mlrflow.engine.triangles import triangle
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.linalg.triangles import triangle
 
 SEVERAL_TIMES = 5.0  # inflation for each degree of freedom that counts as collinear
 _NEAR_DEPENDENCY = 10.0  # condition index, on centred columns
@@ -41,24 +41,27 @@ class Collinearity:
     collinearity_skipped: str | None = None
 
 
-def collinearity(fit: LeastSquares, level: float) -> Collinearity:
-    """A property of the design alone, so the choice of standard errors does not enter."""
-    design, solution = fit.design, fit.solution
+def collinearity(model: LinearizedModel, level: float) -> Collinearity:
+    """A property of the design alone, so the choice of standard errors does not enter.
+
+    With C the columns' correlation matrix, a term's GVIF is det C[own, own] · det C⁻¹[own, own] (Fox and Monette 1992).
+    """
+    design = model.design
     for applies, reason in (
         (len(design.terms) > 1, "the model has fewer than two terms"),
         (design.formula.intercept, "the model has no intercept"),
-        (solution.kept.all(), "some columns are exact combinations of others"),
+        (model.kept.all(), "some columns are exact combinations of others"),
     ):
         if not applies:
             return Collinearity(collinearity_skipped=reason)
-    norms = np.linalg.norm(solution.root[1:-1, 1:-1], axis=0)
-    columns, inverse = solution.root[1:-1, 1:-1] / norms, solution.inverse[1:, 1:] * norms[:, None]
+    norms = np.linalg.norm(model.centred_triangle[:-1, :-1], axis=0)
+    columns, inverse = model.centred_triangle[:-1, :-1] / norms, model.centred_inverse * norms[:, None]
     inflation = {}
     for term in design.terms:
         own = _slopes([term])
         gvif, df = float(np.exp(_log_volume(columns[:, own]) + _log_volume(inverse[own].T))), len(own)
         structural = gvif ** (1 / df) >= SEVERAL_TIMES and _is_structural(term, design.terms, columns)
-        interval = _interval(gvif, int(fit.n), design.width, level)
+        interval = _interval(gvif, int(model.n), design.width, level)
         inflation[term.label] = Inflation(gvif, df, gvif ** (0.5 / df), *interval, structural)
     sizes, axes = np.linalg.eigh(inverse @ inverse.T)
     indices = np.sqrt(sizes * np.linalg.eigvalsh(columns.T @ columns)[-1])

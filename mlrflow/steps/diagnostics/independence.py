@@ -8,9 +8,9 @@ from scipy import special
 
 from mlrflow.columns import Array, Block
 from mlrflow.data import Table
-from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Lagged
+from mlrflow.estimators.models import LinearizedModel
 
 _ONE_LAG = np.ones(1)
 
@@ -23,24 +23,24 @@ class DurbinWatson:
     order: str | None
 
 
-async def durbin_watson(table: Table, fit: LeastSquares, order: str | None) -> DurbinWatson:
+async def durbin_watson(table: Table, model: LinearizedModel, order: str | None) -> DurbinWatson:
     if order is None:
-        series = await scan(table, _neighbours, fit)
+        series = await scan(table, _neighbours, model)
     else:
-        times, residuals = map(np.concatenate, await scan(table, _timed, fit, order))
+        times, residuals = map(np.concatenate, await scan(table, _timed, model, order))
         series = Lagged.of(residuals[None, np.argsort(times, kind="stable")], _ONE_LAG)
-    squares, n = series.squares.sum(), int(fit.n)
+    squares, n = series.squares.sum(), int(model.n)
     autocorrelation = float(series.products.sum() / squares)
     ends = float(np.square(series.head).sum() + np.square(series.tail).sum()) / squares
     p_value = 2 * special.ndtr(-abs(autocorrelation + 1 / n) * math.sqrt(n))
     return DurbinWatson(float(2 - 2 * autocorrelation - ends), autocorrelation, float(p_value), order)
 
 
-def _neighbours(block: Block, fit: LeastSquares) -> Lagged:
-    return Lagged.of(fit.residuals(block).values[None], _ONE_LAG)
+def _neighbours(block: Block, model: LinearizedModel) -> Lagged:
+    return Lagged.of(model.residuals(block).values[None], _ONE_LAG)
 
 
-def _timed(block: Block, fit: LeastSquares, order: str) -> tuple[list[Array], list[Array]]:
-    rows = fit.residuals(block)
+def _timed(block: Block, model: LinearizedModel, order: str) -> tuple[list[Array], list[Array]]:
+    rows = model.residuals(block)
     times = rows.block.columns[order]
     return [times.values[~times.missing]], [rows.values[~times.missing]]

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array, Block
-from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Top
-from mlrflow.steps.base import HIDDEN, Context
+from mlrflow.estimators.context import Context
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.storing import HIDDEN
 
 _LISTED = 5
 _PLOTTED = 15
@@ -34,9 +35,9 @@ class Influence:
     points: Array = field(metadata=HIDDEN)
 
 
-async def influence(context: Context, fit: LeastSquares) -> Influence:
-    by_distance, by_residual, by_leverage = (top.ranked() for top in await scan(context.table, _extremes, fit))
-    df = float(fit.df)
+async def influence(context: Context, model: LinearizedModel) -> Influence:
+    by_distance, by_residual, by_leverage = (top.ranked() for top in await scan(context.table, _extremes, model))
+    df = float(model.df)
 
     def studentized(standardized: Array) -> Array:
         return standardized * np.sqrt((df - 1) / np.maximum(df - standardized**2, 1e-12))
@@ -49,14 +50,14 @@ async def influence(context: Context, fit: LeastSquares) -> Influence:
         float(by_leverage[0, 0]),
         float(distance[0]),
         largest,
-        float(np.minimum(2 * fit.n * special.stdtr(df - 1, -largest), 1.0)),
+        float(np.minimum(2 * model.n * special.stdtr(df - 1, -largest), 1.0)),
         [Extreme(name, *map(float, numbers)) for name, *numbers in listed],
         every[2:, np.sort(np.unique(every[1], return_index=True)[1])],
     )
 
 
-def _extremes(block: Block, fit: LeastSquares) -> tuple[Top, ...]:
-    rows = fit.residuals(block)
+def _extremes(block: Block, model: LinearizedModel) -> tuple[Top, ...]:
+    rows = model.residuals(block)
     details = (rows.block.rows, rows.fitted, rows.raw, rows.standardized, rows.leverage)
     scores = (rows.cooks_distance, np.fmax(np.abs(rows.standardized), 0.0), rows.leverage)
     return tuple(Top.of(_PLOTTED, score, *details) for score in scores)

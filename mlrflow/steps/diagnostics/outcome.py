@@ -15,24 +15,26 @@ _SMALL_COUNT = 10
 
 
 @dataclass(frozen=True)
-class Outcome:
+class OutcomeShape:
     kind: Literal["continuous", "binary", "count", "proportion", "bounded"]
     share_at_min: float
     share_at_max: float
 
 
-async def outcome(table: Table, design: Design) -> Outcome:
+async def outcome(table: Table, design: Design) -> OutcomeShape:
     lowest, highest, whole = (await scan(table, _counts, design)).tolist()
     n, moments = design.n, design.outcome.moments
     shares = (lowest / n, highest / n)
     if lowest + highest == n:
-        return Outcome("binary", *shares)
+        return OutcomeShape("binary", *shares)
     if whole == n and moments.min >= 0 and moments.mean < _SMALL_COUNT and moments.max - moments.min + 1 < n / 2:
-        return Outcome("count", *shares)
+        return OutcomeShape("count", *shares)
     if max(lowest, highest) >= max(_PILE * n, 5):
-        return Outcome("bounded", *shares)
+        return OutcomeShape("bounded", *shares)
     near_a_bound = min(moments.mean, 1 - moments.mean) < 2 * moments.sd
-    return Outcome("proportion" if moments.min >= 0 and moments.max <= 1 and near_a_bound else "continuous", *shares)
+    return OutcomeShape(
+        "proportion" if moments.min >= 0 and moments.max <= 1 and near_a_bound else "continuous", *shares
+    )
 
 
 def _counts(block: Block, design: Design) -> Array:

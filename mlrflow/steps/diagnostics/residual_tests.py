@@ -1,4 +1,13 @@
-"""Tests that regress one function of the residuals or fitted values on others. One pass serves them all."""
+"""Tests that regress one function of the residuals or fitted values on others. One pass serves them all.
+
+The pass gives A A' and A Q', where A (7 by n) holds the functions named below and Q (p by n) is the model's basis.
+With e the residuals scaled to a mean square of 1, u = e² - 1, and f the standardized fitted values:
+
+    RESET (Ramsey 1969)     s = e'P'(P P' - P Q'Q P')⁺ P e / n for P = [f², f³]; F = (s / 2) / ((1 - s) / df)
+    Koenker (1981)          χ² = n |Q u|² / |u|²
+    Breusch-Pagan (1979)    χ² = (u'f)² / (2 |f - mean f|²)
+    Jarque-Bera (1980)      χ² = n (skewness² / 6 + excess kurtosis² / 24)
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +16,10 @@ import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.data import Table
-from mlrflow.engine import triangles
-from mlrflow.engine.least_squares import LeastSquares
 from mlrflow.engine.passes import scan
-from mlrflow.steps.inference import ChiSquareTest, FTest
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.inference.estimates import ChiSquareTest, FTest
+from mlrflow.linalg import triangles
 
 # Rows of the auxiliary matrix. Residuals and fitted values are standardized; the two powers carry the weights.
 _SQUARE, _CUBE, _SQUARED_ERROR, _ONE, _ERROR, _FITTED, _HIGH = range(7)
@@ -31,9 +40,9 @@ class ResidualTests:
     jarque_bera: ChiSquareTest
 
 
-async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
-    products, on_basis, on_predictors, predictor_products = await scan(table, _products, fit)
-    n, slopes = int(fit.n), int(fit.solution.rank) - fit.design.formula.intercept
+async def residual_tests(table: Table, model: LinearizedModel) -> ResidualTests:
+    products, on_basis, on_predictors, predictor_products = await scan(table, _products, model)
+    n, slopes = int(model.n), int(model.rank) - model.design.formula.intercept
     has_slopes = 1.0 if slopes else math.nan
     # The squared errors have mean 1, so centring subtracts n.
     total = products[_SQUARED_ERROR, _SQUARED_ERROR] - n
@@ -51,7 +60,7 @@ async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
     high_rows, high_squares = products[_HIGH, _HIGH], products[_HIGH, _SQUARED_ERROR]
     skewness, kurtosis = _shape(products, n)
     return ResidualTests(
-        *_reset(products, on_basis, fit),
+        *_reset(products, on_basis, model),
         koenker,
         score,
         float(np.minimum(2 * np.fmin(koenker.p_value, score.p_value), 1.0)),
@@ -63,13 +72,13 @@ async def residual_tests(table: Table, fit: LeastSquares) -> ResidualTests:
     )
 
 
-def _reset(products: Array, on_basis: Array, fit: LeastSquares) -> tuple[FTest, float]:
+def _reset(products: Array, on_basis: Array, model: LinearizedModel) -> tuple[FTest, float]:
     """Like lmtest, this counts two powers even where the model spans them already, as with one two-level factor."""
     own = products[np.ix_(_POWERS, _POWERS)]
     sizes, axes = np.linalg.eigh(np.nan_to_num(own - on_basis[_POWERS] @ on_basis[_POWERS].T))
     new = sizes > 1e-9 * own.trace()
-    df = int(fit.df) - len(_POWERS)
-    share = min(float((np.square(products[_ERROR, _POWERS] @ axes[:, new]) / sizes[new]).sum() / fit.n), 1 - 1e-15)
+    df = int(model.df) - len(_POWERS)
+    share = min(float((np.square(products[_ERROR, _POWERS] @ axes[:, new]) / sizes[new]).sum() / model.n), 1 - 1e-15)
     test = FTest.of(share / len(_POWERS) / ((1 - share) / df) if df > 0 else math.nan, len(_POWERS), df)
     return test, share if new.any() and df > 0 else math.nan
 
@@ -83,19 +92,19 @@ def _shape(products: Array, n: int) -> tuple[float, float]:
     return float(skewness), float((fourth - 4 * mean * third + 6 * mean**2 - 3 * mean**4) / variance**2 - 3)
 
 
-def _products(block: Block, fit: LeastSquares) -> tuple[Array, Array, Array | None, Array | None]:
-    rows, design = fit.residuals(block), fit.design
-    scale = math.sqrt((fit.total - fit.solution.rss) / fit.total) * design.outcome.moments.sd or 1.0
+def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array | None, Array | None]:
+    rows, design = model.residuals(block), model.design
+    scale = math.sqrt((model.total - model.pearson) / model.total) * design.outcome.moments.sd or 1.0
     extra = np.empty((7, len(rows.block)))
     fitted = np.multiply(rows.fitted - design.outcome.moments.mean, 1 / scale, out=extra[_FITTED])
     # Centring leaves the span of the powers unchanged only if the model spans the fitted values and a constant.
     base = fitted if design.formula.intercept and not design.offsets else rows.fitted / scale
     np.multiply(np.square(base, out=extra[_SQUARE]), base, out=extra[_CUBE])
     np.square(
-        np.multiply(rows.values, math.sqrt(fit.n / fit.solution.rss), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
+        np.multiply(rows.values, math.sqrt(model.n / model.pearson), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
     )
     extra[_ONE], extra[_HIGH] = 1.0, fitted > 0
-    root_weights = design.root_weights(rows.block)
+    root_weights = rows.root_weights
     if root_weights is not None:
         extra[_POWERS] *= root_weights
     sums = (triangles.products(extra), triangles.products(extra[:_ONE], rows.basis))

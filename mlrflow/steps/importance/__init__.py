@@ -8,13 +8,14 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.config import steps as options
 from mlrflow.design import Design
-from mlrflow.engine.least_squares import LeastSquares
-from mlrflow.engine.subsets import correlations
-from mlrflow.engine.triangles import gram
-from mlrflow.steps.base import INLINE, Context, NotApplicable
+from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.resampling import WIDEST, replicates
+from mlrflow.linalg.subsets import correlations
+from mlrflow.linalg.triangles import gram
+from mlrflow.steps.fit import Fit
 from mlrflow.steps.importance import metrics
 from mlrflow.steps.importance.metrics import Terms
-from mlrflow.steps.resampling import WIDEST, replicates
+from mlrflow.storing import INLINE
 
 EXACT_TERMS = 15
 MOST_EXACT_TERMS = 25
@@ -60,15 +61,16 @@ class Importance:
     left_out: dict[str, str]  # what was asked for but does not apply, and why
 
 
-async def importance(context: Context, fit: LeastSquares, chosen: options.Importance) -> Importance:
-    design = fit.design
+async def importance(fit: Fit) -> Importance:
+    context, design, chosen, (model, _) = fit.context, fit.design, fit.context.spec.importance, fit.inferred
+    assert chosen
     if len(design.terms) < 2:
         raise NotApplicable("there are fewer than two terms to share R² among")
-    if not design.formula.intercept or not fit.solution.kept.all():
+    if not design.formula.intercept or not model.kept.all():
         raise NotApplicable("it needs an intercept and no aliased column")
     labels = [term.label for term in design.terms]
     terms = Terms([[position - 1 for position in term.positions] for term in design.terms], design.formula.parents)
-    matrix = correlations(gram(fit.solution.root[None, 1:, 1:]), intercept=False)
+    matrix = correlations(gram(model.centred_triangle[None]), intercept=False)
     functions, left_out = _applicable(design, chosen)
     sampled, seed = None, context.seed("importance")
     values: dict[str, Array] = {}
@@ -91,7 +93,7 @@ async def importance(context: Context, fit: LeastSquares, chosen: options.Import
     return Importance(
         {name: by_term(values[name][0]) for name in functions},
         {name: by_term(values[name][0] / values[name].sum()) for name in functions},
-        Commonality(by_term(unique), float(fit.r2 - unique.sum())),
+        Commonality(by_term(unique), float(fit.performance.r2 - unique.sum())),
         sampled,
         ranks,
         left_out,

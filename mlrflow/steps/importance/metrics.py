@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array
-from mlrflow.engine.subsets import hierarchical, subset_rss, subset_totals
+from mlrflow.linalg.subsets import hierarchical, subset_rss, subset_totals
 
 Indices = Sequence[Sequence[int]]
 _RIDGE = 1e-13  # a replicate may lack a level
@@ -131,8 +131,8 @@ def last(matrices: Array, terms: Terms) -> Array:
 def _gain(matrices: Array, vectors: Array, own: Sequence[int], given: Sequence[int]) -> Array:
     """What `own` adds to the quadratic form v' M^-1 v on `given`."""
     index = np.array([*given, *own])
-    root = np.linalg.cholesky(matrices[:, index[:, None], index] + _RIDGE * np.eye(len(index)))
-    return np.square(np.linalg.solve(root, vectors[:, index, None])[:, len(given) :, 0]).sum(axis=1)
+    r_factor = np.linalg.cholesky(matrices[:, index[:, None], index] + _RIDGE * np.eye(len(index)))
+    return np.square(np.linalg.solve(r_factor, vectors[:, index, None])[:, len(given) :, 0]).sum(axis=1)
 
 
 def _power(matrices: Array, exponent: float) -> Array:

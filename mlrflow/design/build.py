@@ -1,0 +1,197 @@
+"""The first passes: which rows a model keeps, and what its variables learn from them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from mlrflow import limits
+from mlrflow.columns import Array, Block, Kind, Moments, evaluate, next_summary, sort_levels, with_summary
+from mlrflow.data import Table
+from mlrflow.design import Design, Encoder, Polynomial, Rows
+from mlrflow.design.encoder import as_factor
+from mlrflow.engine.passes import gather, scan
+from mlrflow.engine.rows import must_be_present
+from mlrflow.engine.summaries import Triangle
+from mlrflow.errors import ModelError, listing
+from mlrflow.formula import Call, Constant, Expression, Formula, Name
+from mlrflow.formula.functions import bind
+from mlrflow.linalg.triangles import invert, triangle
+
+
+def rows_for(table: Table, formula: Formula, weights: str | None, others: Iterable[str] = ()) -> Rows:
+    """Complete columns are left out of the mask, so models that keep the same rows have equal `Rows`."""
+    variables = (formula.outcome, *formula.variables, *formula.offsets, *map(Name, others))
+    needed = dict.fromkeys(part for variable in variables for part in must_be_present(variable))
+    present = tuple(part for part in needed if not isinstance(part, Name) or table.columns[part.name].missing)
+    if weights is None or (least := table.columns[weights].moments.min) > 0:
+        return Rows(present)
+    if least < 0:
+        raise ModelError(f"weights cannot be negative, but {weights} goes down to {least:g}.")
+    return Rows(present, (weights,))
+
+
+async def count_rows(table: Table, rows: Rows) -> tuple[int, dict[str, int]]:
+    """The rows kept, and those dropped by reason."""
+    return (table.rows, {}) if rows == Rows() else _as_counts(*await scan(table, _count, rows))
+
+
+def _count(block: Block, rows: Rows) -> tuple[int, Counter[str]]:
+    return len(rows.select(block)), rows.dropped(block)
+
+
+def _as_counts(kept: int, dropped: Counter[str]) -> tuple[int, dict[str, int]]:
+    return kept, dict(sorted((+dropped).items()))
+
+
+async def build_design(
+    table: Table, formula: Formula, rows: Rows, weights: str | None, shared: Mapping[Expression, Encoder] = {}
+) -> Design:
+    """`shared` holds variables learned from more rows, whose centring and polynomials are to be kept."""
+    n, dropped = await count_rows(table, rows)
+    if not n:
+        raise ModelError(f"no rows are left to fit ({listing(f'{count:,} {why}' for why, count in dropped.items())}).")
+    variables = (*formula.variables, *formula.offsets)
+    outcome, *encoders = await gather(
+        learn_variable(table, rows, formula.outcome, shared.get(formula.outcome), as_number=True),
+        *(learn_variable(table, rows, variable, shared.get(variable)) for variable in variables),
+    )
+    if outcome.moments.min == outcome.moments.max:
+        raise ModelError(
+            f"the outcome {formula.outcome} is {outcome.moments.min:g} in every row ({n:,}): nothing varies."
+        )
+    for encoder in encoders:
+        _check_levels(encoder, n, formula.has_dot)
+    design = Design(formula, rows, n, outcome, dict(zip(variables, encoders, strict=True)), weights)
+    if not design.width:
+        raise ModelError("the formula has neither an intercept nor a predictor.")
+    if design.width > limits.DESIGN_COLUMNS:
+        widest = max(design.terms, key=lambda term: term.span.stop - term.start).label
+        raise ModelError(
+            f"the model has {design.width:,} columns, above the limit of {limits.DESIGN_COLUMNS:,}."
+            f" Its widest term is {widest}."
+        )
+    return design
+
+
+def _check_levels(encoder: Encoder, n: int, has_dot: bool) -> None:
+    name, count = encoder.written, len(encoder.levels)
+    if count == 1:
+        raise ModelError(
+            f"{name} has only one level, '{encoder.levels[0]}', in the {n:,} rows fitted. Take it out of the formula."
+        )
+    if count > max(10, n * (0.5 if has_dot else 0.9)):
+        raise _too_many_levels(name, count)
+
+
+def _too_many_levels(name: Expression, count: int) -> ModelError:
+    return ModelError(
+        f"{name} has {count:,} different values, like an id. A factor needs several rows in each level, and at most"
+        f" {limits.FACTOR_LEVELS:,} levels. Leave it out with '- {name}', or declare it as the source's 'id'."
+    )
+
+
+async def learn_variable(
+    table: Table, rows: Rows, written: Expression, shared: Encoder | None = None, as_number: bool = False
+) -> Encoder:
+    poly = bind(written) if isinstance(written, Call) and written.function == "poly" else {}
+    expression = shared.expression if shared else poly.get("x", written)
+    while (argument := next_summary(expression)) is not None:
+        summary = await _profiled(table, rows, argument, argument, as_number=True)
+        expression = with_summary(expression, argument, summary.moments)
+    is_offset = isinstance(written, Call) and written.function == "offset"
+    profile = await _profiled(table, rows, expression, written, as_number or is_offset or bool(poly))
+    polynomial = shared.polynomial if shared else None
+    if poly and not shared:
+        polynomial = await _polynomial(table, rows, expression, poly, profile.moments, written)
+    counts = profile.levels.present() if profile.levels else {}
+    return Encoder(written, expression, profile.kinds[0], profile.moments, counts, polynomial)
+
+
+@dataclass(frozen=True)
+class _Levels:
+    names: Sequence[str]
+    counts: Array
+
+    def __add__(self, other: "_Levels") -> "_Levels":
+        """Blocks that found different levels agree on any declared start of the order; the rest is sorted."""
+        if self.names is other.names or self.names == other.names:
+            return _Levels(self.names, self.counts + other.counts)
+        counts = Counter(self.present()) + Counter(other.present())
+        pairs = zip(self.names, other.names, strict=False)
+        start = [name for name, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        names = (*start, *sort_levels(counts.keys() - set(start)))
+        return _Levels(names, np.array([counts[name] for name in names], int))
+
+    def present(self) -> dict[str, int]:
+        return {self.names[code]: int(self.counts[code]) for code in np.flatnonzero(self.counts).tolist()}
+
+
+class _Profile(NamedTuple):
+    kinds: list[Kind]
+    moments: Moments
+    levels: _Levels | None = None
+    undefined: int = 0
+    examples: list[int] | None = None
+
+
+async def _profiled(table: Table, rows: Rows, expression: Expression, written: Expression, as_number: bool) -> _Profile:
+    info = table.columns[expression.name] if isinstance(expression, Name) else None
+    if info and info.kind in ("number", "date") and rows == Rows():
+        return _Profile([info.kind], info.moments)
+    if info and len(info.levels) > limits.FACTOR_LEVELS and rows == Rows():
+        raise _too_many_levels(written, len(info.levels))
+    profile = await scan(table, _profile, rows, expression, as_number)
+    if profile.levels and (count := np.count_nonzero(profile.levels.counts)) > limits.FACTOR_LEVELS:
+        raise _too_many_levels(written, int(count))
+    if profile.undefined:
+        raise ModelError(
+            f"{written} is not a finite number in {profile.undefined:,} of the rows, first at"
+            f" {listing(table.name_rows((profile.examples or [])[:3]))}. A log needs values above zero, a root values"
+            " from zero up, and a ratio a divisor other than zero. Change the term, or add a 'filter'."
+        )
+    return profile
+
+
+def _profile(block: Block, rows: Rows, expression: Expression, as_number: bool) -> _Profile:
+    block = rows.select(block)
+    column = evaluate(expression, block)
+    if column.kind == "category" and as_number:
+        raise ModelError(f"{expression} must be numeric, but holds categories ({listing(column.levels[:6], 3)}).")
+    moments, levels = Moments(), None
+    if column.kind in ("category", "logical") and not as_number:
+        factor = as_factor(column)
+        levels = _Levels(factor.levels, np.bincount(factor.values + 1, minlength=len(factor.levels) + 1)[1:])
+        if (count := np.count_nonzero(levels.counts)) > limits.FACTOR_LEVELS:
+            raise _too_many_levels(expression, int(count))
+    else:
+        moments = Moments.of(column.values)
+    if isinstance(expression, Name):
+        return _Profile([column.kind], moments, levels)
+    undefined = block.rows[column.missing | np.isinf(column.values)]
+    return _Profile([column.kind], moments, levels, len(undefined), undefined[:3].tolist())
+
+
+async def _polynomial(
+    table: Table,
+    rows: Rows,
+    expression: Expression,
+    given: dict[str, Expression],
+    moments: Moments,
+    written: Expression,
+) -> Polynomial:
+    degree = next(power for power in range(limits.POLYNOMIAL_DEGREE + 1) if given["degree"] == Constant(power))
+    if given.get("raw") == Constant(True):
+        return Polynomial(degree)
+    powers = Polynomial(degree, moments.mean, moments.sd if moments.sd > 0 else 1.0)
+    r_factor = (await scan(table, _powers, rows, expression, powers)).r_factor
+    if not (np.abs(r_factor.diagonal()) > 1e-11 * np.linalg.norm(r_factor, axis=0)).all():
+        raise ModelError(f"{written} needs more than {degree} well-spread distinct values. Lower the degree.")
+    return Polynomial(degree, powers.center, powers.scale, invert(r_factor * np.sign(r_factor.diagonal())[:, None]).T)
+
+
+def _powers(block: Block, rows: Rows, expression: Expression, polynomial: Polynomial) -> Triangle:
+    return Triangle(triangle(polynomial.powers(evaluate(expression, rows.select(block)).values).T))

@@ -1,0 +1,54 @@
+"""Passes that reduce a weighted least-squares problem to triangles."""
+
+from typing import Protocol
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.engine.buckets import Buckets
+from mlrflow.engine.passes import scan
+from mlrflow.engine.rows import Rows
+from mlrflow.engine.summaries import Keyed, Triangle
+from mlrflow.errors import ModelError
+from mlrflow.linalg.triangles import triangle
+
+
+class Problem(Protocol):
+    """A `Design`, or anything else that makes √W [X z] of some rows, as a step of IRLS does."""
+
+    @property
+    def rows(self) -> Rows: ...
+
+    @property
+    def width(self) -> int: ...
+
+    def __hash__(self) -> int: ...
+
+    def matrix(self, block: Block) -> Array: ...
+
+
+async def whole_triangle(table: Table, problem: Problem) -> Array:
+    return finite((await scan(table, _triangle, problem)).r_factor)
+
+
+async def bucket_triangles(table: Table, problem: Problem, buckets: Buckets) -> tuple[Array, Array]:
+    """A triangle for each bucket, and its number of rows."""
+    triangles, counts = await scan(table, _triangles, problem, buckets)
+    return finite(triangles.stacked(buckets.count)), counts
+
+
+def finite(r_factors: Array) -> Array:
+    if not np.isfinite(np.square(r_factors).sum()):
+        raise ModelError("some values are too large to square in floating point. Rescale them with 'derive'.")
+    return r_factors
+
+
+def _triangle(block: Block, problem: Problem) -> Triangle:
+    return Triangle(triangle(problem.matrix(problem.rows.select(block)).T))
+
+
+def _triangles(block: Block, problem: Problem, buckets: Buckets) -> tuple[Keyed, Array]:
+    block = problem.rows.select(block)
+    keys, rows = buckets.of(block), np.ascontiguousarray(problem.matrix(block).T)
+    return Keyed.triangles(keys, rows, buckets.count), np.bincount(keys, minlength=buckets.count)

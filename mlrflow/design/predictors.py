@@ -1,0 +1,66 @@
+"""The data columns behind a formula's right side, as things that can be set to a value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Column, Kind
+from mlrflow.data import Table
+from mlrflow.design import Design, Encoder
+from mlrflow.design.build import learn_variable
+from mlrflow.engine.passes import gather_named
+from mlrflow.formula import Call, Name
+
+Value = float | str  # a number, or a level
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    name: str
+    kind: Kind
+    encoder: Encoder  # of the column itself, or of factor(column) if the formula codes it so
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.encoder.levels
+
+    @property
+    def typical(self) -> Value:
+        return max(self.levels, key=self.encoder.counts.__getitem__) if self.levels else self.encoder.moments.mean
+
+    @property
+    def is_two_valued(self) -> bool:
+        """For a number. The variance reaches (max - mean)(mean - min) only if every value lies at an end."""
+        moments = self.encoder.moments
+        most = moments.n * (moments.max - moments.mean) * (moments.mean - moments.min)
+        return not self.levels and moments.squares >= most * (1 - 1e-10) > 0
+
+    def column(self, values: Sequence[Value]) -> Column:
+        """Raises ValueError for text that does not spell this kind of value."""
+        if self.kind == "category":
+            levels = {str(value): code for code, value in enumerate(dict.fromkeys(values))}
+            return Column("category", np.array([levels[str(value)] for value in values], np.int32), tuple(levels))
+        return Column(self.kind, np.array([self._number(value) for value in values]))
+
+    def _number(self, value: Value) -> float:
+        if isinstance(value, str) and self.kind == "logical":
+            return float(["FALSE", "TRUE", "0", "1"].index(value.upper()) % 2)
+        if isinstance(value, str) and self.kind == "date":
+            return float((np.datetime64(value, "s") - np.datetime64(0, "s")) / np.timedelta64(1, "D"))
+        return float(value)
+
+
+async def learn_predictors(table: Table, design: Design) -> dict[str, Predictor]:
+    known: dict[str, Encoder] = {}
+    for variable, encoder in design.encoders.items():
+        inner = variable
+        while isinstance(inner, Call) and inner.function in ("factor", "as.factor", "relevel") and inner.arguments:
+            inner = inner.arguments[0]
+        if isinstance(inner, Name) and (inner is not variable or inner.name not in known):
+            known[inner.name] = encoder
+    names = design.formula.predictors
+    known |= await gather_named(
+        {name: learn_variable(table, design.rows, Name(name)) for name in names if name not in known}
+    )
+    return {name: Predictor(name, table.columns[name].kind, known[name]) for name in names}

@@ -1,0 +1,55 @@
+"""Random choices of rows that do not depend on how the table is partitioned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Column
+from mlrflow.data import Table
+from mlrflow.engine.passes import scan
+from mlrflow.engine.rows import Rows
+
+SAMPLE_ROWS = 5_000  # that plots draw on
+
+
+def lottery(block: Block, seed: int) -> Array:
+    """A uniform number for each row that depends only on the seed and the row (SplitMix64)."""
+    state = block.rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
+    return (state >> np.uint64(11)) * 2.0**-53
+
+
+async def sample(table: Table, rows: Rows, n: int, size: int, seed: int) -> Block:
+    """About `size` of the rows in a random order; all of them if there are no more."""
+    return (await scan(table, _sample, rows, size / n, seed)).block(table)
+
+
+@dataclass(eq=False)
+class _Sample:
+    """Put together once, however many models asked for it."""
+
+    pieces: list[tuple[Array, Array, dict[str, Array]]]  # lottery numbers, rows and values
+    whole: Block | None = None
+
+    def __add__(self, other: "_Sample") -> "_Sample":
+        return _Sample(self.pieces + other.pieces)
+
+    def block(self, table: Table) -> Block:
+        if self.whole is None:
+            numbers, rows, values = zip(*self.pieces, strict=True)
+            order = np.argsort(np.concatenate(numbers))
+            columns = {
+                name: Column(info.kind, np.concatenate([piece[name] for piece in values])[order], info.levels)
+                for name, info in table.columns.items()
+            }
+            self.whole = Block(np.concatenate(rows)[order], columns)
+        return self.whole
+
+
+def _sample(block: Block, rows: Rows, share: float, seed: int) -> _Sample:
+    numbers = block.shared(lottery, seed)
+    index = np.flatnonzero((numbers < share) & rows.mask(block))
+    return _Sample(
+        [(numbers[index], block.rows[index], {name: one.values[index] for name, one in block.columns.items()})]
+    )

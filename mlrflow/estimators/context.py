@@ -1,0 +1,64 @@
+"""What every estimator and step is given: a model's options and its data."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mlrflow.columns import Block
+from mlrflow.config import Config, ModelSpec
+from mlrflow.data import Table
+from mlrflow.design import Design
+from mlrflow.engine.sampling import SAMPLE_ROWS, sample
+from mlrflow.formula import Formula, parse_formula
+
+
+class NotApplicable(Exception):
+    """A step does not apply to this model. The message completes "Skipped because ..."."""
+
+
+def seed_for(config: Config, step: str) -> int:
+    """Each step has its own stream, so switching one off changes no other."""
+    return int.from_bytes(hashlib.sha256(f"{config.seed}/{step}".encode()).digest()[:8])
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """A model's options and its data."""
+
+    config: Config
+    spec: ModelSpec
+    table: Table
+    scoring: Table | None = None  # rows to predict for
+
+    def seed(self, step: str) -> int:
+        return seed_for(self.config, step)
+
+    def varied(self, **options: Any) -> "Context":
+        """The same data, with some of the model's options changed."""
+        return replace(self, spec=self.spec.model_copy(update=options))
+
+    def formula(self, text: str | None = None) -> Formula:
+        """'.' leaves out the columns that only identify, date or group the rows."""
+        text = text or self.spec.formula
+        if not parse_formula(text).has_dot:
+            return parse_formula(text)
+        source = self.config.data.get(self.spec.data or "")
+        split = (self.spec.validation.group,) if self.spec.validation else ()
+        apart = {
+            source and source.id,
+            self.spec.by and self.spec.by.column,
+            self.config.period and self.config.period.column,
+            *split,
+        }
+        return parse_formula(text, tuple(column for column in self.table.header if column not in apart))
+
+    async def plot_sample(self, design: Design) -> Block:
+        return await sample(self.table, design.rows, design.n, SAMPLE_ROWS, self.seed("sample"))
+
+    def name_rows(self, rows: Iterable[float]) -> list[str]:
+        """Nothing when the config keeps individual rows out of the outputs. A bare number gets its column's name."""
+        if not self.config.report.row_level:
+            return []
+        column = self.config.data[str(self.spec.data)].id
+        return [f"{column} {name}" if name.isdigit() else name for name in self.table.name_rows(list(map(int, rows)))]

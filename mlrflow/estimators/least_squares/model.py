@@ -1,0 +1,53 @@
+"""A solved least-squares model."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Design
+from mlrflow.estimators.families import GAUSSIAN
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.estimators.protocol import moments_of
+from mlrflow.estimators.summary import SumsOfSquares
+from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.solution import solve
+
+
+class LeastSquaresModel(LinearizedModel):
+    @classmethod
+    def solved(cls, design: Design, r_factor: Array, **grouping: Any) -> Self:
+        solution = solve(r_factor, design.shift, design.formula.intercept)
+        return cls(design, GAUSSIAN, solution, solution.coefficients, solution.rss, **grouping)
+
+    @property
+    def r2(self) -> Array:
+        return 1 - self.pearson / self.total
+
+    @property
+    def column_means(self) -> Array | None:
+        return (
+            moments_of(self.solution.r_factor, self.solution.shift)[0][:-1] if self.design.formula.intercept else None
+        )
+
+    @property
+    def sums_of_squares(self) -> SumsOfSquares:
+        return SumsOfSquares(float(self.total - self.pearson), float(self.pearson), float(self.total))
+
+    @property
+    def noise_variance(self) -> float:
+        return float(self.dispersion)
+
+    def make_residuals(self, block: Block) -> Residuals:
+        return LeastSquaresResiduals(block, self)
+
+
+class LeastSquaresResiduals(Residuals):
+    def __init__(self, block: Block, model: LeastSquaresModel) -> None:
+        super().__init__(block, model)
+        matrix, shifted = model.design.matrix(self.block), model.solution.shifted
+        self.columns, self.root_weights = matrix[:-1], model.design.root_weights(self.block)
+        if self.groups is None:
+            self.values = np.append(-shifted, 1.0) @ matrix
+        else:
+            self.values = matrix[-1] - np.einsum("mp,pm->m", shifted[self.groups], self.columns)

@@ -1,0 +1,166 @@
+"""A fitted model as every step sees it. Models are frozen and pickle, since passes send them to workers."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Design
+from mlrflow.engine.buckets import Buckets
+from mlrflow.estimators.families import Family
+from mlrflow.estimators.links import Link
+from mlrflow.estimators.summary import SumsOfSquares
+from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.solution import Coefficients, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Whatever can predict. `solution` holds the numerical shift, and is for estimators and inference alone."""
+
+    design: Design
+    family: Family
+    solution: Coefficients
+    coefficients: Array  # zero for an aliased column
+    deviance: Array  # weighted, on the fitted rows; under least squares, the residual sum of squares
+
+    @property
+    def width(self) -> int:
+        """The numbers that a pass holds for each row."""
+        return self.design.width
+
+    @property
+    def link(self) -> Link:
+        return self.family.link
+
+    @property
+    def kept(self) -> Array:
+        """False for each aliased column."""
+        return self.solution.kept
+
+    @property
+    def column_means(self) -> Array | None:
+        """Of X under the prior weights, if they are known without a pass."""
+        return None
+
+    @property
+    def sums_of_squares(self) -> SumsOfSquares | None:
+        """Only where the outcome's variance divides exactly into an explained part and the rest."""
+        return None
+
+    @property
+    def noise_variance(self) -> float:
+        """Of a new row of weight 1 about its prediction, where that is normal and the same for all rows."""
+        return math.nan
+
+    def linear_predictor(self, block: Block) -> Array:
+        """With the offset, for any rows that have the model's columns."""
+        solution, design = self.solution, self.design
+        centred = solution.shifted @ design.predictors(block, solution.shift)
+        return centred + (solution.shift[-1] + design.offset(block))
+
+    def combined(self, contrasts: Array) -> Array:
+        """Each row of `contrasts` times the coefficients; NaN where aliased columns leave that undetermined."""
+        return self.solution.combined(contrasts)
+
+    def reach(self, rows: Array) -> Array:
+        """x'(X'WX)⁻¹x for each row x of a design: how far it lies from the fitted rows."""
+        return np.full(len(rows), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearizedModel(Model, ABC):
+    """A model that solves a weighted least-squares problem √W [X z], if only at convergence.
+
+    That gives it scores, and so every sandwich, and the diagnostics of rows and columns. With `groups` it is one model
+    for each group, along the first axis of every array.
+    """
+
+    solution: Solution
+    groups: Buckets | None = field(default=None, kw_only=True)
+    counts: Array | None = field(default=None, kw_only=True)  # of each group's rows
+
+    @abstractmethod
+    def make_residuals(self, block: Block) -> Residuals: ...
+
+    def residuals(self, block: Block) -> Residuals:
+        """Of the block's fitted rows. The scans of one pass share them."""
+        return block.shared(_residuals, self)
+
+    @property
+    def width(self) -> int:
+        return self.design.width ** (2 if self.groups else 1)
+
+    @property
+    def rank(self) -> Array:
+        return self.solution.rank
+
+    @cached_property
+    def n(self) -> Array:
+        return np.asarray(self.design.n) if self.counts is None else self.counts
+
+    @cached_property
+    def df(self) -> Array:
+        return self.n - self.rank
+
+    @property
+    def test_df(self) -> Array:
+        """Of tests, unless clusters have fewer. Infinite where the dispersion is known."""
+        return self.df
+
+    @property
+    def pearson(self) -> Array:
+        """The sum of the squared Pearson residuals."""
+        return self.solution.rss
+
+    @cached_property
+    def dispersion(self) -> Array:
+        """The variance of a Pearson residual; NaN for a perfect fit, which says nothing about it."""
+        return np.where((self.df > 0) & (self.pearson > 0), self.pearson / np.maximum(self.df, 1), np.nan)
+
+    def cluster_correction(self, clusters: tuple[str, ...]) -> Array:
+        """What multiplies G / (G - 1) in errors that are clustered by these columns."""
+        return (self.n - 1) / self.df
+
+    @property
+    def centred_triangle(self) -> Array:
+        """The R factor of √W [X z] about its means, without the intercept. The model must have one."""
+        return self.solution.r_factor[1:, 1:]
+
+    @property
+    def centred_inverse(self) -> Array:
+        """Of the predictors' part of `centred_triangle`."""
+        return self.solution.inverse[1:, 1:]
+
+    @cached_property
+    def total(self) -> Array:
+        """The sum of squares of √W z about its mean, or about zero without an intercept."""
+        return np.square(self.solution.effects[..., self.design.formula.intercept :]).sum(axis=-1) + self.pearson
+
+    @property
+    def typical_columns(self) -> Array:
+        """The size of a typical entry in each column of X, about its middle."""
+        sizes = np.linalg.norm(self.solution.r_factor[:, :-1], axis=0)
+        return sizes / sizes[0] if self.design.formula.intercept else sizes / np.sqrt(self.n)
+
+    def reach(self, rows: Array) -> Array:
+        basis = self.solution.to_shifted(rows) @ self.solution.inverse
+        return np.vecdot(basis, basis)
+
+    def as_group(self, usual: Array) -> tuple[Array, Array]:
+        """The coefficients that mean the same as in the pooled fit, which kept `usual`; and the columns of zeros.
+
+        A group without the reference level would silently compare with another, so those coefficients are NaN.
+        """
+        solution, unit = self.solution, np.eye(self.design.width)
+        stored = solution.r_factor[..., :-1] + solution.r_factor[..., :1] * solution.shift[:-1]
+        absent = (np.abs(stored).sum(axis=-2) == 0) & ~self.kept
+        estimable = self.kept & ((self.kept == usual).all() or solution.estimable(unit, usual & ~absent))
+        return np.where(estimable, self.coefficients, np.nan), absent
+
+
+def _residuals(block: Block, model: LinearizedModel) -> Residuals:
+    return model.make_residuals(block)

@@ -1,0 +1,146 @@
+"""What every estimator offers. A new one writes `fit` and `summarize`; the rest has defaults built on `fit`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from mlrflow import limits
+from mlrflow.columns import Array
+from mlrflow.config.standard_errors import StandardErrors
+from mlrflow.config.steps import Validation
+from mlrflow.design import Design, Rows
+from mlrflow.design.build import build_design, rows_for
+from mlrflow.design.factoring import whole_triangle
+from mlrflow.engine.buckets import Buckets, InBuckets, count_buckets
+from mlrflow.engine.passes import gather_named
+from mlrflow.engine.rows import Omitted
+from mlrflow.errors import ModelError
+from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.folds import Folds, fold_buckets
+from mlrflow.estimators.models import LinearizedModel, Model
+from mlrflow.estimators.summary import GroupFits, Selection, Summary
+from mlrflow.inference.estimates import Estimate
+from mlrflow.inference.sandwich import covariance
+from mlrflow.inference.wald import Inference
+
+M = TypeVar("M", bound=Model)
+
+
+class NoConvergence(ModelError):
+    """An iterative fit has no answer, or did not reach it."""
+
+
+class Estimator(ABC, Generic[M]):
+    """Chosen once, from a model's options. It stays in this process; only its models go to workers."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.table, self.spec = context, context.table, context.spec
+        self._folds: dict[tuple[Design, Validation, int], Folds] = {}
+
+    @abstractmethod
+    async def fit(self, design: Design, start: M | None = None) -> M:
+        """`start` is a model on the same columns whose answer is near."""
+
+    @abstractmethod
+    async def summarize(self, model: M) -> Summary: ...
+
+    async def build_design(self, rows: Rows, shared: Design | None = None) -> Design:
+        """On those of `rows` that the model can use. `shared` lends what it learned, such as its centring."""
+        formula = self.context.formula()
+        rows &= rows_for(self.table, formula, self.spec.weights, self.spec.role_columns)
+        encoders = {**shared.encoders, shared.formula.outcome: shared.outcome} if shared else {}
+        return await build_design(self.table, formula, rows, self.spec.weights, encoders)
+
+    @property
+    def errors(self) -> StandardErrors:
+        """Those that the model asks for, or this estimator's default."""
+        return self.spec.se
+
+    async def infer(self, model: M, errors: StandardErrors | None = None) -> Inference | None:
+        """None for a model without standard errors."""
+        if not isinstance(model, LinearizedModel):
+            return None
+        spread = await covariance(self.table, model, errors or self.errors, self.spec.order)
+        return Inference(model.solution, spread, model.dispersion, self.spec.level)
+
+    async def select(self, design: Design) -> tuple[Design, Selection]:
+        raise ModelError("'select' is not available for this kind of model.")
+
+    async def without(self, model: M, rows: Array) -> M:
+        """The same columns, fitted without some of the fitted rows."""
+        return await self.fit(model.design.narrowed(Omitted(np.sort(rows)), model.design.n - len(rows)), model)
+
+    async def corrected(self, model: M, reliabilities: Mapping[str, float]) -> tuple[M, Inference]:
+        """For predictors that are measured with error."""
+        raise NotApplicable("the correction is built for least squares alone")
+
+    async def column_moments(self, model: M) -> tuple[Array, Array]:
+        """The mean and root mean square deviation of each column of [X, y - offset], in a model with an intercept."""
+        return moments_of(await whole_triangle(self.table, model.design), model.design.shift)
+
+    async def folds(self, design: Design, options: Validation, repeat: int = 0) -> Folds:
+        if (key := (design, options, repeat)) not in self._folds:
+            buckets = await fold_buckets(self.context, design, options, repeat)
+            self._folds[key] = await self._make_folds(design, options, buckets)
+        return self._folds[key]
+
+    async def _make_folds(self, design: Design, options: Validation, buckets: Buckets) -> Folds:
+        return Folds(options, buckets, await count_buckets(self.table, design.rows, buckets))
+
+    async def train(self, design: Design, folds: Folds, chosen: Array, start: M | None = None) -> M:
+        """On the chosen buckets alone, with any tuning or selection among the design's terms made again."""
+        return await self.fit(design.narrowed(InBuckets(folds.buckets, chosen), int(folds.counts[chosen].sum())), start)
+
+    async def fit_groups(self, pooled: M, groups: Buckets) -> GroupFits:
+        """The pooled model's columns, in each bucket of a column's values."""
+        if groups.count > limits.GROUPS_FITTED_APART:
+            raise ModelError(f"this kind of model is fitted to at most {limits.GROUPS_FITTED_APART:,} groups.")
+        design, failures = pooled.design, {}
+        counts, unit = await count_buckets(self.table, design.rows, groups), np.eye(design.width)
+        values, absent = np.full((groups.count, design.width), np.nan), np.zeros((groups.count, design.width), bool)
+        df, r2, sigma = np.zeros((3, groups.count))
+
+        async def fit_one(place: int) -> M | None:
+            rows = replace(design.rows, group=(str(groups.column), groups.starts[place]))
+            try:
+                model = await self.fit(replace(design, rows=rows, n=int(counts[place])), pooled)
+            except ModelError as error:
+                failures[place] = str(error).rstrip(".")
+                return None
+            assert isinstance(model, LinearizedModel)
+            indices = (await self.summarize(model)).performance
+            values[place], absent[place] = model.as_group(pooled.kept)
+            df[place], r2[place], sigma[place] = model.df, indices.r2, indices.sigma
+            return model
+
+        models = await gather_named({place: fit_one(place) for place in np.flatnonzero(counts > design.width).tolist()})
+
+        async def infer(errors: StandardErrors | None) -> tuple[Array, Array]:
+            tables, test_df = np.full((*values.shape, len(Estimate.__slots__)), np.nan), df.copy()
+            tasks = {place: self.infer(model, errors) for place, model in models.items() if model}
+            for place, inference in (await gather_named(tasks)).items():
+                assert inference
+                tables[place], test_df[place] = inference.table(values[place], unit), inference.df
+            return tables, test_df
+
+        return GroupFits(counts, df, values, absent, r2, sigma, infer, failures)
+
+    def batched_groups(self, pooled: M, each: M, r2: Array, sigma: Array) -> GroupFits:
+        """The shortcut for an estimator that fits every group at once, as one model with `groups`."""
+        assert isinstance(each, LinearizedModel)
+        values, absent = each.as_group(pooled.kept)
+
+        async def infer(errors: StandardErrors | None) -> tuple[Array, Array]:
+            inference = await self.infer(each, errors)
+            assert inference
+            return inference.table(values, np.eye(pooled.design.width)), inference.df
+
+        return GroupFits(each.n, each.df, values, absent, r2, sigma, infer)
+
+
+def moments_of(r_factor: Array, shift: Array) -> tuple[Array, Array]:
+    """From the triangle of shifted columns, the first of which is constant."""
+    return r_factor[0] / r_factor[0, 0] + shift, np.linalg.norm(r_factor[1:], axis=0) / abs(r_factor[0, 0])

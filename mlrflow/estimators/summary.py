@@ -1,0 +1,95 @@
+"""What an estimator reports of its model, besides the coefficients."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlrflow.columns import Array
+from mlrflow.config.standard_errors import StandardErrors
+from mlrflow.engine.passes import Task
+from mlrflow.estimators.row_statistics import RowStatistics
+from mlrflow.storing import INLINE
+
+
+@dataclass(frozen=True)
+class Performance:
+    r2: float
+    rmse: float
+    r2_adjusted: float = math.nan
+    multiple_r: float = math.nan
+    sigma: float = math.nan
+    loo_rmse: float = math.nan
+    log_likelihood: float = math.nan
+    aic: float = math.nan
+    aicc: float = math.nan
+    bic: float = math.nan
+    r2_kind: str = "centred"
+    others: dict[str, float] = field(default_factory=dict, metadata=INLINE)  # that only some estimators have
+
+    @property
+    def indices(self) -> dict[str, float]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, float)} | self.others
+
+
+def information_criteria(log_likelihood: float, parameters: int, n: int) -> dict[str, Any]:
+    """As keyword arguments of `Performance`."""
+    aic, spare = 2 * parameters - 2 * log_likelihood, n - parameters - 1
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": aic,
+        "aicc": aic + 2 * parameters * (parameters + 1) / spare if spare > 0 else math.nan,
+        "bic": parameters * math.log(n) - 2 * log_likelihood,
+    }
+
+
+@dataclass(frozen=True)
+class SumsOfSquares:
+    explained: float
+    residual: float
+    total: float
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    caution: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    performance: Performance
+    notes: list[Note] = field(default_factory=list)
+    row_statistics: RowStatistics | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # stored under these keys, each of which has its own words
+
+
+@dataclass(frozen=True)
+class Visited:
+    terms: list[str]
+    score: float  # the criterion on R's AIC() scale, or the cross-validated root mean squared error
+
+
+@dataclass(frozen=True)
+class Selection:
+    search: str
+    criterion: str
+    candidates: str  # the full formula
+    terms: list[str]
+    path: list[Visited]
+    frequency: dict[str, float] | None  # the share of bootstrap resamples that choose each term
+
+
+@dataclass(frozen=True, eq=False)
+class GroupFits:
+    """One fit for each group. Every array has the groups along its first axis."""
+
+    counts: Array
+    df: Array
+    values: Array  # the coefficients; NaN for one that the group cannot estimate
+    absent: Array  # whether a column is zero in all the group's rows
+    r2: Array
+    sigma: Array
+    # Under some errors, or else the model's own: the fields of `Estimate` for each coefficient, and each group's df.
+    infer: Callable[[StandardErrors | None], Task[tuple[Array, Array]]]
+    failures: dict[int, str] = field(default_factory=dict)

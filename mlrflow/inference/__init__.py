@@ -1,0 +1,1 @@
+"""Estimates, intervals and tests, under each kind of standard error."""

@@ -1,0 +1,82 @@
+"""Estimates with their intervals, and tests."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    estimate: float
+    std_error: float = math.nan
+    statistic: float = math.nan
+    p_value: float = math.nan
+    conf_low: float = math.nan
+    conf_high: float = math.nan
+
+    @property
+    def side(self) -> int:
+        """1 or -1 if the interval lies wholly above or below zero, else 0."""
+        return (self.conf_low > 0) - (self.conf_high < 0)
+
+
+@dataclass(frozen=True)
+class FTest:
+    statistic: float
+    df1: int
+    df2: float
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, df1: int, df2: float) -> "FTest":
+        return cls(float(statistic), df1, df2, float(special.fdtrc(df1, df2, statistic)))
+
+
+@dataclass(frozen=True)
+class ChiSquareTest:
+    statistic: float
+    df: int
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, df: int) -> "ChiSquareTest":
+        return cls(float(statistic), df, float(special.chdtrc(df, max(statistic, 0.0))))
+
+
+Test = FTest | ChiSquareTest
+
+
+@dataclass(frozen=True)
+class Measured:
+    estimate: float
+    std_error: float
+
+
+def critical_t(df: Array | float, level: float) -> Array:
+    """Infinite degrees of freedom give the normal distribution."""
+    return special.stdtrit(np.asarray(df, float), (1 + level) / 2)
+
+
+def t_table(values: Array, errors: Array, df: Array | float, level: float) -> Array:
+    """The fields of `Estimate` along a new last axis."""
+    statistic, margin = values / errors, critical_t(df, level) * errors
+    p_value = 2 * special.stdtr(np.asarray(df, float), -np.abs(statistic))
+    return np.stack([values, errors, statistic, p_value, values - margin, values + margin], axis=-1)
+
+
+def as_estimates(table: Array) -> list[Estimate]:
+    return [Estimate(*row) for row in table.tolist()]
+
+
+def adjusted(p_values: Array, method: str = "holm") -> Array:
+    """R's p.adjust. Undefined p-values stay undefined, and do not count."""
+    count = np.count_nonzero(~np.isnan(p_values))
+    if method != "holm":
+        return np.minimum(p_values * (count if method == "bonferroni" else 1), 1.0)
+    order, result = np.argsort(p_values), np.empty(len(p_values))
+    result[order] = np.minimum(np.maximum.accumulate(p_values[order] * (count - np.arange(len(order)))), 1.0)
+    return result

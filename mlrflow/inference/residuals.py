@@ -1,0 +1,105 @@
+"""What a model says about each row, once it is seen as a weighted least-squares problem."""
+
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Design
+from mlrflow.engine.buckets import Buckets
+from mlrflow.linalg.solution import Solution
+from mlrflow.linalg.triangles import weighted_products
+
+FULL_LEVERAGE = 1 - 1e-8
+
+
+class Linearization(Protocol):
+    """What rows and covariances need of `estimators.protocol.LinearizedModel`, which documents each part."""
+
+    @property
+    def design(self) -> Design: ...
+    @property
+    def solution(self) -> Solution: ...
+    @property
+    def groups(self) -> Buckets | None: ...
+    @property
+    def n(self) -> Array: ...
+    @property
+    def df(self) -> Array: ...
+    @property
+    def test_df(self) -> Array: ...
+    @property
+    def dispersion(self) -> Array: ...
+    def __hash__(self) -> int: ...
+    def cluster_correction(self, clusters: tuple[str, ...]) -> Array: ...
+    def residuals(self, block: Block) -> "Residuals": ...
+
+
+class Residuals:
+    """An estimator's subclass sets `columns`, `values` and `root_weights`. The rest is computed on demand."""
+
+    columns: Array  # √W (X - shift), columns by rows
+    values: Array  # Pearson's residuals, √W (z - Xb)
+    root_weights: Array | None  # √W; None if all are 1
+
+    def __init__(self, block: Block, model: Linearization) -> None:
+        self.model = model
+        selected = model.design.rows.select(block)
+        self.block = Block(selected.rows, selected.columns)  # no cycle with the block that holds this, so it is freed
+        self.groups = model.groups.of(self.block) if model.groups else None
+
+    @cached_property
+    def raw(self) -> Array:
+        """In the outcome's units."""
+        return self.values if self.root_weights is None else self.values / self.root_weights
+
+    @cached_property
+    def fitted(self) -> Array:
+        return self.model.design.outcome.values(self.block) - self.raw
+
+    @cached_property
+    def basis(self) -> Array:
+        """These rows of Q, where √W X = QR."""
+        if self.groups is None:
+            return self.model.solution.inverse.T @ self.columns
+        return np.einsum("mpq,pm->qm", self.model.solution.inverse[self.groups], self.columns)
+
+    @cached_property
+    def leverage(self) -> Array:
+        return np.einsum("pm,pm->m", self.basis, self.basis)
+
+    @cached_property
+    def one_minus_leverage(self) -> Array:
+        """NaN for a row that the model fits exactly whatever its outcome."""
+        return np.where(self.leverage < FULL_LEVERAGE, 1 - self.leverage, np.nan)
+
+    @cached_property
+    def standardized(self) -> Array:
+        """R's rstandard(type = "pearson")."""
+        return self.values / np.sqrt(self.model.dispersion * self.one_minus_leverage)
+
+    @cached_property
+    def cooks_distance(self) -> Array:
+        """Zero where it is undefined."""
+        share = self.leverage / (self.one_minus_leverage * self.model.solution.rank)
+        return np.fmax(np.square(self.standardized) * share, 0.0)
+
+    def partialled(self, column: int) -> Array:
+        """What the other columns leave of this one."""
+        direction = self.model.solution.inverse[column]
+        return direction @ self.basis / (direction @ direction)
+
+    def scores(self, leverage_power: float) -> Array:
+        """Each row's contribution to Q'z, inflated by 1 / (1 - leverage) to this power."""
+        return self.basis * self._inflated(leverage_power)
+
+    def score_products(self, leverage_power: float) -> Array:
+        """Of `scores`. Where X is well conditioned this goes without Q, which costs as much as all the rest."""
+        solution, inflated = self.model.solution, self._inflated(leverage_power)
+        if solution.is_well_conditioned:
+            return solution.inverse.T @ weighted_products(self.columns, inflated) @ solution.inverse
+        return weighted_products(self.basis, inflated)
+
+    def _inflated(self, leverage_power: float) -> Array:
+        return self.values / self.one_minus_leverage**leverage_power if leverage_power else self.values

@@ -1,0 +1,119 @@
+"""The covariance of Q'z under each kind of standard error, as R's sandwich package defines it.
+
+With the scores s_i = q_i e_i it is φ I (classical), Σ s_i s_i' (HC), Σ_g (Σ_{i in g} s_i)(Σ_{i in g} s_i)' (clusters)
+or Σ_l w_l Σ_t (s_t s_{t-l}' + s_{t-l} s_t') (Newey-West), times a small-sample factor. Then Var(b) = R⁻¹ C R⁻ᵀ.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.config.standard_errors import ROBUST, StandardErrors
+from mlrflow.data import Table
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Keyed, Lagged
+from mlrflow.errors import ModelError
+from mlrflow.inference.residuals import Linearization
+from mlrflow.inference.wald import Covariance
+from mlrflow.linalg.triangles import gram, products
+
+_LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
+
+
+async def covariance(
+    table: Table, model: Linearization, errors: StandardErrors, order: str | None = None
+) -> Covariance:
+    """`order` is the time column for Newey-West; without it, rows are taken in file order."""
+    if errors is ROBUST:
+        return await _hc3_where_defined(table, model)
+    df = model.test_df
+    factor: Any = model.n / model.df
+    if errors.kind == "classical":
+        matrix, factor = np.eye(model.design.width), model.dispersion
+    elif errors.cluster is not None:
+        matrix, clusters = _clustered(await scan(table, _cluster_sums, model, errors.cluster), model)
+        factor = np.where(clusters > 1, clusters / (clusters - 1), np.nan) * model.cluster_correction((errors.cluster,))
+        df = clusters - 1
+    elif errors.newey_west is not None:
+        matrix = await _newey_west(table, model, errors.newey_west, order)
+    else:
+        matrix = _total(await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0)), model)
+        factor = factor if errors.kind == "hc1" else 1.0
+    return Covariance(matrix * np.where(np.isnan(model.dispersion), np.nan, factor)[..., None, None], df, errors)
+
+
+async def _hc3_where_defined(table: Table, model: Linearization) -> Covariance:
+    """A row of leverage 1 leaves HC3 undefined, and HC1 then stands in."""
+    preferred = await covariance(table, model, StandardErrors(type="hc3"))
+    if not (undefined := np.isnan(preferred.matrix).any(axis=(-2, -1), keepdims=True)).any():
+        return preferred
+    other = await covariance(table, model, StandardErrors(type="hc1"))
+    return Covariance(np.where(undefined, other.matrix, preferred.matrix), other.df, other.errors)
+
+
+def _products(scores: Array, groups: Array | None, model: Linearization) -> Any:
+    return Keyed.triangles(groups, scores.T, len(model.n)) if groups is not None else products(scores)
+
+
+def _total(summary: Any, model: Linearization) -> Array:
+    return gram(summary.stacked(len(model.n))) if model.groups else summary
+
+
+def _row_products(block: Block, model: Linearization, leverage_power: float) -> Any:
+    residuals = model.residuals(block)
+    if residuals.groups is None:
+        return residuals.score_products(leverage_power)
+    return _products(residuals.scores(leverage_power), residuals.groups, model)
+
+
+def _cluster_sums(block: Block, model: Linearization, cluster: str) -> Keyed:
+    """Within groups, a complex key pairs the cluster with its group."""
+    residuals = model.residuals(block)
+    keys = residuals.block.columns[cluster].values
+    return Keyed.sums(keys if residuals.groups is None else keys + 1j * residuals.groups, residuals.scores(0.0).T)
+
+
+def _clustered(summary: Keyed, model: Linearization) -> tuple[Array, Array]:
+    keys, sums = summary.result()
+    groups = keys.imag.astype(int) if model.groups else None
+    clusters = np.asarray(len(keys)) if groups is None else np.bincount(groups, minlength=len(model.n))
+    return _total(_products(sums.T, groups, model), model), clusters
+
+
+def usual_lags(n: int) -> int:
+    """Newey and West's (1994) rule of thumb."""
+    return max(int(4 * (n / 100) ** (2 / 9)), 1)
+
+
+async def _newey_west(table: Table, model: Linearization, lags: int, order: str | None) -> Array:
+    if lags >= model.n.max():
+        raise ModelError(
+            f"'newey_west' asks for {lags:,} lags, but there are only {model.n.max():,} rows. The usual choice for that"
+            f" many is {usual_lags(int(model.n.max()))}."
+        )
+    weights = 1 - np.arange(1, lags + 1) / (lags + 1)
+    if order is None and not model.groups:
+        series = [await scan(table, _lagged_scores, model, tuple(weights))]
+    else:
+        groups, times, scores = (np.concatenate(part, axis=-1) for part in await scan(table, _timed, model, order))
+        runs = np.split(scores[:, np.lexsort((times, groups))], np.cumsum(model.n)[:-1], axis=1)
+        series = [Lagged.of(run, weights) for run in runs]
+    matrices = np.array([one.squares + one.products + one.products.T for one in series])
+    return matrices if model.groups else matrices[0]
+
+
+def _lagged_scores(block: Block, model: Linearization, weights: tuple[float, ...]) -> Lagged:
+    return Lagged.of(model.residuals(block).scores(0.0), np.array(weights))
+
+
+def _timed(block: Block, model: Linearization, order: str | None) -> tuple[list[Array], list[Array], list[Array]]:
+    """Sorting needs every row's scores at once."""
+    residuals = model.residuals(block)
+    rows = residuals.block.rows
+    times = rows if order is None else residuals.block.columns[order].values
+    return (
+        [np.zeros(len(rows), int) if residuals.groups is None else residuals.groups],
+        [times],
+        [residuals.scores(0.0)],
+    )

@@ -1,0 +1,134 @@
+"""Wald estimates and tests of any function of a model's coefficients.
+
+Callers work in the model's own coordinates. Inside, with √W X = QR, the covariance is held as C = R Var(b) R', that of
+Q'z, which stays well conditioned however collinear the columns are.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.config.standard_errors import StandardErrors
+from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest, Test, as_estimates, t_table
+from mlrflow.linalg.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    matrix: Array  # C
+    df: Array  # for t and F tests; infinite for z and χ²
+    errors: StandardErrors  # the kind
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """That some combinations of the coefficients are all zero."""
+
+    directions: Array  # p by k: orthonormal columns along which Q'z then has no mean
+    contrasts: Array | None = None  # k by p: the combinations as they were given, if they were
+
+
+@dataclass(frozen=True, eq=False)
+class Portable:
+    """For a web page: with u = (x - shift)' inverse, x'b has the variance u' covariance u."""
+
+    shift: Array
+    coefficients: Array
+    inverse: Array
+    covariance: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """A subclass whose degrees of freedom depend on the quantity overrides `df_of` and `joint_df`."""
+
+    _solution: Solution
+    _covariance: Covariance
+    _dispersion: Array
+    level: float
+
+    @property
+    def errors(self) -> StandardErrors:
+        return self._covariance.errors
+
+    @property
+    def df(self) -> Array:
+        return self._covariance.df
+
+    @property
+    def is_defined(self) -> bool:
+        return bool(np.isfinite(self._covariance.matrix).all())
+
+    def df_of(self, jacobian: Array) -> Array:
+        """For each row."""
+        return self.df[..., None]
+
+    def joint_df(self, hypothesis: Hypothesis) -> float:
+        return int(self.df) if np.isfinite(self.df) else math.inf
+
+    def standard_errors(self, jacobian: Array) -> Array:
+        """NaN where the model absorbs the residuals that a robust error rests on, as fixed effects do a cluster's."""
+        shifted = self._solution.to_shifted(jacobian)
+        used = np.flatnonzero(shifted.any(axis=0))
+        if len(used) < shifted.shape[1]:
+            shifted = shifted[:, used]
+        basis = shifted @ self._solution.inverse[..., used, :]
+        variances = np.vecdot(shifted @ self._spread[..., used, :], basis)
+        void = variances < 1e-12 * np.vecdot(basis, basis) * self._dispersion[..., None]
+        return np.sqrt(np.where(void, np.nan, variances))
+
+    def table(self, values: Array, jacobian: Array) -> Array:
+        """The delta method: the fields of `Estimate` along a new last axis. `jacobian` is values by coefficients."""
+        errors = np.where(np.isnan(values), np.nan, self.standard_errors(jacobian))
+        return t_table(values, errors, self.df_of(jacobian), self.level)
+
+    def estimates(self, values: Array, jacobian: Array) -> list[Estimate]:
+        return as_estimates(self.table(values, jacobian))
+
+    def hypothesis(self, contrasts: Array, given: Array | None = None) -> Hypothesis:
+        """That `contrasts` are zero, in the model that has the combinations in `given` at zero."""
+        rows = contrasts if given is None else np.vstack([given, contrasts])
+        directions = np.linalg.qr((self._solution.to_shifted(rows) @ self._solution.inverse).T)[0]
+        lead = len(rows) - len(contrasts)
+        return Hypothesis(directions[:, lead:], None if lead else contrasts)
+
+    def in_sequence(self, columns: slice) -> Hypothesis:
+        """That these columns add nothing to those before them."""
+        positions = np.arange(len(self._solution.kept))
+        return Hypothesis(1.0 * (positions[:, None] == positions[columns][self._solution.kept[columns]]))
+
+    def joint_test(self, tested: Array | Hypothesis) -> Test:
+        """Of a hypothesis, or of rows of contrasts. With classical errors and least squares this is the usual F."""
+        hypothesis = tested if isinstance(tested, Hypothesis) else self.hypothesis(tested)
+        count, statistic = hypothesis.directions.shape[1], self._wald_statistic(hypothesis.directions)
+        if (df := self.joint_df(hypothesis)) == math.inf:
+            return ChiSquareTest.of(statistic, count)
+        return FTest.of(statistic / max(count, 1), count, df)
+
+    def sum_of_squares(self, hypothesis: Hypothesis) -> float:
+        """What the residual sum of squares would gain under the hypothesis."""
+        return float(np.square(self._solution.effects @ hypothesis.directions).sum())
+
+    def portable(self) -> Portable:
+        solution = self._solution
+        return Portable(solution.shift, solution.shifted, solution.inverse, self._covariance.matrix)
+
+    @cached_property
+    def _spread(self) -> Array:
+        return self._solution.inverse @ self._covariance.matrix
+
+    def _wald_statistic(self, directions: Array) -> float:
+        """e' (D'CD)⁻¹ e, where e = D'Q'z."""
+        count, solution = directions.shape[1], self._solution
+        spread = directions.T @ self._covariance.matrix @ directions
+        if not count or not np.isfinite(spread).all():
+            return math.nan
+        variances, axes = np.linalg.eigh(spread)
+        if variances[0] <= (1e-9 if count > self.df else 1e-14) * variances[-1]:
+            return math.nan  # too few clusters to test this many slopes
+        predictors = solution.r_factor[:-1, :-1]
+        unshifted = predictors @ solution.shifted + predictors[:, 0] * solution.shift[-1]  # the intercept may be tested
+        return float((np.square(unshifted @ directions @ axes) / variances).sum())

@@ -1,0 +1,1 @@
+"""Kernels on arrays, which know nothing of tables or formulas."""

@@ -1,0 +1,120 @@
+"""Least squares from the triangle of [X y]. Every array may have leading axes: one fit, or one for each group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.linalg.triangles import MOST_INFLATION, invert
+
+_DEPENDENT = 1e-9  # of a column's centred norm. NIST's Filip problem has a true pivot of 6e-8
+_ROUNDING = 2e-14  # of its norm as stored or as shifted, below which a difference is rounding error
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """Of columns from which `shift` was subtracted to save digits: y - shift[-1] = (x - shift[:-1])' shifted."""
+
+    shift: Array  # p + 1; all zeros without an intercept, which absorbs it
+    shifted: Array  # p
+    kept: Array  # p; false for an aliased column, whose coefficient is zero
+
+    @cached_property
+    def coefficients(self) -> Array:
+        coefficients = self.shifted.copy()
+        coefficients[..., 0] += self.shift[-1] - self.shifted @ self.shift[:-1]
+        return coefficients
+
+    def to_shifted(self, contrasts: Array) -> Array:
+        return contrasts - contrasts[..., :1] * self.shift[:-1]
+
+    def combined(self, contrasts: Array) -> Array:
+        """c'b for each row c of `contrasts`; NaN where it is not estimable."""
+        values = self.shifted @ self.to_shifted(contrasts).T + contrasts[:, 0] * self.shift[-1]
+        return np.where(self.estimable(contrasts), values, np.nan)
+
+    def estimable(self, contrasts: Array) -> Array:
+        return np.ones((*self.kept.shape[:-1], len(contrasts)), bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution(Coefficients):
+    """With the shifted [X y] = Q [[R, Q'y], [0, √rss]], the coefficients are R⁻¹ Q'y."""
+
+    r_factor: Array  # that whole triangle, p + 1 square; an aliased column has a zero row
+    inverse: Array  # R⁻¹
+    rss: Array
+
+    @cached_property
+    def rank(self) -> Array:
+        return self.kept.sum(axis=-1)
+
+    @cached_property
+    def is_well_conditioned(self) -> bool:
+        inflation = np.square(self.inverse).sum(axis=-1) * np.square(self.r_factor[..., :-1]).sum(axis=-2)
+        return bool(inflation.max() < MOST_INFLATION)
+
+    @property
+    def effects(self) -> Array:
+        """Q'y. The square of each is the sum of squares that its column adds to those before it."""
+        return self.r_factor[..., :-1, -1]
+
+    @cached_property
+    def dependencies(self) -> Array:
+        """Column j, where j is aliased, is a combination of the columns that sums to zero."""
+        predictors = self.r_factor[..., :-1, :-1]
+        combinations = (np.eye(self.kept.shape[-1]) - self.inverse @ predictors) * ~self.kept[..., None, :]
+        norms = np.linalg.norm(predictors, axis=-2)
+        sizes = np.abs(combinations) * norms[..., :, None]
+        noise = sizes < 1e-8 * sizes.max(axis=-2, keepdims=True)
+        return np.where(noise & self.kept[..., :, None], 0.0, combinations)
+
+    def estimable(self, contrasts: Array, among: Array | bool = True) -> Array:
+        """Whether each contrast is the same whichever of the dependent columns is left out: c'd = 0 for each d.
+
+        Only the dependencies of the columns in `among` count.
+        """
+        if self.kept.all():
+            return super().estimable(contrasts)
+        dependencies = self.dependencies * np.atleast_1d(among)[..., None, :]
+        size = (np.abs(contrasts) + np.abs(contrasts[..., :1] * self.shift[:-1])) @ np.abs(dependencies)
+        return (np.abs(self.to_shifted(contrasts) @ dependencies) <= 1e-7 * size).all(axis=-1)
+
+
+def solve(r_factor: Array, shift: Array, intercept: bool) -> Solution:
+    """Columns that earlier ones determine are aliased, in formula order, as R's lm does."""
+    stored = np.maximum(
+        np.linalg.norm(r_factor + r_factor[..., :1] * shift, axis=-2), np.linalg.norm(r_factor, axis=-2)
+    )
+    floor = np.maximum(_DEPENDENT * np.linalg.norm(r_factor[..., intercept:, :], axis=-2), _ROUNDING * stored)
+    deficient = (np.abs(_diagonal(r_factor)) <= floor)[..., :-1].any(axis=-1)
+    if deficient.any():
+        r_factor = r_factor.copy()
+        r_factor[deficient] = _without_dependent_columns(r_factor[deficient], floor[deficient])
+    kept = _diagonal(r_factor)[..., :-1] != 0
+    predictors = np.where(kept[..., None, :], r_factor[..., :-1, :-1], np.eye(kept.shape[-1]))
+    inverse = invert(predictors) * kept[..., None, :]
+    residual = np.abs(r_factor[..., -1, -1])
+    rss = np.where(residual > _ROUNDING * stored[..., -1] / 10, residual**2, 0.0)
+    return Solution(shift, (inverse @ r_factor[..., :-1, -1:])[..., 0], kept, r_factor, inverse, rss)
+
+
+def _diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def _without_dependent_columns(r_factors: Array, floor: Array) -> Array:
+    """Modified Gram-Schmidt, passing over each column that has nothing left. Householder's would invent a direction."""
+    remainder, reduced = r_factors.copy(), np.zeros_like(r_factors)
+    last = r_factors.shape[-1] - 1
+    for column in range(last + 1):
+        active = remainder[:, : column + 1, column:]
+        norm = np.linalg.norm(active[:, :, 0], axis=-1)
+        independent = norm > (floor[:, column] if column < last else 0.0)
+        direction = active[:, :, :1] * np.where(independent, 1 / np.where(independent, norm, 1.0), 0.0)[:, None, None]
+        used = np.flatnonzero(direction.any(axis=(0, 2)))
+        direction = direction[:, used]
+        reduced[:, column : column + 1, column:] = projection = direction.mT @ active[:, used]
+        active[:, used] -= direction * projection
+    return reduced

@@ -1,0 +1,110 @@
+"""Searches over subsets of terms, on a correlation matrix of [X y]. Interactions always keep their parents."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.linalg.subsets import hierarchical, subset_rss, subset_totals
+
+Subset = frozenset[int]
+Criterion = Callable[[Array, Array], Array]  # from residual sums of squares and counts of columns; lower is better
+_DEPENDENT = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    columns: Sequence[Sequence[int]]  # of each term
+    parents: Sequence[Sequence[int]]
+    kept: Subset  # terms that every subset has
+    most_columns: int
+
+    def size(self, subset: Subset) -> int:
+        return sum(len(self.columns[term]) for term in subset)
+
+    def stepwise(
+        self, matrix: Array, criterion: Criterion, search: str, to_the_end: bool
+    ) -> Iterator[tuple[Subset, float]]:
+        """Each subset visited, and its residual sum of squares, as R's step() visits them."""
+        everything = frozenset(range(len(self.columns)))
+        from_full = search == "backward" or (search == "both" and self.size(everything) <= self.most_columns)
+        swept = _Swept(matrix.copy(), np.zeros(len(matrix), bool), np.zeros(len(matrix), bool))
+        subset = everything if from_full else self.kept
+        swept.toggle([column for term in sorted(subset) for column in self.columns[term]])
+        while True:
+            yield subset, (rss := swept.matrix[-1, -1])
+            size, moves = self.size(subset), self._moves(subset, search)
+            if not len(moves):
+                return
+            sizes = size + self._widths[moves] * np.where(swept.inside[self._firsts[moves]], -1, 1)
+            scores = criterion(self._moved_rss(swept, moves), sizes)
+            best = int(scores.argmin())
+            if not (to_the_end or scores[best] < criterion(rss, np.array(size)) - 1e-9):
+                return
+            subset ^= {int(moves[best])}
+            swept.toggle(self.columns[moves[best]])
+
+    def _moves(self, subset: Subset, search: str) -> Array:
+        needed = self.kept.union(*(self.parents[term] for term in subset))
+        room = self.most_columns - self.size(subset)
+        drops = sorted(subset - needed) if search != "forward" else []
+        fitting = np.flatnonzero(self._widths <= room).tolist() if search != "backward" else []
+        return np.array(drops + [t for t in fitting if t not in subset and subset.issuperset(self.parents[t])], int)
+
+    def _moved_rss(self, swept: "_Swept", moves: Array) -> Array:
+        """Adding and dropping have one formula on a swept matrix. A column that others determine changes nothing."""
+        matrix, firsts = swept.matrix, self._firsts[moves]
+        pivots = matrix[firsts, firsts]
+        changes = np.where(np.abs(pivots) > _DEPENDENT, matrix[firsts, -1] ** 2 / pivots, 0.0)
+        for place in np.flatnonzero(self._widths[moves] > 1):
+            own = self.columns[moves[place]]
+            changes[place] = matrix[own, -1] @ np.linalg.pinv(matrix[np.ix_(own, own)], 1e-12) @ matrix[own, -1]
+        return matrix[-1, -1] - changes
+
+    def best_of_each_size(self, matrix: Array) -> Iterator[tuple[Subset, float]]:
+        """For each number of columns, the subset with the least residual sum of squares."""
+        rss = subset_rss(matrix[None], self.columns)[:, 0]
+        for members in self._by_size:
+            best = int(members[rss[members].argmin()])
+            yield frozenset(term for term in range(len(self.columns)) if best >> term & 1), rss[best]
+
+    @cached_property
+    def _by_size(self) -> list[Array]:
+        sizes = subset_totals(self._widths.tolist())
+        has_kept = subset_totals([term in self.kept for term in range(len(self.columns))]) == len(self.kept)
+        allowed = np.flatnonzero(
+            hierarchical(self.parents) & has_kept & (sizes <= max(self.most_columns, self.size(self.kept)))
+        )
+        allowed = allowed[np.argsort(sizes[allowed], kind="stable")]
+        return np.split(allowed, np.flatnonzero(np.diff(sizes[allowed])) + 1)
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.array(list(map(len, self.columns)))
+
+    @cached_property
+    def _firsts(self) -> Array:
+        return np.array([own[0] for own in self.columns])
+
+
+@dataclass(frozen=True, eq=False)
+class _Swept:
+    """The sweep operator (Goodnight 1979). The last diagonal entry is the residual sum of squares."""
+
+    matrix: Array
+    inside: Array  # the columns in the model
+    swept: Array  # those of them that the others do not determine
+
+    def toggle(self, columns: Sequence[int]) -> None:
+        """Columns leave before any enters, since one that was determined by a leaver now counts."""
+        matrix = self.matrix
+        self.inside[list(columns)] ^= True
+        for column in (*np.flatnonzero(self.swept & ~self.inside), *np.flatnonzero(self.inside & ~self.swept)):
+            pivot, row = matrix[column, column], matrix[column].copy()
+            if abs(pivot) > _DEPENDENT:
+                matrix -= np.outer(row, row / pivot)
+                matrix[column] = matrix[:, column] = row / abs(pivot)
+                matrix[column, column] = -1 / pivot
+                self.swept[column] ^= True

@@ -1,0 +1,76 @@
+"""QR triangles. R with R'R = Z'Z stands in for the rows of Z in every least-squares question."""
+
+import numpy as np
+
+from mlrflow.columns import Array
+
+_SMALL_ELEMENTS = 20_000
+_STRETCH_ELEMENTS = 100_000
+MOST_INFLATION = 1e3  # working from cross-products loses about this factor of rounding error: three digits of sixteen
+
+
+def triangle(rows: Array) -> Array:
+    """The square upper triangle of rows-by-columns matrices, over any leading axes."""
+    height, width = rows.shape[-2:]
+    if rows.ndim == 2 and height >= width and rows.size > _SMALL_ELEMENTS and (quick := _cholesky_qr(rows)) is not None:
+        return quick
+    r_factor = np.zeros((*rows.shape[:-2], width, width))
+    r_factor[..., :height, :] = np.linalg.qr(rows, mode="r")
+    return r_factor
+
+
+def _cholesky_qr(rows: Array) -> Array | None:
+    """Eight times as fast as Householder's QR, and used only where the columns are far from dependent."""
+    gram = products(rows.T)
+    norms = np.sqrt(gram.diagonal())
+    scale = np.where(norms > 0, norms, 1.0)
+    gram /= np.outer(scale, scale)
+    np.fill_diagonal(gram, 1.0)
+    try:
+        r_factor = np.linalg.cholesky(gram, upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    inflation = np.square(invert(r_factor)).sum(axis=1).max()
+    return r_factor * norms if inflation < MOST_INFLATION + 4 * len(r_factor) else None
+
+
+def invert(upper: Array) -> Array:
+    """The inverse of upper triangles, over any leading axes. Halving a large one does an eighth of LU's work."""
+    size = upper.shape[-1]
+    if size <= 64:
+        return np.linalg.inv(upper)
+    half, inverse = size // 2, np.zeros_like(upper)
+    first = inverse[..., :half, :half] = invert(upper[..., :half, :half])
+    second = inverse[..., half:, half:] = invert(upper[..., half:, half:])
+    inverse[..., :half, half:] = -first @ upper[..., :half, half:] @ second
+    return inverse
+
+
+def pooled(r_factors: Array) -> Array:
+    """The triangle of all the rows behind a stack of triangles."""
+    rows = r_factors.reshape(-1, r_factors.shape[-1])
+    return triangle(rows[rows.any(axis=1)])
+
+
+def products(columns: Array, others: Array | None = None) -> Array:
+    """Cross-products over the rows of columns-by-rows matrices. Unlike `@`, np.dot frees the GIL for a small result."""
+    return np.dot(columns, (columns if others is None else others).T)
+
+
+def weighted_products(columns: Array, factors: Array) -> Array:
+    """`products` of the rows times their factors, a stretch at a time so that the scaled rows stay in the cache."""
+    step = max(_STRETCH_ELEMENTS // len(columns), 4 * len(columns))
+    stretches = (slice(start, start + step) for start in range(0, max(len(factors), 1), step))
+    return np.sum([products(columns[:, rows] * factors[rows]) for rows in stretches], axis=0)
+
+
+def downdated(r_factor: Array, removed: Array) -> Array | None:
+    """The triangle without some of its rows, given theirs; None if they hold too much of it for this to be accurate."""
+    if not r_factor.diagonal().all():
+        return None
+    left = np.eye(len(r_factor)) - gram(removed @ invert(r_factor))
+    return np.linalg.cholesky(left, upper=True) @ r_factor if np.linalg.eigvalsh(left)[0] > 0.01 else None
+
+
+def gram(matrices: Array) -> Array:
+    return matrices.mT @ matrices

@@ -1,0 +1,64 @@
+"""The columns that models need from their source, and the names that their options must get right."""
+
+from collections.abc import Iterable, Iterator
+
+from mlrflow.config import ModelSpec
+from mlrflow.data import Needs
+from mlrflow.errors import listing, suggest
+from mlrflow.estimators.context import Context
+from mlrflow.formula import Formula, Name, amend, label, parse_formula
+
+
+def formulas_of(spec: ModelSpec) -> Iterator[Formula]:
+    """The model's own, and those of its sensitivity variants."""
+    yield parse_formula(spec.formula)
+    for variant in spec.sensitivity.variants.values() if spec.sensitivity else ():
+        yield parse_formula(amend(variant.formula or spec.formula, variant.add, variant.drop))
+
+
+def needs_of(*specs: ModelSpec) -> Needs:
+    formulas = [formula for spec in specs for formula in formulas_of(spec)]
+    variants = [variant for spec in specs if spec.sensitivity for variant in spec.sensitivity.variants.values()]
+    weights = _distinct([*(spec.weights for spec in specs), *(variant.weights for variant in variants)])
+    roles = _distinct(
+        [
+            *(column for spec in specs for column in (*spec.role_columns, spec.order)),
+            *(variant.se.cluster for variant in variants if variant.se),
+        ]
+    )
+    named = _distinct(column for formula in formulas for column in formula.columns)
+    dotted = [formula for formula in formulas if formula.has_dot]
+    removed = _distinct(column for formula in formulas for column in formula.removed)
+    return Needs(
+        columns=_distinct((*named, *weights, *roles)),
+        everything=bool(dotted),
+        excluded=tuple(column for column in removed if all(column in formula.removed for formula in dotted)),
+        numeric=_distinct((*(f.outcome.name for f in formulas if isinstance(f.outcome, Name)), *weights)),
+        keys=tuple(column for column in roles if column not in named and column not in weights),
+        ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
+    )
+
+
+def unknown_names(context: Context) -> Iterator[tuple[str, str]]:
+    """Each option that names something which the model lacks, with a message."""
+    spec, formula = context.spec, context.formula()
+    effects, predictors = spec.effects, formula.predictors
+    named = {
+        "focal": spec.focal or [],
+        "effects.show": [name for names in (effects and effects.show) or [] for name in names],
+        "effects.added_variable": (effects and effects.added_variable) or [],
+        "predict.at": [name for row in spec.predict.at for name in row if name != spec.weights] if spec.predict else [],
+    }
+    for key, names in named.items():
+        for name in names:
+            if name.strip("`") not in predictors:
+                hint = suggest(name, predictors) or f" Its predictors are {listing(predictors, 10)}."
+                yield key, f"'{name}' is not a predictor of this model.{hint}"
+    terms = set(map(frozenset, formula.terms))
+    for text in spec.select.keep if spec.select else ():
+        if not terms.issuperset(map(frozenset, parse_formula(f"{formula.outcome} ~ {text}").terms)):
+            yield "select.keep", f"'{text}' is not a term of this model.{suggest(text, map(label, formula.terms))}"
+
+
+def _distinct(names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for name in names if name is not None))

@@ -1,0 +1,164 @@
+"""The compare_performance step: models side by side on their common rows and one outcome scale."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+from mlrflow.config import schema
+from mlrflow.config.steps import Validation
+from mlrflow.design import Rows
+from mlrflow.design.build import count_rows
+from mlrflow.engine.passes import gather, gather_named
+from mlrflow.estimands.nesting import nesting_hypothesis
+from mlrflow.estimators.context import NotApplicable
+from mlrflow.inference.estimates import ChiSquareTest
+from mlrflow.steps.compare_performance.outcome_scales import log_jacobians
+from mlrflow.steps.compare_performance.verdict import (
+    Indices,
+    PairTest,
+    Verdict,
+    by_held_out_error,
+    by_likelihood,
+    closest_rival,
+)
+from mlrflow.steps.pipeline import ModelResult, analyse_model
+from mlrflow.steps.validate import HeldOut, paired_difference, validate
+from mlrflow.storing import HIDDEN
+
+_CRITERIA = ("aic", "aicc", "bic")
+_ON_OUTCOME_SCALE = ("r2", "r2_adjusted", "rmse", "sigma", "loo_rmse")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    n: int
+    rows_lost: dict[str, int]  # by model, the rows given up to have the same as the others
+    same_outcome: bool
+    models: dict[str, Indices]
+    tests: dict[str, PairTest]  # each model against the one before it
+    verdict: Verdict
+    members: dict[str, ModelResult] = field(metadata=HIDDEN)  # fitted on the common rows
+    radar: dict[str, Array] = field(metadata=HIDDEN)  # each index rescaled so that the worst is 0 and the best 1
+
+
+async def compare_performance(results: Mapping[str, ModelResult], options: schema.Comparison) -> Comparison:
+    given = {name: results[name] for name in options.models}
+    context = next(iter(given.values())).fit.context
+    table, predicting = context.table, context.config.goal == "predict"
+    plain = all(one.fit.inference and not one.selection for one in given.values())
+    declared = [one.spec.validation for one in given.values() if one.spec.validation]
+    scheme = declared[0] if declared else None if plain and not predicting else Validation()
+    rows = reduce(operator.and_, (one.fit.design.rows for one in given.values()))
+    n, _ = await count_rows(table, rows)
+    members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
+    designs = [one.fit.design for one in members.values()]
+    same_outcome = len({design.formula.outcome for design in designs}) == 1
+    held_out = await _held_out(members, scheme) if scheme and same_outcome else {}
+    indices, radar = _indices(members, await log_jacobians(table, designs), same_outcome, options.metrics, held_out)
+
+    async def test(earlier: str, later: str) -> PairTest:
+        return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
+
+    tests = await gather_named({later: test(earlier, later) for earlier, later in pairwise(members)})
+    if predicting or not plain:
+        verdict = by_held_out_error(indices, predicting) if held_out else Verdict(None, [], "not_validated")
+    elif pair := closest_rival(indices):
+        earlier, later = sorted(pair, key=list(members).index)
+        known = later in tests and tests[later].against == earlier
+        verdict = by_likelihood(indices, *pair, tests[later] if known else await test(earlier, later), same_outcome)
+    else:
+        verdict = Verdict(None, [], "not_ranked")
+    lost = {name: one.fit.n - n for name, one in given.items() if one.fit.n > n}
+    return Comparison(n, lost, same_outcome, indices, tests, verdict, members, radar)
+
+
+async def _on_rows(result: ModelResult, rows: Rows, n: int) -> ModelResult:
+    """Common rows are a subset of each model's own, so an equal count means the same rows."""
+    if result.fit.n == n:
+        return result
+    return await analyse_model(result.fit.context, rows, only=("slopes",))
+
+
+async def _held_out(members: Mapping[str, ModelResult], scheme: Validation) -> dict[str, HeldOut]:
+    async def measure(one: ModelResult) -> HeldOut:
+        if one.validate and one.validate.scheme == scheme:
+            return one.validate
+        return await validate(one.fit, scheme)
+
+    if len({one.fit.design.weights for one in members.values()}) > 1:
+        return {}
+    try:
+        return dict(zip(members, await gather(*map(measure, members.values())), strict=True))
+    except NotApplicable:
+        return {}
+
+
+def _indices(
+    members: Mapping[str, ModelResult],
+    jacobians: list[float],
+    same_outcome: bool,
+    metrics: Sequence[str],
+    held_out: dict[str, HeldOut],
+) -> tuple[dict[str, Indices], dict[str, Array]]:
+    """The score is performance::compare_performance(rank = TRUE): the mean of the rescaled indices."""
+    fits = [one.fit for one in members.values()]
+    columns = {
+        name: np.array([getattr(fit.performance, name) for fit in fits]) for name in (*_ON_OUTCOME_SCALE, *_CRITERIA)
+    }
+    for name in _CRITERIA:
+        values = columns[name] = columns[name] - 2 * np.array(jacobians)
+        weights = special.softmax(np.nan_to_num(-values / 2, nan=-np.inf))
+        columns[f"{name}_weight"] = np.where(np.isnan(values) | (np.isfinite(values).sum() < 2), np.nan, weights)
+    radar = {}
+    for name in metrics if same_outcome else ():
+        values = (
+            columns[f"{name}_weight"] if name in _CRITERIA else columns[name] * (1 if name.startswith("r2") else -1)
+        )
+        mixed_r2 = name.startswith("r2") and len({fit.performance.r2_kind for fit in fits}) > 1
+        if np.ptp(values) > 1e-12 * np.abs(values).max() and not mixed_r2:
+            radar[name] = (values - values.min()) / np.ptp(values)
+    columns["performance_score"] = np.mean(list(radar.values()), axis=0) if radar else np.full(len(fits), np.nan)
+    rows: list[dict[str, Any]] = [
+        {key: float(values[at]) for key, values in columns.items()} for at in range(len(fits))
+    ]
+    indices = {
+        name: Indices(sum(not math.isnan(one.estimate) for one in fit.coefficients.values()), **row)
+        for name, fit, row in zip(members, fits, rows, strict=True)
+    }
+    best = min(held_out.values(), key=lambda one: one.rmse.estimate, default=None)
+    for name, one in held_out.items():
+        assert best
+        indices[name] = replace(
+            indices[name],
+            held_out_rmse=one.rmse,
+            held_out_r2=one.r2,
+            behind_best=paired_difference(one, best),
+            instability=one.instability,
+        )
+    return indices, radar
+
+
+async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Indices, after: Indices) -> PairTest:
+    """The nested F uses the larger model's standard errors."""
+    one, other = earlier.fit, later.fit
+    comparable = (one.design.formula.outcome, one.performance.r2_kind) == (
+        other.design.formula.outcome,
+        other.performance.r2_kind,
+    )
+    result = PairTest(name, False, (before.bic - after.bic) / 2, after.r2 - before.r2 if comparable else math.nan)
+    if not (one.inference and other.inference):
+        return result
+    small, large = sorted((one, other), key=lambda fit: int(fit.model.kept.sum()))
+    added = await nesting_hypothesis(one.context.table, small.inferred[0], large.inferred[0])
+    if added is None or not (count := added.directions.shape[1]):
+        return replace(result, nested=added is not None)
+    ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), count)
+    return replace(result, nested=True, f_test=large.inferred[1].joint_test(added), likelihood_ratio=ratio)

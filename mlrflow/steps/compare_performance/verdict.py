@@ -1,0 +1,104 @@
+"""Which model to prefer. The performance score plays no part: adding a poor third model can reverse it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from mlrflow.inference.estimates import ChiSquareTest, Measured, Test
+
+CLEAR_AICC = 2.0
+_CLEAR_ERROR = 1.01  # ratio of leave-one-out errors
+Basis = Literal[
+    "agreement",
+    "close",
+    "test_disagrees",
+    "error_disagrees",
+    "held_out",
+    "held_out_close",
+    "stable",
+    "not_ranked",
+    "not_validated",
+]
+
+
+@dataclass(frozen=True)
+class Indices:
+    """Information criteria are on the raw outcome's scale whenever the models' outcomes differ."""
+
+    coefficients_fitted: int
+    r2: float
+    r2_adjusted: float
+    rmse: float
+    sigma: float
+    loo_rmse: float
+    aic: float
+    aicc: float
+    bic: float
+    aic_weight: float
+    aicc_weight: float
+    bic_weight: float
+    performance_score: float
+    held_out_rmse: Measured | None = None
+    held_out_r2: Measured | None = None
+    behind_best: Measured | None = None  # in held-out RMSE, paired by fold
+    instability: float | None = None
+
+
+@dataclass(frozen=True)
+class PairTest:
+    against: str
+    nested: bool
+    log_bayes_factor: float  # from BIC, in favour of the later model
+    delta_r2: float
+    f_test: Test | None = None
+    likelihood_ratio: ChiSquareTest | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    winner: str | None
+    contenders: list[str]  # the leading models, the best first
+    basis: Basis
+    test: Test | None = None  # between the first two contenders, if they are nested
+
+
+def closest_rival(models: Mapping[str, Indices]) -> tuple[str, str] | None:
+    ranked = sorted(
+        (name for name, one in models.items() if not math.isnan(one.aicc)), key=lambda name: models[name].aicc
+    )
+    return (ranked[0], ranked[1]) if len(ranked) > 1 else None
+
+
+def by_likelihood(
+    models: Mapping[str, Indices], leader: str, rival: str, test: PairTest, same_outcome: bool
+) -> Verdict:
+    """A winner leads clearly on AICc, and neither the nested test nor leave-one-out error says otherwise."""
+    best, other = models[leader], models[rival]
+    basis: Basis = "agreement"
+    if other.aicc - best.aicc < CLEAR_AICC:
+        basis = "close"
+    elif (
+        test.f_test
+        and not math.isnan(p_value := test.f_test.p_value)
+        and (p_value < 0.05) != (best.coefficients_fitted > other.coefficients_fitted)
+    ):
+        basis = "test_disagrees"
+    elif same_outcome and best.loo_rmse > _CLEAR_ERROR * other.loo_rmse:
+        basis = "error_disagrees"
+    return Verdict(leader if basis == "agreement" else None, [leader, rival], basis, test.f_test)
+
+
+def by_held_out_error(models: Mapping[str, Indices], predicting: bool) -> Verdict:
+    """Contenders are within two paired standard errors of the least error. To explain, the steadiest of them wins."""
+    gaps = {name: one.behind_best for name, one in models.items() if one.behind_best}
+    ranked = sorted(gaps, key=lambda name: gaps[name].estimate)
+    contenders = [name for name in ranked if not gaps[name].estimate > 2 * gaps[name].std_error]
+    if len(contenders) == 1:
+        return Verdict(ranked[0], ranked[:2], "held_out")
+    steadiness = {name: value for name in contenders if (value := models[name].instability) is not None and value >= 0}
+    if predicting or len(steadiness) < len(contenders):
+        return Verdict(None, contenders, "held_out_close")
+    contenders.sort(key=steadiness.__getitem__)
+    clear = steadiness[contenders[0]] < 0.8 * steadiness[contenders[1]]
+    return Verdict(contenders[0] if clear else None, contenders, "stable")

@@ -1,0 +1,100 @@
+"""The numbers behind the effects step's figures."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.design.predictors import Predictor, Value
+from mlrflow.estimands.averages import Averages
+from mlrflow.formula import Name
+from mlrflow.steps.fit import Fit
+
+_GRID = 25
+_MOST_LINES = 6
+_MOST_LEVELS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    predictor: Predictor
+    grid: Sequence[Value]
+    second: Predictor | None
+    lines: Sequence[Value]  # the values of the second predictor
+    values: Array  # lines by grid by the fields of Estimate
+    points: Array | None  # position along the axis, and partial residual
+
+
+@dataclass(frozen=True, eq=False)
+class AddedVariable:
+    predictor: Predictor
+    slope: float
+    points: Array  # what the other terms leave of the predictor, and of the outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    predictors: tuple[Predictor, ...]
+    surface: Array  # the two predictors and the prediction, each on a square grid
+    points: Array
+
+
+def spread_of(predictor: Predictor, most: int = _MOST_LINES) -> Sequence[Value]:
+    """The commonest levels in their own order, or the mean and one SD either side, rounded and within the data."""
+    moments, counts = predictor.encoder.moments, predictor.encoder.counts
+    if predictor.levels:
+        commonest = set(sorted(counts, key=counts.__getitem__, reverse=True)[:most])
+        return [level for level in predictor.levels if level in commonest]
+    digits = 2 - math.floor(math.log10(moments.sd or 1.0))
+    values = (
+        min(max(round(moments.mean + steps * moments.sd, digits), moments.min), moments.max) for steps in (-1, 0, 1)
+    )
+    return list(dict.fromkeys(values))
+
+
+def _range(predictor: Predictor, count: int) -> list[float]:
+    return np.linspace(predictor.encoder.moments.min, predictor.encoder.moments.max, count).tolist()
+
+
+async def curves(averages: Averages, fit: Fit, predictor: Predictor, second: Predictor | None = None) -> Curves:
+    grid = spread_of(predictor, _MOST_LEVELS) if predictor.levels else _range(predictor, _GRID)
+    lines = spread_of(second) if second else [""]
+    settings = {predictor: [*grid] * len(lines)} | ({second: [line for line in lines for _ in grid]} if second else {})
+    (model, inference), means = fit.inferred, await averages.at(settings)
+    values = inference.table(means.values, means.jacobian).reshape(len(lines), len(grid), -1)
+    if second:
+        return Curves(predictor, grid, second, lines, values, None)
+    axis, positions = np.array(grid), fit.sample.columns[predictor.name].values
+    if predictor.levels:
+        place = np.array([*(grid.index(level) if level in grid else np.nan for level in predictor.levels), np.nan])
+        axis, positions = np.arange(len(grid)), place[predictor.encoder.codes(fit.sample)]
+    partial = np.interp(positions, axis, values[0, :, 0]) + model.residuals(fit.sample).raw
+    return Curves(predictor, grid, None, lines, values, np.array([positions, partial]))
+
+
+def added_variable(fit: Fit, predictor: Predictor) -> AddedVariable | None:
+    """Only for a predictor that enters as itself."""
+    (model, _), name = fit.inferred, str(Name(predictor.name))
+    if name not in fit.design.names or not model.kept.all() or not model.link.is_linear:
+        return None
+    column, rows = fit.design.names.index(name), model.residuals(fit.sample)
+    left, slope = rows.partialled(column), float(model.coefficients[column])
+    return AddedVariable(predictor, slope, np.array([left, slope * left + rows.values]))
+
+
+async def plane(averages: Averages, fit: Fit) -> Plane | None:
+    predictors = tuple(fit.predictors.values())
+    if len(predictors) != 2 or any(predictor.levels for predictor in predictors):
+        return None
+    grids = np.meshgrid(*(_range(predictor, 9) for predictor in predictors))
+    means = await averages.at(
+        {predictor: grid.ravel().tolist() for predictor, grid in zip(predictors, grids, strict=True)}
+    )
+    heights = means.values.reshape(grids[0].shape)
+    points = [
+        *(fit.sample.columns[predictor.name].values for predictor in predictors),
+        fit.design.outcome.values(fit.sample),
+    ]
+    return Plane(predictors, np.array([*grids, heights]), np.array(points))

@@ -1,0 +1,196 @@
+"""The steps that each model goes through: their list, what each needs, and the dispatcher that runs them."""
+
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mlrflow.config import Config, ModelSpec
+from mlrflow.data import ColumnInfo
+from mlrflow.design import Design, Rows
+from mlrflow.engine.passes import Task, gather, gather_named, until
+from mlrflow.errors import ModelError
+from mlrflow.estimators import Estimation, estimate
+from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.estimators.summary import Selection
+from mlrflow.steps.anova import Anova, anova
+from mlrflow.steps.change import Baseline, baseline
+from mlrflow.steps.diagnostics import Diagnostics, diagnose
+from mlrflow.steps.effects import Effects, effects
+from mlrflow.steps.fit import Fit, fit
+from mlrflow.steps.fitted_rows import FittedRows, fitted_rows
+from mlrflow.steps.groups import Grouped, fit_groups
+from mlrflow.steps.importance import Importance, importance
+from mlrflow.steps.predict import Prediction, Scores, predictions, scores
+from mlrflow.steps.sensitivity import Finding, Sensitivity, findings, judged, sensitivity
+from mlrflow.steps.standardized import Slopes, slopes
+from mlrflow.steps.validate import HeldOut, validate
+from mlrflow.steps.what_if import WhatIf, what_if
+from mlrflow.storing import HIDDEN, INLINE
+
+Need = Callable[[Estimation], str | None]  # the reason that a model lacks something; "" if it goes without saying
+
+
+def _standard_errors(one: Estimation) -> str | None:
+    if isinstance(one.model, LinearizedModel):
+        return None
+    return f"least-squares inference does not hold for 'method: {one.context.spec.method}'"
+
+
+def _unsaid(need: Need) -> Need:
+    """For a step that no option asks for."""
+    return lambda one: None if need(one) is None else ""
+
+
+def _sums_of_squares(one: Estimation) -> str | None:
+    return None if one.model.sums_of_squares else ""
+
+
+def _one_fit(one: Estimation) -> str | None:
+    unscored = "a source is not scored group by group; use an interaction with the group instead"
+    return unscored if one.context.spec.by else None
+
+
+@dataclass(frozen=True)
+class Step:
+    run: Callable[..., Task[Any]]
+    takes: tuple[str, ...] = ("fit",)  # the results of earlier steps, each None if that one did not run
+    wanted: Callable[[Context], object] = lambda context: True
+    needs: tuple[Need, ...] = ()
+    scope: tuple[str, ...] = ("model", "page")  # of a whole model, one group's page, or the pool of all groups
+
+
+_EVERYWHERE, _NOT_ON_PAGES = ("model", "page", "pool"), ("model", "pool")
+# By their fields in `ModelResult`. Diagnostics do not wait for the fit step, so that both share one pass.
+STEPS = {
+    "fit": Step(fit, ("estimation",), scope=_EVERYWHERE),
+    "diagnostics": Step(diagnose, ("estimation",), lambda c: c.spec.diagnostics, (_standard_errors,)),
+    "findings": Step(findings, needs=(_unsaid(_standard_errors),)),
+    "anova": Step(anova, wanted=lambda c: c.spec.anova, needs=(_standard_errors,)),
+    "slopes": Step(slopes, needs=(_sums_of_squares,)),
+    "effects": Step(effects, wanted=lambda c: c.spec.effects, needs=(_standard_errors,)),
+    "importance": Step(importance, wanted=lambda c: c.spec.importance, needs=(_standard_errors,)),
+    "sensitivity": Step(
+        sensitivity, ("fit", "findings", "diagnostics"), lambda c: c.spec.sensitivity, (_standard_errors,)
+    ),
+    "validate": Step(validate, wanted=lambda c: c.spec.validation),
+    "predictions": Step(predictions, wanted=lambda c: c.spec.predict and c.spec.predict.at),
+    "scores": Step(scores, wanted=lambda c: c.scoring, needs=(_one_fit,), scope=_NOT_ON_PAGES),
+    "what_if": Step(what_if, needs=(_unsaid(_standard_errors),)),
+    "grouped": Step(fit_groups, scope=("pool",)),
+    "baseline": Step(
+        baseline, ("fit", "grouped"), lambda c: c.config.period and c.config.period.changes, scope=_NOT_ON_PAGES
+    ),
+    "fitted_rows": Step(
+        fitted_rows, ("fit",), lambda c: "r" in c.config.report.formats, (_unsaid(_standard_errors),), _NOT_ON_PAGES
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ModelResult:
+    """With `by`, `fit` pools all the groups."""
+
+    config: Config = field(metadata=HIDDEN)
+    spec: ModelSpec = field(metadata=HIDDEN)
+    columns: Mapping[str, ColumnInfo] = field(metadata=HIDDEN)  # of its source
+    candidates: Design = field(metadata=HIDDEN)  # before any selection
+    fit: Fit = field(metadata=INLINE)
+    selection: Selection | None = None
+    findings: dict[str, Finding] | None = None
+    diagnostics: Diagnostics | None = None
+    anova: Anova | None = None
+    slopes: Slopes | None = field(default=None, metadata=INLINE)
+    effects: Effects | None = None
+    importance: Importance | None = None
+    sensitivity: Sensitivity | None = None
+    validate: HeldOut | None = None
+    predictions: list[Prediction] | None = None
+    scores: Scores | None = None
+    what_if: WhatIf | None = field(default=None, metadata=HIDDEN)
+    fitted_rows: FittedRows | None = field(default=None, metadata=HIDDEN)
+    grouped: Grouped | None = field(default=None, metadata=INLINE)
+    group_details: dict[str, "ModelResult"] | None = None  # the groups that get their own page
+    baseline: Baseline | None = None
+    skipped: dict[str, str] = field(default_factory=dict)  # by step, the reason
+    failed: dict[str, str] | None = None  # by step, what went wrong
+
+
+async def analyse_model(
+    context: Context, rows: Rows | None = None, shared: Design | None = None, only: Collection[str] | None = None
+) -> ModelResult:
+    """On those of `rows` that the model can use, with every step or `only` some besides the fit."""
+    estimation = await estimate(context, rows or Rows(), shared)
+    scope = "page" if rows and rows.group else "pool" if context.spec.by else "model"
+    chosen = {
+        name: step
+        for name, step in STEPS.items()
+        if scope in step.scope and step.wanted(context) and (only is None or name in ("fit", *only))
+    }
+    found = await _dispatch(estimation, chosen)
+    if checked := found.get("sensitivity"):
+        found["findings"] = {key: judged(key, one, checked.variants) for key, one in found["findings"].items()}
+    result = ModelResult(
+        context.config,
+        context.spec,
+        context.table.columns,
+        estimation.candidates,
+        selection=estimation.selection,
+        **found,
+    )
+    return await _with_pages(result, result.grouped) if result.grouped else result
+
+
+async def _dispatch(estimation: Estimation, steps: Mapping[str, Step]) -> dict[str, Any]:
+    """Each step starts once those that it takes are done. One that does not apply, or fails, does not stop the rest."""
+    done: dict[str, Any] = {"estimation": estimation}
+    skipped, failed = {}, {}
+
+    async def attempt(name: str, step: Step) -> None:
+        await until(lambda: all(earlier in done or earlier not in steps for earlier in step.takes))
+        try:
+            if (
+                reason := next((why for need in step.needs if (why := need(estimation)) is not None), None)
+            ) is not None:
+                raise NotApplicable(reason)
+            done[name] = await step.run(*map(done.get, step.takes))
+        except NotApplicable as error:
+            done[name], skipped[name] = None, str(error)
+        except (NoConvergence, ArithmeticError, LookupError, ValueError) as error:
+            if name in ("fit", "grouped"):
+                raise
+            done[name], failed[name] = None, _failure(error)
+
+    await gather(*(attempt(name, step) for name, step in steps.items()))
+    reasons = {name: reason for name, reason in sorted(skipped.items()) if reason}
+    return {name: done[name] for name in steps} | {"skipped": reasons, "failed": dict(sorted(failed.items())) or None}
+
+
+def _failure(error: Exception) -> str:
+    """An unforeseen error is named by its kind and place, since its message could quote the data."""
+    if isinstance(error, NoConvergence):
+        return str(error).rstrip(".")
+    package = Path(__file__).parents[1]
+    frame = [one for one in traceback.extract_tb(error.__traceback__) if Path(one.filename).is_relative_to(package)][-1]
+    return f"a numerical fault ({type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno})"
+
+
+async def _with_pages(result: ModelResult, grouped: Grouped) -> ModelResult:
+    design, by, skipped = result.fit.design, result.spec.by, dict(result.skipped)
+    if not by or grouped.buckets.count > by.pages:
+        return result
+
+    async def page(name: str, key: float) -> ModelResult | None:
+        try:
+            return await analyse_model(result.fit.context, replace(design.rows, group=(by.column, key)), design)
+        except ModelError as error:
+            skipped[f"the page of {name}"] = str(error).rstrip(".")
+            return None
+
+    keys = zip(grouped.groups.items(), grouped.buckets.starts.tolist(), strict=True)
+    pages = await gather_named({name: page(name, key) for (name, group), key in keys if not group.skipped})
+    details = {name: one for name, one in pages.items() if one}
+    return replace(result, group_details=details, skipped=dict(sorted(skipped.items())))
