@@ -74,7 +74,7 @@ def test_partitions_threads_streaming_and_a_local_cluster_change_nothing(files, 
 
 
 def test_small_blocks_change_nothing(files, expected, monkeypatch):
-    monkeypatch.setattr(passes, "_CACHE_CELLS", 9000)
+    monkeypatch.setattr(passes, "_CACHE_ELEMENTS", 9000)
     assert numbers(mlrflow.run(config(files / "whole.parquet")).results) == expected
 
 
