@@ -7,7 +7,7 @@ from mlrflow import report
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import DIFFERS, Status, say, warn
 from mlrflow.commands.notify import Notifier
-from mlrflow.commands.run import Outcome, outcomes
+from mlrflow.commands.run import FinishedRun, outcomes
 from mlrflow.config import Project
 
 _MOST_CAUTIONS = 5
@@ -22,11 +22,11 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
         Meter() as meter,
         closing(outcomes(project, output=output, period=period, progress=meter)) as found,
     ):
-        for outcome in found:
+        for finished in found:
             meter.clear()
-            pages.append(_page(outcome.folder))
-            summary, alerts = _tell(outcome, pages[-1], strict)
-            notifier.finished(summary, alerts)
+            pages.append(_page(finished.folder))
+            alerts = _tell(finished, pages[-1], strict)
+            notifier.finished(finished.results.stored, alerts)
             status.note(DIFFERS if alerts else 0)
     for problem in notifier.send():
         warn(problem)
@@ -36,9 +36,9 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
     return pages[-1] if pages else None
 
 
-def _tell(outcome: Outcome, page: Path, strict: bool) -> tuple[str, list[str]]:
-    """The summary, and all that makes the run exit 3."""
-    results = outcome.results
+def _tell(finished: FinishedRun, page: Path, strict: bool) -> int:
+    """Returns how many things make the run exit 3."""
+    results = finished.results
     summary, period = report.summary(results), f"{results.period}: " if results.period else ""
     cautions, alerts = ([period + line for line in lines(results)] for lines in (report.cautions, report.alerts))
     say(f"{summary.rstrip()}\nReport: {_shown(page)}")
@@ -47,7 +47,7 @@ def _tell(outcome: Outcome, page: Path, strict: bool) -> tuple[str, list[str]]:
     if len(shown) < len(cautions):
         warn(f"the report has {len(cautions) - len(shown)} more cautions.")
     warn("\n".join(alerts), "alert")
-    return summary, alerts + cautions if strict else alerts
+    return len(alerts + cautions if strict else alerts)
 
 
 def _page(folder: Path, names: tuple[str, ...] = _PAGES) -> Path:

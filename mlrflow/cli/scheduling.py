@@ -1,11 +1,13 @@
 """What `schedule` says."""
 
 import os
+from dataclasses import replace
+from datetime import UTC
 from pathlib import Path
 
 from mlrflow.cli.configs import parse_settings
 from mlrflow.cli.terminal import say, warn
-from mlrflow.commands.environment import load_without_secrets, variables_of
+from mlrflow.commands.environment import load_without_secrets
 from mlrflow.commands.schedule.cron import cron_line, set_line
 from mlrflow.commands.schedule.github import github_workflow
 from mlrflow.commands.schedule.job import Job
@@ -28,10 +30,13 @@ def make_job(config: Path, output: Path | None, settings: tuple[str, ...], stric
 
 def add(job: Job, form: str, install: bool) -> None:
     write, place = _FORMS[form]
+    job = replace(job, clock=UTC) if form == "github" else job
     say(text := write(job))
+    if job.skips_days:
+        warn("`schedule` crosses midnight in `period.timezone` when the clocks change, so one day would be skipped.")
     if install:
         warn("put in your crontab." if set_line(job.config, text) else "already in your crontab.", "note")
-    if names := variables_of(job.project):
+    if names := job.project.environment_names:
         warn(f"a scheduled run does not have your shell's environment. Set {listing(names, 20)} {place}.")
 
 

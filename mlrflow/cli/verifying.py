@@ -8,19 +8,19 @@ from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import DIFFERS, Status, say
 from mlrflow.commands.environment import load_without_secrets
 from mlrflow.commands.verify import Verifier, stored_runs
-from mlrflow.record.account import CANNOT_RUN, REPRODUCED, Account
+from mlrflow.record.run_diff import CANNOT_RUN, REPRODUCED, RunDiff
 
 
-def tell(subject: str, account: Account, status: Status) -> None:
-    say(account.text(subject))
-    status.note(0 if account.verdict == REPRODUCED else DIFFERS)
+def tell(subject: str, difference: RunDiff, status: Status) -> None:
+    say(difference.text(subject))
+    status.note(0 if difference.verdict == REPRODUCED else DIFFERS)
 
 
 def verify_aloud(
     path: Path, output: Path | None, settings: Mapping[str, Any], period: str | None, status: Status
 ) -> None:
     def cannot_run(message: str) -> None:
-        say(Account(CANNOT_RUN).text(subject))
+        say(RunDiff(CANNOT_RUN).text(subject))
 
     subject = path.stem
     with status.attempt(on_failure=cannot_run), Meter() as meter, Verifier(path, settings, meter) as verifier:
@@ -28,6 +28,6 @@ def verify_aloud(
         for folder in stored_runs(project, output, period):
             subject = f"{project.name} {folder.name}" if project.config.period else project.name
             with status.attempt(project.redact, cannot_run):
-                account = verifier.verify(project, folder)
+                difference = verifier.verify(project, folder)
                 meter.clear()
-                tell(subject, account, status)
+                tell(subject, difference, status)

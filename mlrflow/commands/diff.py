@@ -1,4 +1,4 @@
-"""`diff`: the same account as `verify` gives, for runs that are already stored in folders or in git."""
+"""`diff`: the same comparison as `verify` gives, for runs that are already stored in folders or in git."""
 
 import os
 import subprocess
@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from mlrflow.errors import ConfigError, DataError
-from mlrflow.record.account import Account, compare
+from mlrflow.record.run_diff import RunDiff, compare
 from mlrflow.record.stored import LOCK, RESULTS, Record, decode, load_record
 
 Runs = dict[str, Callable[[], Record]]  # by folder, relative to the place that was named
 
 
-def diff(first: str, second: str) -> Iterator[tuple[str, Account]]:
+def diff(first: str, second: str) -> Iterator[tuple[str, RunDiff]]:
     """Runs are paired by their path. A bare revision is read at the other side's folder, or else at this one."""
     old, new = _runs(first, second), _runs(second, first)
     for name in sorted(old | new):
@@ -21,7 +21,7 @@ def diff(first: str, second: str) -> Iterator[tuple[str, Account]]:
         if name in old and name in new:
             yield subject, compare(old[name](), new[name]())
         else:
-            yield subject, Account(f"only in {first if name in old else second}")
+            yield subject, RunDiff(f"only in {first if name in old else second}")
 
 
 def _runs(place: str, other: str) -> Runs:

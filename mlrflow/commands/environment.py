@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mlrflow.config import Project, load_project
-from mlrflow.config.params import ENVIRONMENT
 from mlrflow.errors import ConfigError
 
-UNSET = "unset-in-the-environment"
+UNSET = "unset_in_the_environment"
 
 
 class _Forgiving(dict[str, str]):
@@ -26,8 +25,3 @@ def load_without_secrets(path: Path, settings: Mapping[str, Any]) -> Project:
         return load_project(path, settings, environment=_Forgiving(os.environ))
     except ConfigError:
         return load_project(path, settings)
-
-
-def variables_of(project: Project) -> list[str]:
-    """The environment variables that a config reads."""
-    return sorted(set(ENVIRONMENT.findall(repr(project.recorded))))

@@ -2,15 +2,17 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from mlrflow.commands.notice import alert_lines, failure_lines, summary_lines
 from mlrflow.config import Project
 from mlrflow.config.schema import Event
 from mlrflow.errors import ConfigError
 
 _HEADLINES: dict[Event, str] = {"failure": "failed", "alert": "needs attention", "success": "is ready"}
-_MOST_ALERTS = 20
+_MOST_BYTES = 1800  # more is no notice, and Discord takes 2,000 with the title
 _MENTION = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#])")  # such as @everyone and <!channel>, which chat services act on
 
 
@@ -37,21 +39,31 @@ def _inert(text: str) -> str:
     return _MENTION.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
+def _fitted(lines: list[str], room: int) -> str:
+    """The first lines that fit in `room` bytes, and how many do not."""
+    whole, more = "\n".join(lines), "\nand {:,} more lines"
+    if len(whole.encode()) <= room:
+        return whole
+    start = whole.encode()[: max(room - len(more) - 2, 1)].decode(errors="ignore")
+    start = start.rpartition("\n")[0] or start
+    return start + more.format(len(lines) - start.count("\n") - 1)
+
+
 @dataclass
 class Notifier:
-    """Gathers what happened to one config, for one message."""
+    """Gathers what happened to one config, for one message. The newest period comes first, so it is never cut."""
 
     project: Project
-    summary: str = ""
+    summary: list[str] = field(default_factory=list)
     alerts: list[str] = field(default_factory=list)
-    failure: str = ""
+    failure: list[str] = field(default_factory=list)
 
-    def finished(self, summary: str, alerts: list[str]) -> None:
-        self.summary = summary
-        self.alerts += alerts
+    def finished(self, results: Mapping[str, Any], alerts: int) -> None:
+        self.summary = summary_lines(results)
+        self.alerts[:0] = alert_lines(results, alerts)
 
     def failed(self, message: str) -> None:
-        self.failure = message
+        self.failure = failure_lines(self.project, message)
 
     def send(self) -> list[str]:
         """Returns what went wrong, since the report is already in place and the run stands."""
@@ -60,15 +72,15 @@ class Notifier:
         if not any(happened[event] for event in when):
             return []
         event = next(event for event in _HEADLINES if happened[event])
-        title = f"{self.project.config.title or self.project.name} {_HEADLINES[event]}"
-        more = [f"and {len(self.alerts) - _MOST_ALERTS} more"] if len(self.alerts) > _MOST_ALERTS else []
-        parts = self.failure, "\n".join(self.alerts[:_MOST_ALERTS] + more), self.summary
-        body, kind = "\n\n".join(filter(None, parts)), "warning" if event == "alert" else event
         try:
-            sent = [
-                one.notify(_inert(body), _inert(title), kind, body_format="text") for one in recipients(self.project)
-            ]
+            sent = [self._send(recipient, event) for recipient in recipients(self.project)]
         except ConfigError as error:
             return [f"no notification was sent: {error}"]
         where = self.project.document.where("notify", "urls")
         return [f"{where}: the notification to address {at} failed." for at, ok in enumerate(sent, 1) if not ok]
+
+    def _send(self, recipient: Any, event: Event) -> bool:
+        title = _inert(f"{(self.project.config.title or self.project.name)[:100]} {_HEADLINES[event]}")
+        room = min(_MOST_BYTES, *(service.body_maxlen for service in recipient)) - len(title.encode()) - 4
+        body = _fitted([_inert(line) for line in (*self.failure, *self.alerts, *self.summary)], room)
+        return recipient.notify(body, title, "warning" if event == "alert" else event, body_format="text")

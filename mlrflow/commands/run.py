@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +13,7 @@ from mlrflow.commands.periods import as_period, check_fresh, choose, recurrence_
 from mlrflow.config import Project
 from mlrflow.config.schema import Period as Recurrence
 from mlrflow.data import Catalog, Table, Workers
+from mlrflow.data.readers.sources import input_files
 from mlrflow.engine.workers import Progress, quietly
 from mlrflow.errors import DataError, ModelError, listing
 from mlrflow.record.lock import make_lock
@@ -29,12 +30,12 @@ _INDEXED_BY_MODEL = ("formula", "n", "coefficients", "performance")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedRun:
     results: Results
     folder: Path  # where its files are, or would be
 
 
-def run_project(project: Project, **options: Any) -> list[Outcome]:
+def run_project(project: Project, **options: Any) -> list[FinishedRun]:
     """All of `outcomes` at once."""
     return list(outcomes(project, **options))
 
@@ -47,10 +48,10 @@ def outcomes(
     frames: Mapping[str, Any] = _NO_FRAMES,
     progress: Progress = quietly,
     write: bool = True,
-) -> Generator[Outcome, None, None]:
+) -> Generator[FinishedRun, None, None]:
     """One for each period, oldest first, or just one. Sources stay open, and other runs wait, until the last."""
     home, recurrence = project.output_folder(output), recurrence_of(project, period)
-    with ExitStack() as stack:
+    with project.redacting(), ExitStack() as stack:
         waiting = f"Waiting for another run of {project.name}"
         aside = stack.enter_context(claim(home, lambda: progress(waiting, 0, None))) if write else None
         workers = stack.enter_context(open_workers(project, progress))
@@ -58,9 +59,16 @@ def outcomes(
         if recurrence:
             yield from run.periods(recurrence, period, progress)
         else:
-            results = analyse(project, run.catalog, workers)
+            results = analyse_publicly(project, run.catalog, workers, None)
             run.keep(results, None, home)
-            yield Outcome(results, home)
+            yield FinishedRun(results, home)
+
+
+def analyse_publicly(project: Project, catalog: Catalog, workers: Workers, period: Period | None) -> Results:
+    """Only the catalog holds the config's secrets, so no step or report can print one."""
+    results = analyse(project.public, catalog, workers, period)
+    checks = [replace(one, require=project.secrets.as_written(one.require)) for one in results.checks]
+    return replace(results, checks=checks)
 
 
 def record_of(results: Results, period: Period | None) -> Record:
@@ -82,7 +90,7 @@ class _Run:
     aside: Path | None  # None if nothing is to be written
     frames: Mapping[str, Any]
 
-    def periods(self, recurrence: Recurrence, asked: str | None, progress: Progress) -> Iterator[Outcome]:
+    def periods(self, recurrence: Recurrence, asked: str | None, progress: Progress) -> Iterator[FinishedRun]:
         """A period that fails does not stop the later ones; the failures are raised together at the end."""
         spans, stored = choose(self.project, recurrence, self.catalog, asked), stored_spans(self.home, recurrence.every)
         last: dict[Span, Json] = {}
@@ -93,7 +101,7 @@ class _Run:
                 previous = (last.get(earlier) or self._stored(earlier)) if earlier and recurrence.changes else None
                 period, folder = as_period(span, previous), self.home / span.label
                 try:
-                    results = analyse(self.project, self.catalog, self.workers, period)
+                    results = analyse_publicly(self.project, self.catalog, self.workers, period)
                     for description in results.data.values():
                         check_fresh(self.project, recurrence, description.table, span, asked)
                 except (DataError, ModelError) as error:
@@ -103,7 +111,7 @@ class _Run:
                     continue
                 last = {span: self.keep(results, period, folder).results}
                 progress("Periods", done, len(spans))
-                yield Outcome(results, folder)
+                yield FinishedRun(results, folder)
         finally:
             if last:
                 self._index(recurrence)
@@ -119,24 +127,24 @@ class _Run:
         record = record_of(results, period)
         if self.aside:
             files = {**report.render(results), RESULTS: encode(record.results)}
-            publish(folder, files, (LOCK, record.lock), self.aside, snapshots)
+            publish(folder, files, (LOCK, record.lock), self.aside, snapshots, input_files(self.project))
         return record
 
     def _index(self, recurrence: Recurrence) -> None:
         if self.aside:
             periods = {span.label: _brief(self._stored(span)) for span in stored_spans(self.home, recurrence.every)}
             files = report.render_index(self.project, periods)
-            publish(self.home, files, (INDEX, {"periods": list(periods)}), self.aside)
+            publish(self.home, files, (INDEX, {"periods": list(periods)}), self.aside, inputs=input_files(self.project))
 
     def _stored(self, span: Span) -> Json:
         return load(self.home / span.label / RESULTS)
 
 
 def _failed(failures: Mapping[str, list[str]]) -> str:
-    """The first few messages, each with its periods."""
+    """The newest few messages, each with its periods."""
     lines = [f"{listing(labels)}: {message}" for message, labels in failures.items()]
-    rest = [label for labels in list(failures.values())[_MOST_FAILURES:] for label in labels]
-    return "\n".join(lines[:_MOST_FAILURES] + ([f"{listing(rest)} failed too."] if rest else []))
+    rest = [label for labels in list(failures.values())[:-_MOST_FAILURES] for label in labels]
+    return "\n".join(([f"{listing(rest)} failed too."] if rest else []) + lines[-_MOST_FAILURES:])
 
 
 def _brief(results: Json) -> Json:

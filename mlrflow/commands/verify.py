@@ -8,16 +8,16 @@ from typing import Any
 from mlrflow.commands.calendar import span_of, spans_asked
 from mlrflow.commands.environment import UNSET, load_without_secrets
 from mlrflow.commands.periods import as_period, recurrence_of, stored_spans
-from mlrflow.commands.run import record_of
+from mlrflow.commands.run import analyse_publicly, record_of
 from mlrflow.config import Project, load_project
 from mlrflow.config.secrets import MASK
 from mlrflow.data import Catalog, Workers
 from mlrflow.data.readers.snapshots import find_snapshot
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import DataError
-from mlrflow.record.account import Account, compare
+from mlrflow.record.run_diff import RunDiff, compare
 from mlrflow.record.stored import RESULTS, SNAPSHOTS, Record, load, load_record
-from mlrflow.runner import Period, analyse, open_workers
+from mlrflow.runner import Period, open_workers
 
 
 def stored_runs(project: Project, output: Path | None, asked: str | None) -> list[Path]:
@@ -43,7 +43,7 @@ class Verifier(ExitStack):
         self._path, self._settings, self._progress = path, settings, progress
         self._opened: tuple[object, Project, Catalog, Workers] | None = None
 
-    def verify(self, project: Project, folder: Path) -> Account:
+    def verify(self, project: Project, folder: Path) -> RunDiff:
         """The stored run's `--set` values apply again, unless they were masked or are overridden."""
         stored = load_record(folder)
         given = {name: value for name, value in stored.lock["set"].items() if name not in self._settings}
@@ -52,13 +52,13 @@ class Verifier(ExitStack):
         snapshots = folder / SNAPSHOTS if (folder / SNAPSHOTS).is_dir() else None
         project, catalog, workers = self._open({**again, **self._settings}, snapshots)
         period = _period(project, folder, stored)
-        account = compare(stored, record_of(analyse(project, catalog, workers, period), period))
+        difference = compare(stored, record_of(analyse_publicly(project, catalog, workers, period), period))
         notes = [
             *(f"with the stored --set {name}={value}" for name, value in again.items()),
             *(f"the stored --set {name} is a secret or an absolute path, so give it again" for name in masked),
             *(f"'{name}' was read from its snapshot" for name in _snapshotted(project, snapshots)),
         ]
-        return Account(account.verdict, [*notes, *account.details])
+        return RunDiff(difference.verdict, [*notes, *difference.details])
 
     def _open(self, settings: dict[str, Any], snapshots: Path | None) -> tuple[Project, Catalog, Workers]:
         if not self._opened or self._opened[0] != (settings, snapshots):

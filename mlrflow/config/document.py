@@ -1,7 +1,6 @@
 """YAML text to plain values, typed as in YAML 1.2, with the line of every key."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,9 @@ QUOTE_IT = "Put the value in quotes."
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})")  # a leading zero marks a code, such as 007
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]*)(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_LAYOUT_TABS = re.compile(r"(?<=[:,\-{\[])[ \t]*\t(?![\"'],? *$)|\t+(?= *(#|$))", re.MULTILINE)
+_COMMA = re.compile(" *,")
+_CONTENT = re.compile(r"[ \t]*[^\s#\0]")
+_PASTED_SPACES = re.compile(r"^[ \xa0]+(?:[\w -]+:\xa0)?|^[\w -]+:\xa0", re.MULTILINE)  # as a web page lays YAML out
 
 
 @dataclass
@@ -63,15 +64,15 @@ def typed(text: str) -> Any:
 
 def read_document(text: str, name: str) -> Document:
     document = Document(name, lines={(): 1})
-    text = _without_tabs(text, name)
-    events = yaml.parse(text, yaml.SafeLoader)
+    text = _PASTED_SPACES.sub(lambda layout: layout[0].replace("\xa0", " "), text)
     try:
-        for event in events:
-            if isinstance(event, yaml.NodeEvent):
-                value = _Builder(document, events).build(event, ())
-                if value is not None and document.content is not None:
-                    raise ConfigError(f"{name}:{_line(event)}: a config is one YAML document. Remove the '---'.")
-                document.content = document.content if value is None else value
+        loader = _Loader(text, document)
+        while loader.check_node():
+            node: Any = loader.get_node()
+            if (value := loader.value_of(node, ())) is not None:
+                if document.content is not None:
+                    raise loader.fatal(node, "a config is one YAML document. Remove the '---'.")
+                document.content = value
     except yaml.MarkedYAMLError as error:
         raise ConfigError(_explain(error, text, name)) from None
     except yaml.reader.ReaderError as error:
@@ -80,103 +81,88 @@ def read_document(text: str, name: str) -> Document:
     return document
 
 
-def _without_tabs(text: str, name: str) -> str:
-    """YAML forbids tabs for layout. Alone they are unambiguous; beside space indents, their width is unknown.
-
-    No-break spaces, which come with text pasted from a web page, count as spaces in the layout.
-    """
-    tabbed = re.search(r"^ *\t[ \t]*[^\s#]", text, re.MULTILINE)
-    if tabbed and re.search(r"^ +[^\s#]", text, re.MULTILINE):
-        line = text.count("\n", 0, tabbed.start()) + 1
-        raise ConfigError(f"{name}:{line}: this line is indented with a tab, and others with spaces. Use spaces.")
-    text = re.sub(r"^[ \t\xa0]+", lambda indent: " " * len(indent[0].expandtabs(4)), text, flags=re.MULTILINE)
-    return _LAYOUT_TABS.sub(" ", re.sub(r"(?m)^([ -]*[\w ]+:)\xa0", r"\1 ", text))
-
-
 def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     unclosed = error.context_mark and any(word in str(error.context) for word in ("quoted", "flow", "simple key"))
     mark = error.context_mark if unclosed else error.problem_mark
     line = mark.line if mark else 0
     source = "".join(text.split("\n")[line : line + 1])
     hint = "Check its indentation, brackets and quotes."
-    if re.search(r"\$\{|: +[`!*&%@]|: .*: ", source):
+    if "\t" in source.rstrip():
+        hint = "YAML does not allow a tab here. Use spaces."
+    elif re.search(r"\$\{|[:\[,-] +[`!*&%@]|: .*: ", source):
         hint = f"{QUOTE_IT} YAML gives a meaning of its own to ': ', to braces, and to a leading symbol."
     elif '"' in source and "\\" in source:
         hint = "Inside double quotes a backslash is special; use single quotes or forward slashes."
     return f"{name}:{line + 1}: this is not valid YAML ({error.problem}). {hint}"
 
 
-def _line(event: yaml.Event) -> int:
-    return event.start_mark.line + 1 if event.start_mark else 0
+def _line(part: Any) -> int:
+    return part.start_mark.line + 1
 
 
-class _Builder:
-    """Builds values from parser events, so that no tag ever constructs an object."""
+class _Loader(yaml.BaseLoader):
+    """PyYAML composes the nodes, within our limits. Its constructors are not used, so no tag ever builds an object."""
 
-    def __init__(self, document: Document, events: Iterator[yaml.Event]) -> None:
-        self.document = document
-        self.events = events
-        self.anchors: dict[str | None, tuple[Any, int, int]] = {}  # value, size and depth
-        self.size = 0
-        self.deepest = 0
+    def __init__(self, text: str, document: Document) -> None:
+        super().__init__(text)
+        self._document, self._depth, self._size = document, 0, 0
 
-    def build(self, event: Any, path: KeyPath) -> Any:
-        size_before, deepest_before = self.size, self.deepest
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise self._fatal(event, f"'*{event.anchor}' refers to no earlier anchor. {QUOTE_IT}")
-            value, size, depth = self.anchors[event.anchor]
-            self._grow(event, size, len(path) + depth)
-            return value
-        self.deepest = 0
-        self._grow(event, 1 + len(getattr(event, "value", "")) // 50, len(path))
-        if event.tag is not None:
-            self.document.problems.append((_line(event), f"YAML reads a leading '!' as a tag. {QUOTE_IT}"))
-        if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style else typed(event.value)
-        else:
-            value = self._sequence(path) if isinstance(event, yaml.SequenceStartEvent) else self._mapping(path)
-        if event.anchor:
-            self.anchors[event.anchor] = (value, self.size - size_before, self.deepest - len(path))
-        self.deepest = max(self.deepest, deepest_before)
-        return value
+    def scan_to_next_token(self) -> None:
+        """YAML 1.2 allows tabs between tokens, though not as indentation."""
+        super().scan_to_next_token()
+        while self.peek() == "\t" and (self.flow_level or not self._in_indentation()):
+            while self.peek() in " \t":
+                self.forward()
+            super().scan_to_next_token()
 
-    def _sequence(self, path: KeyPath) -> list[Any]:
-        items: list[Any] = []
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.document.lines[(*path, len(items))] = _line(event)
-            items.append(self._whole(event, (*path, len(items))))
-        return items
+    def _in_indentation(self) -> bool:
+        starts_line = self.allow_simple_key and not self.buffer[self.pointer - self.column : self.pointer].strip()
+        return starts_line and bool(_CONTENT.match(self.buffer, self.pointer))
 
-    def _mapping(self, path: KeyPath) -> dict[str, Any]:
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        self._depth += 1
+        self._check_depth(event, self._depth - 1)
+        if getattr(event, "tag", None) is not None:
+            self._document.problems.append((_line(event), f"YAML reads a leading '!' as a tag. {QUOTE_IT}"))
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)  # a later anchor may take an earlier one's name
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def value_of(self, node: yaml.Node, path: KeyPath) -> Any:
+        """Expands aliases, and notes the line of each key."""
+        self._check_depth(node, len(path))
+        self._size += 1 + (len(node.value) // 50 if isinstance(node, yaml.ScalarNode) else 0)
+        if self._size > limits.CONFIG_VALUES:
+            raise self.fatal(node, f"the config expands to more than {limits.CONFIG_VALUES:,} values.")
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else self._unquoted(node)
+        if isinstance(node, yaml.SequenceNode):
+            self._document.lines |= {(*path, index): _line(item) for index, item in enumerate(node.value)}
+            return [self.value_of(item, (*path, index)) for index, item in enumerate(node.value)]
         entries: dict[str, Any] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._fatal(event, f"a key must be plain text. {QUOTE_IT}")
-            key = event.value
-            if key in entries:
-                first = self.document.lines[(*path, key)]
-                self.document.problems.append((_line(event), f"'{key}' is repeated; merge it with line {first}."))
-            self.document.lines[(*path, key)] = _line(event)
-            entries[key] = self._whole(next(self.events), (*path, key))
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.fatal(key, f"a key must be plain text. {QUOTE_IT}")
+            if key.value in entries:
+                first = self._document.lines[(*path, key.value)]
+                self._document.problems.append((_line(key), f"'{key.value}' is repeated; merge it with line {first}."))
+            self._document.lines[(*path, key.value)] = _line(key)
+            entries[key.value] = self.value_of(item, (*path, key.value))
         merged = entries.pop("<<") if isinstance(entries.get("<<"), dict) else {}
         return merged | entries
 
-    def _whole(self, event: Any, path: KeyPath) -> Any:
+    def _unquoted(self, node: Any) -> Any:
         """Inside {...} and [...], YAML cuts an unquoted `poly(x, 2)` at the comma."""
-        if isinstance(event, yaml.ScalarEvent) and not event.style and event.value.count("(") > event.value.count(")"):
-            mark: Any = event.end_mark
-            if mark.buffer[mark.pointer :].lstrip(" ").startswith(","):
-                raise self._fatal(event, f"YAML cuts '{event.value}' at the comma that follows. {QUOTE_IT}")
-        return self.build(event, path)
+        if node.value.count("(") > node.value.count(")") and _COMMA.match(self.buffer, node.end_mark.pointer):
+            raise self.fatal(node, f"YAML cuts '{node.value}' at the comma that follows. {QUOTE_IT}")
+        return typed(node.value)
 
-    def _grow(self, event: yaml.Event, size: int, depth: int) -> None:
-        self.size += size
-        self.deepest = max(self.deepest, depth)
+    def _check_depth(self, part: Any, depth: int) -> None:
         if depth > limits.CONFIG_DEPTH:
-            raise self._fatal(event, f"nested more than {limits.CONFIG_DEPTH} levels deep.")
-        if self.size > limits.CONFIG_VALUES:
-            raise self._fatal(event, f"the config expands to more than {limits.CONFIG_VALUES:,} values.")
+            raise self.fatal(part, f"nested more than {limits.CONFIG_DEPTH} levels deep.")
 
-    def _fatal(self, event: yaml.Event, message: str) -> ConfigError:
-        return ConfigError(f"{self.document.name}:{_line(event)}: {message}")
+    def fatal(self, part: Any, message: str) -> ConfigError:
+        return ConfigError(f"{self._document.name}:{_line(part)}: {message}")

@@ -1,9 +1,10 @@
 """From a file or a mapping to a checked `Project`."""
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,12 @@ from mlrflow.config.messages import explain
 from mlrflow.config.params import with_environment, with_params
 from mlrflow.config.references import resolve
 from mlrflow.config.schema import Config
-from mlrflow.config.secrets import redact, secrets_in
+from mlrflow.config.secrets import ENVIRONMENT, Secrets, literal_secrets, masked, texts_in, words_in
+from mlrflow.config.sources import Source
 from mlrflow.errors import ConfigError, MlrflowError
+
+_LOCATIONS = ("path", "url", "database", "table", "query_file")
+_QUOTED_OR_REFERENCE = re.compile(rf"""(?P<quoted>(["'`])(?:\\.|.)*?\2)|{ENVIRONMENT.pattern}""", re.S)
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,8 @@ class Project:
     path: Path | None  # absolute; None for a mapping given in Python
     document: Document
     recorded: dict[str, Any]  # the content with parameters filled in, and without secrets
-    secrets: frozenset[str]
+    secrets: Secrets
+    environment_names: tuple[str, ...]  # the variables that the config refers to
 
     @property
     def name(self) -> str:
@@ -44,7 +50,35 @@ class Project:
         return (root or home / "outputs") / self.name
 
     def redact(self, text: str) -> str:
-        return redact(text, self.secrets)
+        return self.secrets.redact(text)
+
+    def shown(self, value: str) -> str:
+        """One of the config's values as an output may show it."""
+        return masked(self.secrets.as_written(value), self.secrets.literals, ("",))
+
+    @property
+    def public(self) -> "Project":
+        """For all that follows the reading of data, which may then print any part of the config."""
+
+        def public(source: Source) -> Source:
+            update: dict[str, Any] = {key: self.shown(text) for key, text in source if key in _LOCATIONS and text}
+            update["derive"] = {name: _parsable(self.secrets.as_written(text)) for name, text in source.derive.items()}
+            update["filter"] = source.filter and _parsable(self.secrets.as_written(source.filter))
+            return source.model_copy(update=update)
+
+        data = {name: public(source) for name, source in self.config.data.items()}
+        return replace(
+            self, config=self.config.model_copy(update={"data": data, "params": self.recorded.get("params", {})})
+        )
+
+    @contextmanager
+    def redacting(self) -> Iterator[None]:
+        """Errors raised inside lose any secret."""
+        try:
+            yield
+        except MlrflowError as error:
+            error.args = (self.redact(str(error)),)
+            raise error from None
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
@@ -74,18 +108,21 @@ def load_project(
     if frames and "data" not in document.content:
         document.content["data"] = {name: {} for name in frames}
     already = len(document.problems)
-    recorded = with_params(document, overrides or {})
-    content = with_environment(recorded, document, environment)
+    written = with_params(document, overrides or {})
+    texts = [text for _, text in texts_in(written)]
+    secrets = Secrets(literals=set(literal_secrets(written)), public=words_in(f"{document.name} mlrflow {written}"))
+    content = with_environment(written, document, environment, secrets)
     unfilled = {line for line, _ in document.problems[already:]}
-    secrets = frozenset([*secrets_in(content), *secrets_in(recorded)])
     try:
         config = resolve(Config.model_validate(content), document, frames)
     except ValidationError as error:
         for location, message in explain(error, Config):
             if document.line(location) not in unfilled:
-                document.complain(location, redact(message, secrets))
+                document.complain(location, message)
+    document.problems[already:] = [(line, secrets.redact(text)) for line, text in document.problems[already:]]
     document.raise_problems()
-    return Project(config, path, document, _without_secrets(recorded, secrets), secrets)
+    names = sorted({name for text in texts for name in ENVIRONMENT.findall(text)})
+    return Project(config, path, document, masked(written, secrets.literals), secrets, tuple(names))
 
 
 def _read(path: Path) -> Document:
@@ -101,10 +138,6 @@ def _read(path: Path) -> Document:
     return read_document(text, str(path))
 
 
-def _without_secrets(value: Any, secrets: frozenset[str]) -> Any:
-    """Only addresses are masked, since a weak password may also be the name of a column."""
-    if isinstance(value, dict):
-        return {key: _without_secrets(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(item, secrets) for item in value]
-    return redact(value, secrets) if isinstance(value, str) and ("://" in value or value in secrets) else value
+def _parsable(expression: str) -> str:
+    """A reference that stands outside quotes becomes a name."""
+    return _QUOTED_OR_REFERENCE.sub(lambda found: found["quoted"] or f"`{found[0]}`", expression)

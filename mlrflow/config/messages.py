@@ -39,7 +39,9 @@ def explain(error: ValidationError, root: type[Section]) -> Iterator[tuple[KeyPa
 def _describe(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
-    return "nothing" if value is None else repr(value)[:200]
+    if value is None:
+        return "nothing"
+    return repr(value) if len(repr(value)) <= 200 else "a long text"  # half a secret would not be recognized
 
 
 def _keys_at(annotation: Any, path: KeyPath) -> list[str]:

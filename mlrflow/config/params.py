@@ -4,16 +4,20 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from mlrflow import limits
+from mlrflow.config.base import Text
 from mlrflow.config.document import Document, KeyPath, typed
+from mlrflow.config.secrets import ENVIRONMENT, Secrets
 from mlrflow.errors import suggest
 
-ENVIRONMENT = re.compile(r"\$\{env:([^{}]*)\}")
 _PARAMETER = re.compile(r"\$\{(?!env:)([^{}]*)\}")
+_NUMBER_OR_NAME = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?|[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 
 def with_params(document: Document, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The content with parameters filled in. References to the environment stay, so this is safe to record."""
+    """The content with parameters filled in. References to the environment stay."""
     declared = document.content.get("params") or {}
     if not isinstance(declared, dict):
         return document.content
@@ -22,44 +26,84 @@ def with_params(document: Document, overrides: Mapping[str, Any]) -> dict[str, A
     params = declared | dict(overrides)
     room = limits.CONFIG_BYTES
 
-    def lookup(name: str, path: KeyPath) -> Any:
+    def lookup(reference: re.Match[str], path: KeyPath) -> Any:
         nonlocal room
+        name = reference[1]
         room -= len(str(params.get(name))) if room >= 0 else 0
         if name not in params:
             document.complain(path, f"'{name}' is not under 'params'.{suggest(name, params)}")
-        elif path[-1] == "query":
-            document.complain(path, f"values are bound in SQL, never pasted. Write :{name} in place of ${{{name}}}.")
         elif room < 0:
             document.complain((), f"parameters expand to more than {limits.CONFIG_BYTES:,} characters.")
-        else:
+        elif not _is_query(path):
             return params[name]
+        elif params[name] is not None and _NUMBER_OR_NAME.fullmatch(text := str(params[name])):
+            after_minus = reference.string.endswith("-", 0, reference.start())
+            return f" {text}" if after_minus and text.startswith("-") else text  # -- would start a comment
+        else:
+            document.complain(
+                path, f"only a number or a plain name is pasted into SQL. Write :{name} in place of ${{{name}}}."
+            )
         return ""
 
     others = {key: value for key, value in document.content.items() if key != "params"}
-    return _fill(others, (), _PARAMETER, lookup) | ({"params": params} if params else {})
+    filled = _map_texts(others, (), lambda text, path: _fill(text, path, _PARAMETER, lookup))
+    return filled | ({"params": params} if params else {})
 
 
-def with_environment(content: dict[str, Any], document: Document, environment: Mapping[str, str]) -> dict[str, Any]:
-    def lookup(name: str, path: KeyPath) -> Any:
-        if name not in environment:
+def with_environment(
+    content: dict[str, Any], document: Document, environment: Mapping[str, str], secrets: Secrets
+) -> dict[str, Any]:
+    """Notes in `secrets` what it filled in. Text that is only ever printed keeps its references."""
+
+    def lookup(reference: re.Match[str], path: KeyPath) -> Any:
+        if (name := reference[1]) not in environment:
             document.complain(path, f"the environment variable {name} is not set.")
             return ""
-        if path[-1] == "query":
+        if _is_prose(path):
+            return reference[0]
+        if _is_query(path):
             document.complain(path, "values are bound in SQL, never pasted. Put this under 'params' and write :name.")
+        elif _is_formula(path):
+            document.complain(
+                path, "reports print a formula, and ${env:...} is kept secret. Use 'params' with --set, or 'derive'."
+            )
+        secrets.values[name] = environment[name]
         value = typed(environment[name])
         return value if str(value).lower() == environment[name].lower() else environment[name]
 
-    return _fill(content, (), ENVIRONMENT, lookup)
-
-
-def _fill(value: Any, path: KeyPath, pattern: re.Pattern[str], lookup: Callable[[str, KeyPath], Any]) -> Any:
-    """A value that is one reference takes the type of what it refers to."""
-    if isinstance(value, dict):
-        return {str(key): _fill(item, (*path, key), pattern, lookup) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_fill(item, (*path, index), pattern, lookup) for index, item in enumerate(value)]
-    if not isinstance(value, str):
+    def fill(text: str, path: KeyPath) -> Any:
+        if (value := _fill(text, path, ENVIRONMENT, lookup)) not in (text, None):
+            secrets.written[TypeAdapter(Text).validate_python(value)] = text
         return value
-    if whole := pattern.fullmatch(value):
-        return lookup(whole[1], path)
-    return pattern.sub(lambda reference: str(lookup(reference[1], path)), value)
+
+    return _map_texts(content, (), fill)
+
+
+def _is_query(path: KeyPath) -> bool:
+    return path[0] == "data" and path[-1] == "query" and path[-2] not in ("derive", "rename")
+
+
+def _is_prose(path: KeyPath) -> bool:
+    is_label = path[0] == "variables" and path[2:] in (("label",), ("unit",))
+    return is_label or path[0] in ("title", "description") or path[:2] == ("report", "notes")
+
+
+def _is_formula(path: KeyPath) -> bool:
+    key = next(key for key in reversed(path) if isinstance(key, str))
+    is_shorthand = path[0] == "models" and len(path) == 2
+    return is_shorthand or (path[0] in ("models", "defaults") and key in ("formula", "add", "drop"))
+
+
+def _map_texts(value: Any, path: KeyPath, change: Callable[[str, KeyPath], Any]) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _map_texts(item, (*path, str(key)), change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_texts(item, (*path, index), change) for index, item in enumerate(value)]
+    return change(value, path) if isinstance(value, str) else value
+
+
+def _fill(text: str, path: KeyPath, pattern: re.Pattern[str], lookup: Callable[[re.Match[str], KeyPath], Any]) -> Any:
+    """A value that is one reference takes the type of what it refers to."""
+    if whole := pattern.fullmatch(text):
+        return lookup(whole, path)
+    return pattern.sub(lambda reference: str(lookup(reference, path)), text)

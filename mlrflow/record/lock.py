@@ -29,7 +29,7 @@ def make_lock(project: Project, tables: Mapping[str, Table], previous: Mapping[s
     lock = {
         "config": config,
         "set": {name: config["params"][name] for name in given},
-        "seed": project.config.seed,
+        "seed": project.recorded.get("seed", project.config.seed),
         "sources": {name: _source(table, project.config.data[name].derive) for name, table in tables.items()},
         "software": _software(),
     }

@@ -27,7 +27,7 @@ def encode(content: Json) -> bytes:
     return to_json({"format": FORMAT, **content}, indent=1) + b"\n"
 
 
-def decode(text: bytes, name: PurePath) -> Json:
+def decode(text: bytes, name: PurePath, whole: bool = True) -> Json:
     try:
         content = from_json(text)
     except ValueError as error:
@@ -36,7 +36,7 @@ def decode(text: bytes, name: PurePath) -> Json:
         raise DataError(f"{name} was not written by mlrflow. Move it, or choose another folder with --output.")
     if version > FORMAT:
         raise NewerFormat(f"{name} has format {version}, and this mlrflow knows formats up to {FORMAT}. Upgrade it.")
-    for key in _REQUIRED.get(name.name, ()):
+    for key in _REQUIRED.get(name.name, ()) if whole else ():
         if not isinstance(content.get(key), dict):
             raise DataError(f"{name} is damaged (it lacks '{key}'). Restore it from version control, or delete it.")
     return content
@@ -46,9 +46,9 @@ class NewerFormat(DataError):
     """A file from a later mlrflow, which this one must neither misread nor replace."""
 
 
-def load(path: Path) -> Json:
+def load(path: Path, whole: bool = True) -> Json:
     try:
-        return decode(path.read_bytes(), path)
+        return decode(path.read_bytes(), path, whole)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}.") from None
 

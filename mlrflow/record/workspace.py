@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mlrflow.errors import OutputError
+from mlrflow.record.moves import is_unfinished, undo
 
 PATIENCE = 3600  # seconds to wait for another run
 
@@ -33,9 +34,11 @@ def claim(home: Path, waiting: Callable[[], None]) -> Iterator[Path]:
     try:
         with writing(home):
             ignore.write_text("*\n")  # in case this run is killed
+            undo(aside, home)  # in case the last one was
         yield aside
     finally:
-        shutil.rmtree(aside, ignore_errors=True)
+        if not is_unfinished(aside):
+            shutil.rmtree(aside, ignore_errors=True)
         with suppress(OSError):
             if not aside.exists():
                 ignore.unlink(missing_ok=True)

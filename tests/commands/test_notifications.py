@@ -1,10 +1,11 @@
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 
 import pytest
-from command_inputs import LINE, MONTHLY, B, months
+from command_inputs import LINE, MONTHLY, QUICK, B, months
 from support import contents, require
 
 FAILING = "checks: [{require: r2 > 0.99}]\n"
@@ -65,8 +66,52 @@ def test_a_failed_notification_loses_no_report_and_shows_no_secret(cli, receiver
     assert cli("validate").code == (2 if scheme == "nonsense" else 0)
 
 
-def test_text_from_the_data_stays_text(cli, receiver):
-    cli.run(LINE + f"notify: {{urls: '{receiver.url}?format=html'}}", {"b.csv": B + "7,<b>@everyone <!here>\n"})
+def test_text_from_the_config_stays_text(cli, receiver):
+    notify = f"notify: {{urls: '{receiver.url}?format=html', when: success}}"
+    cli.run(LINE + "title: <b>@everyone <!here>\n" + notify, {"b.csv": B})
     (message,) = receiver.messages
     assert "everyone" in message["message"]
     assert not [markup for markup in ("<b>", "@everyone", "<!here>") if markup in message["message"]]
+
+
+PAY = "who,team,x,y\n" + "".join(
+    f"E{n:03}7,{('Alpha', 'Omega')[n % 2]},{n},{n * n % 17 + n % 2 * 90}\n" for n in range(40)
+)
+
+
+@pytest.mark.parametrize(
+    ("config", "row", "said"),
+    [
+        ("variables: {y: {range: [0, 999]}}\nmodels: {m: y ~ x}", "Zed,Alpha,1,487123", "line 42; column 'y'"),
+        ("models: {m: y ~ x}", 'Zed,Alpha,1,"Zed\'s\n487123"', "column 'y'"),
+        ("variables: {team: {levels: [Alpha]}}\nmodels: {m: y ~ team}", "", "`levels`"),
+        ("variables: {team: {reference: Omga}}\nmodels: {m: y ~ team}", "", "mlrflow.yaml:"),
+        ("models: {m: y ~ x}", "E0017,Alpha,1,1", "`id`"),
+        ("models: {m: team ~ x}", "", "mlrflow.yaml:"),
+        ("models: {m: {formula: y ~ x, by: team}}\nchecks: [{require: r2 > 0.99}]", "", "in 2 of its groups"),
+        ("models: {m: {formula: y ~ x + team, diagnostics: true}}", "Zed,Alpha,1,487123", "more to look at"),
+    ],
+)
+def test_no_message_quotes_a_cell(cli, receiver, config, row, said):
+    config = f"{QUICK}data: {{path: pay.csv, id: who}}\n{config}\nnotify: {{urls: '{receiver.url}'}}"
+    cli.run(config, {"pay.csv": PAY + row}, "--strict")
+    (message,) = receiver.messages
+    assert said in message["message"]
+    assert not re.search(r"Alpha|Omega|Zed|487,?123|E0\d\d7", str(message))
+
+
+def test_a_long_message_fits_discord_and_keeps_the_newest_alerts(cli, receiver):
+    config = MONTHLY + FAILING + f"notify: {{urls: '{receiver.url}'}}"
+    cli.run(config, {"months.csv": months([2] * 36, rows=12)}, "--period", "2020-01..2022-12")
+    (message,) = receiver.messages
+    assert 1500 < len(message["title"] + message["message"]) <= 1990
+    assert message["message"].startswith("2022-12: Check failed")
+    assert message["message"].endswith("more lines")
+
+
+def test_a_failed_backfill_names_its_periods_and_a_changed_slope_its_sizes(cli, receiver):
+    config = MONTHLY + f"notify: {{urls: '{receiver.url}'}}"
+    cli.run(config, {"months.csv": months([2, None, 9])}, "--period", "2020-01..2020-03")
+    (message,) = receiver.messages
+    assert "2020-02: mlrflow.yaml:3: has no rows in the period" in message["message"]
+    assert "2020-03: A slope changed. x (model 'line') went from " in message["message"]

@@ -170,13 +170,13 @@ def test_a_signal_stops_the_run_and_cleans_up(cli, number):
 
 def test_an_unexpected_fault_shows_no_secret(cli, monkeypatch):
     def fault(project, *others):
-        raise RuntimeError(project.config.data["data"].database)
+        raise RuntimeError(os.environ["DB"], os.environ["DB"].split("/")[2])
 
     monkeypatch.setattr("mlrflow.commands.run.analyse", fault)
     cli.write({"mlrflow.yaml": "data: {database: '${env:DB}', table: t}\nmodels: {m: y ~ x}"})
     with pytest.raises(AssertionError, match="fault in mlrflow") as seen:  # the fixture refuses any traceback
         cli("run", env={"DB": "postgresql://me:hunter2@127.0.0.1/db"})
-    assert "me:***@" in str(seen.value)
+    assert "${env:DB}" in str(seen.value)
     assert "hunter2" not in str(seen.value)
 
 

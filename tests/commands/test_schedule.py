@@ -2,12 +2,13 @@ import os
 import re
 import shutil
 import subprocess
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import islice
+from zoneinfo import ZoneInfo
 
 import pytest
 import yaml
-from command_inputs import LINE, MONTHLY, B
+from command_inputs import LINE, MONTHLY, B, months
 from cronsim import CronSim
 from support import require
 
@@ -117,3 +118,51 @@ def test_the_workflow_passes_actionlint(cli):
     assert run["env"] == {"HOOK": "${{ secrets.HOOK }}"}
     echoed = subprocess.check_output(["sh", "-c", 'mlrflow() { printf %s "$2"; }; ' + run["run"]], encoding="utf-8")
     assert echoed == f"./{AWKWARD}/m.yaml"
+
+
+def test_a_variable_inside_a_masked_address_is_passed_on(cli):
+    config = DAILY.replace("b.csv", "'https://a.example/b.csv?key=${env:KEY}'")
+    cli.write({"m.yaml": config + "notify: {urls: 'json://127.0.0.1/${env:HOOK}'}", ".git/HEAD": ""})
+    steps = yaml.safe_load(cli("schedule", "m.yaml", "--format", "github").stdout)["jobs"]["report"]["steps"]
+    assert list(steps[3]["env"]) == ["HOOK", "KEY"]
+
+
+@pytest.mark.parametrize(
+    "zone", ["UTC", "America/Los_Angeles", "America/Denver", "America/Anchorage", "Pacific/Auckland"]
+)
+def test_the_default_hour_gives_each_day_once(cli, zone):
+    cli.write({"m.yaml": MONTHLY.replace("every: month", f"every: day, timezone: {zone}"), ".git/HEAD": ""})
+    done = cli("schedule", "m.yaml", "--format", "github")
+    runs = islice(CronSim(re.search('cron: "(.*)"', done.stdout)[1], datetime(2027, 1, 1, tzinfo=UTC)), 365)
+    days = [run.astimezone(ZoneInfo(zone)).toordinal() for run in runs]
+    assert (days, done.stderr) == (list(range(days[0], days[0] + 365)), "")
+
+
+def test_a_chosen_hour_that_would_skip_a_day_is_warned_of(cli):
+    config = MONTHLY.replace("every: month", "every: day, timezone: America/Los_Angeles") + "schedule: 0 7 * * *"
+    cli.write({"m.yaml": config, ".git/HEAD": ""})
+    assert "would be skipped" in cli("schedule", "m.yaml", "--format", "github").stderr
+
+
+@pytest.mark.parametrize("ignored", ["", "outputs/", "*.md"])
+def test_the_workflow_pushes_its_results(cli, ignored):
+    require(shutil.which("git"), "git is not installed")
+
+    def shell(script):
+        return subprocess.check_output(["bash", "-ec", script], cwd=cli.path / "clone", text=True)
+
+    cli.write({"clone/m.yaml": MONTHLY, "clone/months.csv": months([2, 2]), "clone/.gitignore": ignored})
+    cli("run", "clone/m.yaml", "--period", "2020-01")
+    shell("""
+        git init -q --bare -b main ../origin; git init -q -b main; git config user.name a; git config user.email a@b
+        git add -A; git commit -qm first; git remote add origin ../origin
+        git commit -q --allow-empty -m meanwhile; git push -qu origin main; git reset -q HEAD~
+    """)
+    steps = yaml.safe_load(cli("schedule", "clone/m.yaml", "--format", "github").stdout)["jobs"]["report"]["steps"]
+    cli("run", "clone/m.yaml", "--period", "2020-02")
+    for _ in range(2):
+        shell(steps[-1]["run"])
+    pushed = shell("git -C ../origin ls-tree -r --name-only main").split()
+    assert {"outputs/m/2020-02/results.json", "outputs/m/2020-02/lock.json"} <= set(pushed)
+    assert ("outputs/m/2020-02/report.md" in pushed) == (not ignored)
+    assert shell("git -C ../origin rev-list --count main; git diff HEAD") == "3\n"

@@ -1,5 +1,7 @@
+import hashlib
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -11,6 +13,7 @@ from command_inputs import LINE, MONTHLY, QUICK, B, months
 from support import contents, require
 
 from mlrflow.record.conclusions import changed_conclusions
+from mlrflow.record.stored import load
 from mlrflow.record.values import differences
 
 SAMPLES = Path(__file__).with_name("format_1")
@@ -209,12 +212,59 @@ def test_diff_of_folders_and_of_git_revisions(cli, folder):
     assert cli("diff", "nowhere", "HEAD").code == 2
 
 
-def test_the_committed_samples_of_format_1_still_open(cli):
-    """The top of format_1/mlrflow.yaml says how to write them anew."""
-    shutil.copytree(SAMPLES, cli.path, dirs_exist_ok=True)
+@pytest.mark.parametrize(("factor", "said"), [(1, "as are the coefficients"), (1.01, "but the coefficients are not")])
+def test_what_an_older_version_judged_otherwise_is_put_down_to_it(cli, factor, said):
+    folder = cli.run(LINE.replace("diagnostics: false, ", ""), {"b.csv": B}).folder
+    edit(folder / "lock.json", lambda lock: lock["software"].update(mlrflow="0.0.1"))
+    edit(folder / "results.json", lambda results: results["models"]["line"].update(retired=1.5))
+    assert cli("verify").code == 0
+
+    def misjudge(results):
+        verdicts = results["models"]["line"]["diagnostics"]["verdicts"]
+        verdicts[min(verdicts)] = "other"
+
+    edit(folder / "results.json", misjudge)
+    nudge(folder, factor)
     done = cli("verify")
-    assert (done.code, done.stdout.count(": reproduced")) == (0, 2), done.stdout
+    assert (done.code, "conclusions differ" in done.stdout, "retired" in done.stdout) == (3, True, False)
+    assert said in done.stdout and "Install 0.0.1" in done.stdout
+
+
+@pytest.mark.parametrize("path", ["parts/b.csv", "parts"])
+@pytest.mark.parametrize(("pinned", "checked_out"), [("\n", "\r\n"), ("\r\n", "\n")])
+def test_a_hash_survives_gits_line_ends_but_no_edit(cli, path, pinned, checked_out):
+    digest = hashlib.sha256(B.replace("\n", pinned).encode()).hexdigest()
+    digest = hashlib.sha256(f"{digest}  b.csv\n".encode()).hexdigest() if path == "parts" else digest
+    config = LINE.replace("b.csv", f"{{path: {path}, sha256: '{digest}'}}")
+    assert cli.run(config, {"parts/b.csv": B.replace("\n", pinned).encode()}).code == 0
+    cli.write({"parts/b.csv": B.replace("\n", checked_out).encode()})
+    assert cli("verify").code == 0
+    cli.write({"parts/b.csv": B.replace("7", "8").replace("\n", checked_out).encode()})
+    assert "has changed" in cli("verify").stderr
+
+
+def test_the_samples_of_format_1_open_whole(cli):
+    """The first release wrote them, so they are never written anew. Later versions may store and judge otherwise."""
+    shutil.copytree(SAMPLES, cli.path, dirs_exist_ok=True)
+    files = list(cli.path.glob("outputs/*/*/*.json"))
+    assert len(files) == 4
+    for path in files:
+        assert {"format": 1, **load(path)} == json.loads(path.read_bytes())
+    done = cli("verify")
+    assert (done.code in (0, 3), done.stderr, len(re.findall("^mlrflow 2020-0", done.stdout, re.M))) == (True, "", 2)
+    assert not re.search(r"^  data: |coefficients\.[^.]+\.estimate: \S*\d -> ", done.stdout, re.M)
     assert "data: " in cli("diff", done.folder / "2020-01", done.folder / "2020-02").stdout
-    shutil.rmtree(done.folder / "2020-02")
-    assert cli("run").code == 0
-    assert json.loads((done.folder / "2020-02/results.json").read_bytes())["changes"]["models"]["line"]["slopes"]
+
+
+def test_a_sample_of_format_1_is_the_next_periods_baseline(cli):
+    shutil.copytree(SAMPLES, cli.path, dirs_exist_ok=True)
+    done = cli("run")
+    assert done.code == 0, done.stderr
+    changes, released = (load(root / "outputs/mlrflow/2020-02/results.json")["changes"] for root in (cli.path, SAMPLES))
+    found, expected = (
+        {slope["coefficient"]: slope["previous"] for slope in one["models"]["line"]["slopes"]}
+        for one in (changes, released)
+    )
+    assert (changes["against"], list(found)) == ("2020-01", ["x", "z"])
+    assert found == pytest.approx(expected)
+    assert "2020-01" in (done.folder / "index.md").read_text(encoding="utf-8")

@@ -6,9 +6,10 @@ import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
-from command_inputs import LINE, B
+from command_inputs import LINE, MONTHLY, B, months
 from support import COMMAND, contents, require
 
 from mlrflow.errors import OutputError
@@ -22,8 +23,12 @@ OWN = {"notes.txt": b"mine", "figures/sketch.png": b"mine"}
 KILLER = f"""
 import itertools, os, shutil, signal, sys
 from pathlib import Path
+from mlrflow.record import exchange
 from mlrflow.record.publish import publish
 from mlrflow.record.workspace import claim
+
+if sys.argv[1:]:
+    exchange.ctypes.CDLL = lambda *arguments, **options: None
 
 for step in itertools.count():
     home = shutil.copytree("start", f"killed/{{step}}") and Path(f"killed/{{step}}/home").absolute()
@@ -154,3 +159,91 @@ def test_a_failed_run_keeps_the_last_outputs(cli, trouble):
         assert "cannot write the outputs" in done.stderr
     assert done.code == 1
     assert contents(done.folder.parent) == before
+
+
+def test_where_folders_cannot_be_exchanged_the_next_run_undoes_a_killed_one(home, tmp_path):
+    subprocess.run([sys.executable, "-c", KILLER, "no exchange"], cwd=tmp_path, check=True)
+    mixed = 0
+    for case in (tmp_path / "killed").iterdir():
+        mixed += {b"old", b"new"} <= set(contents(case / "home").values())
+        with claim(case / "home", lambda: None):
+            assert files_of(case / "home") in (OLD | OWN, NEW | OWN)
+    assert mixed
+
+
+@pytest.mark.parametrize("held", ["figures/a.svg", "report.md", "lock.json", "gone/b.svg"])
+def test_a_file_held_open_on_windows_is_named_and_the_outputs_stay_old(home, monkeypatch, held):
+    def refusing(action):
+        def act(*paths, **options):
+            if home / held in paths:
+                raise PermissionError(13, "Access is denied")
+            return action(*paths, **options)
+
+        return act
+
+    before = contents(home.parent)
+    monkeypatch.setattr(exchange.ctypes, "CDLL", lambda *arguments, **options: None)
+    for name in ("replace", "unlink"):
+        monkeypatch.setattr(Path, name, refusing(getattr(Path, name)))
+    with pytest.raises(OutputError, match=f"{held}: Access is denied. If another program has it open"):
+        put(home, NEW)
+    assert contents(home.parent) == before
+
+
+def test_files_saved_while_the_folder_is_offstage_are_kept(home, monkeypatch):
+    calls, swap = [], exchange.exchange
+    saved = {"notes.txt": b"edited", "more/new.txt": b"fresh", "tables/c.csv": b"mine too"}
+
+    def save_then_swap(*folders):
+        for name, data in saved.items() if calls else ():
+            (home / name).parent.mkdir(exist_ok=True)
+            (home / "draft").write_bytes(data)
+            (home / "draft").replace(home / name)
+        calls.append(swap(*folders))
+
+    monkeypatch.setattr(exchange, "exchange", save_then_swap)
+    put(home, NEW)
+    assert contents(home).items() >= (OWN | saved | NEW | {"tables/c (2).csv": b"mine too"}).items()
+
+
+@pytest.mark.parametrize("name", ["report.md", "results.json", "lock.json", "tables/coefficients.csv"])
+def test_a_first_run_replaces_no_file_of_the_users(cli, name):
+    done = cli.run(LINE, {"b.csv": B, f"outputs/mlrflow/{name}": '{"mine": 1}'})
+    assert (done.code, f"holds {name}" in done.stderr) == (1, True)
+    assert contents(done.folder) == {name: b'{"mine": 1}'}
+
+
+def test_nor_does_a_later_run_that_writes_more(cli):
+    done = cli.run(LINE, {"b.csv": B, "outputs/mlrflow/report.html": "mine"})
+    assert done.code == 0
+    assert cli.run(LINE.replace("[markdown]", "[html]")).code == 1
+    assert (done.folder / "report.html").read_text() == "mine"
+
+
+def test_the_index_is_replaced_only_if_it_is_ours(cli):
+    done = cli.run(MONTHLY, {"months.csv": months([2, 2]), "outputs/mlrflow/index.md": "mine"}, "--period", "2020-01")
+    assert (done.code, (done.folder / "index.md").read_text()) == (1, "mine")
+    (done.folder / "index.md").unlink()
+    assert [cli("run", "--period", label).code for label in ("2020-01", "2020-02")] == [0, 0]
+
+
+@pytest.mark.parametrize("path", ["outputs/mlrflow/snapshots/data.csv", "outputs/*/snapshots/*.csv", "link.csv"])
+def test_an_earlier_output_that_is_now_an_input_is_kept(cli, path):
+    put(folder := cli.path / "outputs/mlrflow", {"snapshots/data.csv": B.encode()})
+    (cli.path / "link.csv").symlink_to(folder / "snapshots/data.csv")
+    assert cli.run(LINE.replace("b.csv", path)).code == cli("run").code == 0
+    assert (folder / "snapshots/data.csv").read_text() == B
+
+
+def test_an_input_is_not_replaced_even_if_a_run_wrote_it(cli):
+    put(folder := cli.path / "outputs/mlrflow", {"tables/coefficients.csv": B.encode()})
+    done = cli.run(LINE.replace("b.csv", "outputs/mlrflow/tables/coefficients.csv"))
+    assert (done.code, "it is an input" in done.stderr) == (1, True)
+    assert (folder / "tables/coefficients.csv").read_text() == B
+
+
+@pytest.mark.parametrize("path", [".", "'**/*.csv'"])
+def test_outputs_are_not_read_back_as_parts(cli, path):
+    cli.write({"mlrflow.yaml": LINE.replace("b.csv", path), "b.csv": B})
+    assert [cli("run", "-o", root).code for root in ("elsewhere", ".", "outputs")] == [0, 0, 0]
+    assert cli("run").results["models"]["line"]["n"] == 6

@@ -4,9 +4,10 @@ import runpy
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import pytest
 import sqlalchemy as sa
@@ -14,6 +15,7 @@ from reading import ALL, catalog, describe, fingerprints, read, values
 from support import ROOT, require
 
 from mlrflow.data import Needs, Window
+from mlrflow.data.readers.sqlite_clock import on_the_periods_clock, set_clock
 from mlrflow.errors import ConfigError, DataError
 
 SERVER = runpy.run_path(str(ROOT / "benchmarks" / "sources.py"))  # it starts one too
@@ -68,6 +70,12 @@ def test_a_table(database: str) -> None:
         ("amount > :p", 2, [3.5]),
         ("day > :p", "2026-04-15", [3.5, None]),
         ("region IN :p", ["O'Neil", "South"], [2]),
+        ("amount IN :p", [2, 1.25], [1.25, 2]),
+        ("amount in(:p)", [2, 3000000000], [2]),
+        ("CAST(amount / 10.0 AS real) IN :p", [0.2], [2]),
+        ("day IN :p", ["2026-04-01", "2026-04-30"], [2, 3.5]),
+        ("region IN :p OR amount = 2", [], [2]),
+        ("region NOT IN :p AND amount > 1.5", [], [2, 3.5]),
         ("amount = :p AND ' :a;' LIKE '%;' -- :b; it's\n;", 2, [2]),
     ],
 )
@@ -165,3 +173,57 @@ def test_sqlite_columns_of_mixed_types(sqlite: str, tmp_path: Path) -> None:
         assert values(sources.table("rows", ALL)) == expected
         sources.save_snapshot("rows", tmp_path)
     assert read({**source, "missing": "?"}, snapshots=tmp_path) == expected
+
+
+ZONE = ZoneInfo("America/Los_Angeles")
+HOURS = [datetime(2026, 10, 31, tzinfo=UTC) + timedelta(hours=hour) for hour in range(96)]
+STAMPS = {
+    "utc": lambda moment: f"{moment:%Y-%m-%dT%H:%M:%SZ}",
+    "offset": lambda moment: str(moment.astimezone(ZoneInfo("Asia/Kolkata"))),
+    "local": lambda moment: f"{moment.astimezone(ZONE):%Y-%m-%d %H:%M}",
+    "date": lambda moment: f"{moment.astimezone(ZONE):%Y-%m-%d}",
+    "seconds": lambda moment: int(moment.timestamp()),
+}
+ON_TEXT = [
+    "at >= :period_start AND at < :period_end",
+    ':period_start <= t."at" AND NOT (at >= :period_end) -- at < :period_start',
+    "at BETWEEN :period_start AND :period_end AND at <> :period_end",
+    "date(at) = date(:period_start)",
+    "datetime(at) >= :period_start AND julianday(at) < julianday(:period_end)",
+    "unixepoch(at) >= unixepoch(:period_start) AND strftime('%s', at) < strftime('%s', :period_end)",
+]
+ON_SECONDS = [
+    "at >= unixepoch(:period_start) AND at < strftime('%s', :period_end)",
+    "datetime(at, 'unixepoch') >= :period_start AND date(at, 'unixepoch') < :period_end",
+]
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+def test_sqlite_periods_follow_the_time_zone(tmp_path: Path, stamp: str) -> None:
+    with closing(sqlite3.connect(path := tmp_path / "z.db")) as connection, connection:
+        connection.execute(f"CREATE TABLE t (y, at {'INTEGER' if stamp == 'seconds' else 'DATETIME'})")
+        connection.executemany("INSERT INTO t VALUES (?, ?)", enumerate(map(STAMPS[stamp], HOURS)))
+    day, period = Window(datetime(2026, 11, 1), datetime(2026, 11, 2)), {"every": "day", "timezone": ZONE.key}
+    for condition in ON_SECONDS if stamp == "seconds" else ON_TEXT:
+        source = {"database": path, "query": f"SELECT y FROM t WHERE {condition}"}
+        assert read(source, ALL, day, period=period) == {"y": list(range(31, 56))}, condition  # a day of 25 hours
+
+
+def test_a_sqlite_period_is_still_found_through_an_index() -> None:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript("CREATE TABLE sales (day, amount); CREATE INDEX by_day ON sales (day)")
+        set_clock(connection, "UTC")
+        bounds = {"period_start": "2026-04-01", "period_end": "2026-05-01"}
+        plan = connection.execute(f"EXPLAIN QUERY PLAN {on_the_periods_clock(IN_PERIOD)}", bounds).fetchall()
+    assert "by_day (day>? AND day<?)" in str(plan)
+
+
+@pytest.mark.parametrize("wrong", [{"username": "zq"}, {"database": "zq"}, {"password": "zq"}])
+def test_no_part_of_an_address_from_the_environment_is_in_an_error(
+    postgres: str, monkeypatch: pytest.MonkeyPatch, wrong: dict[str, str]
+) -> None:
+    url = sa.make_url(postgres).set(**wrong)
+    monkeypatch.setenv("DB", url.render_as_string(hide_password=False))
+    with pytest.raises(DataError, match=r"table 'sales' in \$\{env:DB\}") as caught:
+        read({"database": "${env:DB}", "table": "sales"})
+    assert not [part for part in ("zq", url.host, str(url.port)) if part in str(caught.value)]

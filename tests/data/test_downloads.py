@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,13 @@ class Handler(BaseHTTPRequestHandler):
             "gone": (404, b"", {}),
             "down": (503, b"", {}),
             "flaky": (503 if len(REQUESTS) < 3 else 200, BODY, {}),
+            "busy": (429 if len(REQUESTS) < 2 else 200, BODY, {"Retry-After": "7"}),
+            "later": (
+                503 if len(REQUESTS) < 2 else 200,
+                BODY,
+                {"Retry-After": formatdate(time.time() + 60, usegmt=True)},
+            ),
+            "closed": (503, b"", {"Retry-After": "86400"}),
             "login": (200, b"\n<!DOCTYPE html><html>Sign in</html>", {}),
             "cut": (200, BODY[:999], {"Content-Length": str(len(BODY))}),
             "packed": (200, gzip.compress(BODY), {"Content-Encoding": "gzip"}),
@@ -70,6 +78,7 @@ def test_downloads(site: str, name: str) -> None:
     [
         ("gone", "404 Not Found", 1),
         ("down", "after 3 attempts: the server answered 503", 3),
+        ("closed", "asks to wait 86,400 seconds", 1),
         ("cut", "cut off", 3),
         ("silent", "silent for", 3),
         ("login", "a web page, not data", 1),
@@ -112,3 +121,11 @@ def test_a_snapshot_stands_in_and_no_secret_shows(site: str, tmp_path: Path, cap
         assert (values(kept), fingerprints(kept), kept.origin) == (penguins(), fingerprints(live), live.origin)
     assert (live.origin.location, live.origin.sha256, len(REQUESTS)) == (f"{site}/rows.csv", SHA256, 1)
     assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("busy", 7), ("later", 60)])
+def test_the_server_sets_the_pause(site: str, monkeypatch: pytest.MonkeyPatch, name: str, seconds: int) -> None:
+    pauses: list[float] = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    assert read({"url": f"{site}/{name}"}) == penguins()
+    assert pauses == [pytest.approx(seconds, rel=0.1)]

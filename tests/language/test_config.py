@@ -77,7 +77,7 @@ def test_any_text_gives_a_config_or_an_error_that_names_the_file(tmp_path, text)
     [
         GOOD.replace("\n", "\r\n"),
         "\ufeff" + GOOD,
-        GOOD.replace("  ", "\t"),
+        GOOD + "\t\n\t# a note\n",
         GOOD.replace("  ", "\xa0\xa0").replace(": ", ":\xa0"),
         GOOD.replace(": ", ":\t"),
         f"---\n{GOOD}...\n",
@@ -128,6 +128,9 @@ models:
         ("variables:\n  x: {reliability: 1.2}\n", 5, "less than or equal to 1"),
         ("title: ${env:MLRFLOW_UNSET}\n", 4, "not set"),
         ("\tb: y ~ x\n", 4, "tab"),
+        ("  b: body_mass ~\tsex\n", 4, "tab"),
+        ("  b: {formula: y ~ x, add: *z}\n", 4, "quotes"),
+        ("params: &p {a: *p}\n", 4, "levels deep"),
         ("  b: body_mass ~ fliper_len\n", 4, "flipper_len"),
         ("  b: {formula: body_mass ~ sex, focal: [sx]}\n", 4, "'sex'"),
     ],
@@ -167,3 +170,21 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(cli, text, code, hint)
     cli.write({"mlrflow.yaml": text, "ids.csv": IDS})
     done = cli.spawn("run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30)))
     assert (done.code, hint in done.stderr) == (code, True), done.stderr
+
+
+def test_a_tab_inside_a_value_is_kept(tmp_path):
+    assert load(tmp_path, GOOD + "title: 'a:\tb,\tc'\n").title == "a:\tb,\tc"
+
+
+QUERY = "params: {p: 0}\ndata: {database: a.db, query: 'SELECT 1-${p}'}\nmodels: {m: y ~ x}"
+
+
+@pytest.mark.parametrize(("value", "text"), [(2.5, "1-2.5"), (-2, "1- -2"), ("sales.net_2", "1-sales.net_2")])
+def test_a_number_or_a_name_is_pasted_into_a_query(tmp_path, value, text):
+    assert load(tmp_path, QUERY, p=value).data["data"].query == f"SELECT {text}"
+
+
+@pytest.mark.parametrize("value", ["O'Neil", "1 OR 1=1", "2026-01-01", "a\n", "", None, [1], "${env:HOME}"])
+def test_any_other_value_must_be_bound(tmp_path, value):
+    with pytest.raises(ConfigError, match="Write :p in place"):
+        load(tmp_path, QUERY, p=value)

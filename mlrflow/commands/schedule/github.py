@@ -11,7 +11,6 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mlrflow.commands.environment import variables_of
 from mlrflow.commands.schedule.job import Job
 from mlrflow.errors import ConfigError
 
@@ -57,7 +56,15 @@ _HISTORY = """\
           git config user.name 'github-actions[bot]'
           git config user.email 'github-actions[bot]@users.noreply.github.com'
           git --literal-pathspecs add --force -- {folder}/*/{{results,lock}}.json
-          git diff --cached --quiet || {{ git commit -m 'Add results of {name}' && git pull --rebase && git push; }}
+          # Where the repository keeps the reports too, they stay in step with the results.
+          if [ -n "$(git --literal-pathspecs ls-files -- {folder}/index.{{html,md}})" ]; then
+            git --literal-pathspecs add --all -- {folder} || true  # git may ignore the folder's new files
+          fi
+          git --literal-pathspecs add --update -- {folder} 2>/dev/null || true  # none may be tracked yet
+          if git diff --cached --quiet; then exit 0; fi
+          git commit -m 'Add results of {name}'
+          for _ in 1 2 3; do git pull --rebase --autostash && git push && exit 0; done  # another job may push first
+          exit 1
 """
 
 
@@ -70,7 +77,7 @@ def github_workflow(job: Job) -> str:
         return f"./{path.relative_to(root).as_posix()}"
 
     command, folder = shlex.join(["mlrflow", *job.arguments(relative)]), relative(job.project.output_folder(job.output))
-    names = variables_of(job.project)
+    names = job.project.environment_names
     if re.search(r"\$\{\{|[\x80-\x9f\u2028\u2029]", command + folder) or not all(map(str.isidentifier, names)):
         raise ConfigError("GitHub would misread a path, a --set value or the name of a variable. Remove any '${{'.")
     secrets = "".join(f'          "{name}": ${{{{ secrets.{name} }}}}\n' for name in names)

@@ -4,8 +4,9 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime, time, timedelta, tzinfo
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
@@ -14,12 +15,13 @@ from mlrflow.errors import ConfigError
 
 # A day into the new period, when the last one has ended in every time zone.
 _USUAL = {
-    "day": "0 7 * * *",
+    "day": "0 {hour} * * *",
     "week": "0 7 * * 2",
     "month": "0 7 2 * *",
     "quarter": "0 7 2 1,4,7,10 *",
     "year": "0 7 2 1 *",
 }
+_HOURS = (*range(7, 24), 4, 5, 6)  # for a daily report, best first; clocks change before 04:00
 _VALUE = r"(\d+|[A-Za-z]{3})"
 _PORTABLE = re.compile(rf"\*(/\d+)?|{_VALUE}(-{_VALUE}(/\d+)?)?", re.ASCII)
 
@@ -30,6 +32,7 @@ class Job:
     config: Path  # absolute, as is `output`
     output: Path | None
     options: Sequence[str]  # further arguments of `run`
+    clock: tzinfo | None = None  # the scheduler's time zone, if it is not the machine's
 
     def __post_init__(self) -> None:
         if re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", "".join(self.command())):
@@ -45,12 +48,32 @@ class Job:
         """The five fields of a cron expression, in the forms that every scheduler reads."""
         config = self.project.config
         with self.project.at("schedule"):
-            if not (text := config.schedule or (config.period and _USUAL[config.period.every])):
+            if not (text := config.schedule or (config.period and _USUAL[config.period.every].format(hour=self._hour))):
                 raise ConfigError('say when to run, such as schedule: "0 7 3 * *" for 07:00 on the 3rd of each month.')
             fields = text.split()
             if len(fields) != 5 or not all(map(_PORTABLE.fullmatch, ",".join(fields).split(","))):
                 raise ConfigError("cron takes five fields of values, ranges and steps, such as 5, 1-5, 1-9/2 or */2.")
         return fields
+
+    @property
+    def _hour(self) -> int:
+        """One that is far from the period's midnight all year, so that a run may also start late."""
+        return next((hour for hour in _HOURS if all(2 <= one.hour <= 20 for one in self._moments(time(hour)))), 7)
+
+    @property
+    def skips_days(self) -> bool:
+        """Whether a change of the clocks moves a daily report's run across the period's midnight."""
+        period, cron = self.project.config.period, self.cron
+        if not period or period.every != "day":
+            return False
+        runs = (self._moments(time(hour, minute)) for hour in cron.hours for minute in cron.minutes)
+        return all(len({one.toordinal() - day for day, one in enumerate(moments)}) > 1 for moments in runs)
+
+    def _moments(self, at: time) -> list[datetime]:
+        """That time of the scheduler's on each day of the coming year, on the period's clock."""
+        assert self.project.config.period
+        zone, today = ZoneInfo(self.project.config.period.timezone), date.today()
+        return [datetime.combine(today + timedelta(day), at, self.clock).astimezone(zone) for day in range(366)]
 
     @property
     def cron(self) -> CronSim:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from mlrflow.commands.environment import variables_of
 from mlrflow.commands.schedule.job import Job
 
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
@@ -33,7 +32,7 @@ WantedBy=timers.target
 
 def systemd_units(job: Job) -> str:
     program, *arguments = job.command()
-    secrets = f"EnvironmentFile=%h/.config/mlrflow/{job.name}.env\n" if variables_of(job.project) else ""
+    secrets = f"EnvironmentFile=%h/.config/mlrflow/{job.name}.env\n" if job.project.environment_names else ""
     return _UNITS.format(
         name=job.name,
         secrets=secrets,

@@ -1,9 +1,11 @@
 """A database table or query, streamed in batches."""
 
 import json
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import sqlalchemy as sa
 
 from mlrflow.columns import level_name
 from mlrflow.config import Project, Source
+from mlrflow.config.secrets import ENVIRONMENT, Secrets, words_in
 from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
 from mlrflow.data.readers.batch_cache import FETCHED, TYPED, BatchCache
 from mlrflow.data.readers.files import File
@@ -32,13 +35,12 @@ class DatabaseReader(Reader):
         self._source, self._config, self._scratch = source, project.config, scratch
         self._url = address(source.database or "", project.folder)
         self._query = None if source.table else Query(source.query or _query_file(source, project.folder))
-        what = f"table '{source.table}'" if source.table else Path(source.query_file or "the query").name
-        self.label = f"{what} in {Path(self._url.database or self._url.get_backend_name()).name}"
+        self.label, self._redact = _label(source, self._url, project), partial(_redact, self._url, source, project)
         self.binds_period = bool(self._query and self._config.period and self._query.parameters.intersection(PERIOD))
         self._window = _NO_PERIOD
         self._names: list[str] | None = None
         self._started: Generator[Any, None, None] | None = None  # a query that ran for its names, and has rows to give
-        self._spool = BatchCache(self.label, scratch)
+        self._cache = BatchCache(self.label, scratch)
         self._fetched: set[str] | None = None
 
     @property
@@ -73,25 +75,25 @@ class DatabaseReader(Reader):
         """The database is asked again only for a new period or a new column."""
         asked = tuple(field.source for field in fields)
         if self._fetched is not None and self._fetched.issuperset(asked):
-            yield from self._spool.chunks(fields)
+            yield from self._cache.chunks(fields)
             return
         wanted = [name for name in self.names if name in asked or name in (self._fetched or ())]
         if self._started:
             batches, names = self._started, self.names
         else:
             names = next(batches := self._run(wanted))
-        self._spool, self._fetched, self._started, done = BatchCache(self.label, self._scratch), None, None, 0
+        self._cache, self._fetched, self._started, done = BatchCache(self.label, self._scratch), None, None, 0
         with closing(batches):
             for values in batches:
                 columns = {name: series_of(values[names.index(name)]) for name in wanted}
                 lines = range(done + 1, done + len(values[0]) + 1)
-                yield replace(self._spool.add(columns, lines), columns=asked)
+                yield replace(self._cache.add(columns, lines), columns=asked)
                 done += len(lines)
         self._fetched = set(wanted)
 
     def save(self, stem: Path) -> Path:
         path = stem.with_name(f"{stem.name}.parquet")
-        self._spool.write_parquet(self.names, path, self.typed(""))
+        self._cache.write_parquet(self.names, path, self.typed(""))
         return path
 
     def _run(self, columns: Sequence[str] | None) -> Generator[Any, None, None]:
@@ -107,11 +109,30 @@ class DatabaseReader(Reader):
             statement = statement.where(sa.false()) if columns is None else statement
         zone = self._config.period.timezone if self._config.period else "UTC"
         with (
-            connect(self._url, zone, self.label) as connection,
+            connect(self._url, zone, self.label, self._redact) as connection,
             connection.execute(statement, execution_options={"stream_results": True}) as result,
         ):
             yield list(result.keys())
             yield from _transposed(result, chunk_rows(2 * len(self.names)))
+
+
+def _label(source: Source, url: sa.URL, project: Project) -> str:
+    """The table or query, and the database's name. Where the environment gave that, its variable stands for it."""
+    what = project.shown(source.table or source.query_file or "the query")
+    where = Path(url.database or url.get_backend_name()).name
+    if (written := project.secrets.as_written(source.database or "")) != source.database:
+        last = re.split(r"[/\\]", written.partition("?")[0])[-1]
+        where = where if last == where else [*ENVIRONMENT.finditer(written)][-1][0]
+    return f"table '{what}' in {where}" if source.table else f"{Path(what).name} in {where}"
+
+
+def _redact(url: sa.URL, source: Source, project: Project, message: str) -> str:
+    """A driver names the user, the host and its numeric address, however short they are."""
+    written, hidden = project.secrets.as_written(source.database or ""), {url.password}
+    if written != source.database:
+        hidden |= {str(part) for part in (url.username, url.host, url.port, url.database) if part} - words_in(written)
+        hidden |= set(re.findall(r"(?<= \()[0-9a-f]*[.:][0-9a-f.:]+(?=\))", message))
+    return Secrets(literals=set(filter(None, hidden))).redact(project.redact(message))
 
 
 def _transposed(result: sa.CursorResult[Any], size: int) -> Iterator[list[list[Any]]]:

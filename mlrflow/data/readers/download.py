@@ -1,48 +1,58 @@
 """Files at http and https addresses."""
 
 import logging
-import os
+import re
 import shutil
 import time
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from platformdirs import user_cache_path
+from tenacity import RetryCallState, RetryError, Retrying, retry_if_exception_type, stop_after_attempt
+
 from mlrflow import limits
-from mlrflow.data.readers.files import WEB_PAGE, File
+from mlrflow.data.readers.files import WEB_PAGE
+from mlrflow.data.readers.snapshots import Download
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.version import VERSION
 
 TIMEOUT = 30.0  # seconds of silence
-PAUSES = (0.5, 2.0)  # seconds before each further attempt
+PAUSES = (0.5, 2.0)  # seconds before each further attempt, unless the server asks for more
+LONGEST_PAUSE = 300
 
 
 class _Passing(Exception):
     """A failure that another attempt may not have."""
 
+    def __init__(self, reason: str, pause: float = 0) -> None:
+        super().__init__(reason)
+        self.pause = pause
 
-def download(url: str, sha256: str | None, scratch: Scratch, snapshot: Path | None) -> File:
-    """With `sha256`, a verified copy is kept, and used from then on."""
-    label = _public(url)
 
-    def at(path: Path) -> File:
-        return File(label, unquote(label.rpartition("/")[2]), path, path, scratch, portable=False)
+def download(url: str, shown: str, sha256: str | None, scratch: Scratch, snapshot: Path | None) -> Download:
+    """`shown` is the address without its secrets. With `sha256`, a verified copy is kept, and used from then on."""
+    label = re.sub(r"(?<=://)[^/?#]*@|[?#].*", "", shown, flags=re.S)
+    name = snapshot.name if snapshot else _file_name(url)
+
+    def at(path: Path) -> Download:
+        return Download(label, name, path, path, scratch, portable=False, original_name=name)
 
     if snapshot:
         return at(snapshot)
-    kept = _cache() / sha256.lower() if sha256 else None
+    kept = user_cache_path("mlrflow", appauthor=False) / sha256.lower() if sha256 else None
     if kept and kept.is_file() and (file := at(kept)).sha256() == kept.name:
         return file
-    file = at(scratch.path())
-    for pause in (*PAUSES, None):
-        try:
-            _fetch(url, label, file.path)
-            break
-        except _Passing as failure:
-            if pause is None:
-                raise DataError(f"cannot download {label} after {len(PAUSES) + 1} attempts: {failure}.") from None
-            time.sleep(pause)
+    file, attempts = at(scratch.path()), len(PAUSES) + 1
+    retrying = Retrying(retry=retry_if_exception_type(_Passing), stop=stop_after_attempt(attempts), wait=_pause)
+    try:
+        retrying(_fetch, url, label, file.path)
+    except RetryError as error:
+        reason = error.last_attempt.exception()
+        raise DataError(f"cannot download {label} after {attempts} attempts: {reason}.") from None
     if WEB_PAGE.match(file.head(1024)):
         raise DataError(f"{label} gave a web page, not data. Set `url` to the address of the file itself.")
     if kept and file.sha256() != kept.name:
@@ -54,17 +64,25 @@ def download(url: str, sha256: str | None, scratch: Scratch, snapshot: Path | No
     return file
 
 
-def _public(url: str) -> str:
-    """Without the user, the password and the query, where tokens travel."""
+def _file_name(url: str) -> str:
     with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+            return unquote(parts.path.rpartition("/")[2])
     raise ConfigError("`url` is not an http or https address. In a password, write / as %2F, # as %23 and ? as %3F.")
 
 
-def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "mlrflow"  # noqa: PTH111
+def _pause(state: RetryCallState) -> float:
+    failure: Any = state.outcome and state.outcome.exception()
+    return max(failure.pause, PAUSES[min(state.attempt_number, len(PAUSES)) - 1])
+
+
+def _seconds_asked(retry_after: str) -> float:
+    """The header holds a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    moment = parsedate_tz(retry_after)
+    return mktime_tz(moment) - time.time() if moment else 0
 
 
 def _fetch(url: str, label: str, target: Path) -> None:
@@ -80,7 +98,9 @@ def _fetch(url: str, label: str, target: Path) -> None:
         with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT, follow_redirects=True) as response:
             status = f"the server answered {response.status_code} {response.reason_phrase}"
             if response.is_server_error or response.status_code in (408, 429):
-                raise _Passing(status)
+                if (pause := _seconds_asked(response.headers.get("Retry-After", ""))) > LONGEST_PAUSE:
+                    raise DataError(f"cannot download {label}: {status}, and asks to wait {pause:,.0f} seconds.")
+                raise _Passing(status, pause)
             if response.status_code != 200:
                 raise DataError(f"cannot download {label}: {status}.")
             announced = int(response.headers.get("Content-Length", 0))

@@ -1,7 +1,7 @@
 """Several files as one table. A folder named like year=2026 gives its files a column."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
@@ -59,9 +59,9 @@ class PartsReader(Reader):
         orders = [order for part in self._parts if name in part.names and (order := part.order(name)) is not None]
         return tuple(dict.fromkeys(level for order in orders for level in order)) if orders else None
 
-    def sha256(self) -> str:
+    def sha256(self, of_part: Callable[[FileReader], str] = FileReader.sha256) -> str:
         """Of the list that sha256sum prints for the files."""
-        return hashlib.sha256("".join(f"{part.sha256()}  {part.label}\n" for part in self._parts).encode()).hexdigest()
+        return hashlib.sha256("".join(f"{of_part(part)}  {part.label}\n" for part in self._parts).encode()).hexdigest()
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         for part, folder in zip(self._parts, self._folders, strict=True):

@@ -1,29 +1,25 @@
 """Chooses the reader for a source."""
 
 import glob
+import hashlib
 import re
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from mlrflow.config import Project, Source
 from mlrflow.data.readers.base import Reader, reading
 from mlrflow.data.readers.files import PACKED, WEB_PAGE, File, FileReader
+from mlrflow.data.readers.folders import find_parts, refuse_logged_tables
+from mlrflow.data.readers.formats import BY_SUFFIX, FORMATS
 from mlrflow.data.readers.parts import PartsReader
 from mlrflow.data.readers.snapshots import find_snapshot
 from mlrflow.data.store import Scratch
 from mlrflow.errors import ConfigError, DataError, listing, suggest
 
-_FORMATS = {  # the reader, the first bytes of such a file, and its usual suffixes
-    "csv": ("delimited.DelimitedReader", (), ".csv .tsv .tab .txt .dat .psv"),
-    "excel": ("workbook.WorkbookReader", (b"PK\3\4", b"\xd0\xcf\x11\xe0"), ".xlsx .xlsm .xlsb .xls .ods"),
-    "parquet": ("parquet.ParquetReader", (b"PAR1\x15",), ".parquet .pq"),
-    "feather": ("arrow.FeatherReader", (b"ARROW1\0",), ".feather .arrow .ipc"),
-    "jsonl": ("json_lines.JsonLinesReader", (b'{"',), ".jsonl .ndjson .json"),
-    "spss": ("spss_stata_sas.SpssReader", (b"$FL2", b"$FL3"), ".sav .zsav .por"),
-    "stata": ("spss_stata_sas.StataReader", (b"<stata_dta>",), ".dta"),
-    "sas": ("spss_stata_sas.SasReader", (b"HEADER RECORD***",), ".sas7bdat .xpt"),
-}
-_BY_SUFFIX = {suffix: name for name, (_, _, suffixes) in _FORMATS.items() for suffix in suffixes.split()}
+_SUFFIXES = {*BY_SUFFIX, *PACKED}
+_LINE_ENDS = (b"\n", b"\r\n")
 
 
 def open_source(name: str, project: Project, scratch: Scratch, snapshots: Path | None) -> Reader:
@@ -36,11 +32,13 @@ def open_source(name: str, project: Project, scratch: Scratch, snapshots: Path |
     if source.url is not None:
         from mlrflow.data.readers.download import download
 
-        reader: Reader = _open(download(source.url, source.sha256, scratch, snapshot), source)
+        reader: Reader = _open(
+            download(source.url, project.shown(source.url), source.sha256, scratch, snapshot), source
+        )
     else:
-        with reading(source.path or "", "a file"):
-            reader = _open_path(source, project.folder, scratch)
-    if source.sha256 and reader.sha256() != source.sha256.lower():
+        with reading(project.shown(source.path or ""), "a file"):
+            reader = _open_path(source, project, scratch)
+    if source.sha256 and not _has_hash(reader, source.sha256.lower()):
         raise DataError(f"{reader.label} has changed: its `sha256` is {reader.sha256()}, not {source.sha256}.")
     return reader
 
@@ -52,10 +50,10 @@ def _open(file: File, source: Source) -> FileReader:
         raise DataError(f"{file.label} is a web page or XML, not data. Give the file itself, as CSV or a workbook.")
     if head.startswith(b"SQLite format 3"):
         raise ConfigError(f"{file.label} is a SQLite database. Give it as `database`, with a `table` or a `query`.")
-    by_content = (name for name, (_, starts, _) in _FORMATS.items() if head.startswith(starts))
-    by_name = _BY_SUFFIX.get(file.suffix, "csv")
+    by_content = (name for name, (_, starts, _) in FORMATS.items() if head.startswith(starts))
+    by_name = BY_SUFFIX.get(file.suffix, "csv")
     apparent = next(by_content, "csv" if by_name == "excel" else by_name)  # many programs export text as .xls
-    module, reader = _FORMATS[source.format or apparent][0].split(".")
+    module, reader = FORMATS[source.format or apparent][0].split(".")
     try:
         return getattr(import_module(f"mlrflow.data.readers.{module}"), reader)(file, source)
     except ModuleNotFoundError as error:
@@ -63,16 +61,18 @@ def _open(file: File, source: Source) -> FileReader:
         raise ConfigError(f"reading {file.label} needs another package: pip install '{extra}'") from None
 
 
-def _open_path(source: Source, folder: Path, scratch: Scratch) -> Reader:
-    given = Path(source.path or "").expanduser()
-    path, label = folder / given, given.name if given.is_absolute() else given.as_posix()
+def _open_path(source: Source, project: Project, scratch: Scratch) -> Reader:
+    given, shown = Path(source.path or "").expanduser(), project.shown(source.path or "")
+    named = Path(shown).expanduser()
+    path, label = project.folder / given, named.name if named.is_absolute() else named.as_posix()
     if path.is_file():
         return _open(File(label, path.name, path, path, scratch), source)
-    root, parts = _parts(path, folder, given)
+    root, parts = find_parts(project.folder, given, _SUFFIXES)
     if not parts:
-        nearby = glob.glob("*", root_dir=path.parent)  # noqa: PTH207
+        nearby = glob.glob("*", root_dir=path.parent) if shown == source.path else []  # noqa: PTH207
         absent = f"does not exist. Paths are relative to the config.{suggest(path.name, nearby)}"
-        raise DataError(f"{source.path} {'holds no data files.' if path.is_dir() else absent}")
+        raise DataError(f"{shown} {'holds no data files.' if path.is_dir() else absent}")
+    refuse_logged_tables(label, root, parts)
     readers = [_open(File(part.as_posix(), part.name, root / part, root / part, scratch), source) for part in parts]
     if len({type(reader) for reader in readers}) > 1:
         suffixes = listing(sorted({reader.file.suffix for reader in readers}))
@@ -80,20 +80,33 @@ def _open_path(source: Source, folder: Path, scratch: Scratch) -> Reader:
     return PartsReader(label, readers)
 
 
-def _parts(path: Path, folder: Path, given: Path) -> tuple[Path, list[Path]]:
-    """The files of a folder or a pattern, in natural order, relative to the folder that they have in common."""
-    fixed = next((index for index, part in enumerate(given.parts) if re.search(r"[*?[]", part)), len(given.parts))
-    is_folder = path.is_dir()
-    root = path if is_folder else folder.joinpath(*given.parts[:fixed])
-    pattern = "**/*" if is_folder else "/".join(given.parts[fixed:])
-    found = [Path(name) for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-    found = [part for part in found if (root / part).is_file() and not part.name.startswith("~$")]
-    if is_folder:
-        found = [part for part in found if _is_data(part)]
-    return root, sorted(found, key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), part.as_posix()))
+def _has_hash(reader: Reader, expected: str) -> bool:
+    """Git changes the line ends of text from one system to the next, which changes no value."""
+    if reader.sha256() == expected:
+        return True
+    if isinstance(reader, PartsReader):
+        return any(reader.sha256(partial(_hash_with, end)) == expected for end in _LINE_ENDS)
+    return isinstance(reader, FileReader) and any(_hash_with(end, reader) == expected for end in _LINE_ENDS)
 
 
-def _is_data(part: PurePath) -> bool:
-    """Not a README, nor a marker such as _SUCCESS."""
-    known = part.suffix.lower() in _BY_SUFFIX or part.suffix.lower() in PACKED
-    return known and not any(name.lower().startswith(("_", "readme")) for name in part.parts)
+def _hash_with(line_end: bytes, reader: FileReader) -> str:
+    digest = hashlib.sha256()
+    with reader.file.original.open("rb") as file:
+        while block := file.read(1 << 20):
+            block += file.read(1) if block.endswith(b"\r") else b""
+            if b"\0" in block:  # not text
+                return reader.sha256()
+            digest.update(block.replace(b"\r\n", b"\n").replace(b"\n", line_end))
+    return digest.hexdigest()
+
+
+def input_files(project: Project) -> Iterator[Path]:
+    """Every file that a config names, whether or not a run reads it."""
+    yield from filter(None, [project.path])
+    for source in project.config.data.values():
+        sqlite = source.database and re.sub(r"^sqlite[+\w]*:///([^?]*).*", r"\1", source.database)
+        for name in filter(None, [source.path, source.query_file, sqlite if "://" not in (sqlite or "") else None]):
+            yield project.folder / Path(name).expanduser()
+        if source.path:
+            root, parts = find_parts(project.folder, Path(source.path).expanduser(), _SUFFIXES)
+            yield from (root / part for part in parts)

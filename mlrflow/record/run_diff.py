@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from mlrflow.config.secrets import MASK
 from mlrflow.errors import listing
 from mlrflow.record.conclusions import changed_conclusions
 from mlrflow.record.stored import Json, Record
@@ -20,7 +21,7 @@ _UNEXPLAINED = (
 
 
 @dataclass(frozen=True)
-class Account:
+class RunDiff:
     verdict: str
     details: Sequence[str] = ()
 
@@ -28,23 +29,38 @@ class Account:
         return "\n  ".join([f"{subject}: {self.verdict}", *self.details])
 
 
-def compare(old: Record, new: Record) -> Account:
+def compare(old: Record, new: Record) -> RunDiff:
     data = list(_data_causes(old.lock, new.lock))
     config = list(differences(old.lock["config"], new.lock["config"], exact=True))
     software = list(differences(old.lock["software"], new.lock["software"]))
     values = [one for one in differences(old.results, new.results) if _matters(one, "period" in new.results)]
     conclusions = changed_conclusions(old.results, new.results) if values else []
-    if old.lock["software"]["mlrflow"] != new.lock["software"]["mlrflow"] and not (data or config):
-        # Another version may store more, which contradicts nothing.
-        values, conclusions = ([one for one in found if one.old is not ABSENT] for found in (values, conclusions))
+    versions = [record.lock["software"].get("mlrflow") for record in (old, new)]
+    if is_upgrade := versions[0] != versions[1] and all(MASK in str(one.new) for one in config):
+        config, conclusions = [], list(filter(_both_report, conclusions))
+        values = [one for one in filter(_both_report, values) if not isinstance(one.old, str)]
     causes = [*_lines("data", [text for text, _ in data]), *_lines("config", config), *_lines("software", software)]
-    if not values and not any(is_edit for _, is_edit in data):
-        return Account(REPRODUCED, [f"no effect from {cause}" for cause in causes])
+    if not (values or conclusions) and not any(is_edit for _, is_edit in data):
+        return RunDiff(REPRODUCED, [f"no effect from {cause}" for cause in causes])
     values.sort(key=lambda one: one.path[2:3] != ("coefficients",) or one.path[-1] != "estimate")
     details = [*(causes or [_UNEXPLAINED]), *_lines("conclusion", conclusions), *_lines("value", values)]
     if not values:
-        details.append("No result moved by more than rounding.")
-    return Account(CONCLUSIONS_DIFFER if conclusions else NUMBERS_DIFFER, details)
+        details.append("No number moved by more than rounding.")
+    if is_upgrade and not any(is_edit for _, is_edit in data):
+        moved = any(one.path[2:3] == ("coefficients",) for one in values)
+        coefficients = "but the coefficients are not" if moved else "as are the coefficients"
+        details.append(
+            f"The data and the config are the same, {coefficients}."
+            f" CHANGELOG.md says what changed between mlrflow {versions[0]} and {versions[1]}."
+            f" Install {versions[0]} to reproduce its results, or run again to replace them."
+        )
+    return RunDiff(CONCLUSIONS_DIFFER if conclusions else NUMBERS_DIFFER, details)
+
+
+def _both_report(one: Difference) -> bool:
+    """A version that stores more or less contradicts nothing, unless it has other coefficients."""
+    is_coefficient = len(one.path) == 4 and one.path[2] == "coefficients"
+    return is_coefficient or (one.old is not ABSENT and one.new is not ABSENT)
 
 
 def _matters(one: Difference, recurring: bool) -> bool:

@@ -1,0 +1,114 @@
+"""What came from the environment, and the secret parts of a literal address, are in no output or message."""
+
+import io
+import json
+import sqlite3
+import threading
+import zipfile
+from contextlib import closing
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+from command_inputs import LINE, MONTHLY, QUICK, B, months
+from support import contents
+
+import mlrflow
+from mlrflow.errors import MlrflowError
+
+TOKEN = "Sekret123"
+MODEL = "\nmodels: {line: y ~ x}\nreport: {illustrated_models: 0}\n"
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def site(cli, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    cli.write({"b.csv": B, f"{TOKEN}/b.csv": B, f"{TOKEN}.csv": B, "bad/" + TOKEN: B + "7,?\n"})
+    with closing(sqlite3.connect(cli.path / f"{TOKEN}.db")) as database, database:
+        database.executescript(f"CREATE TABLE t (x, y); CREATE VIEW {TOKEN} AS SELECT * FROM t")
+        database.executemany("INSERT INTO t VALUES (?, ?)", [line.split(",") for line in B.split()[1:]])
+    with HTTPServer(("127.0.0.1", 0), partial(Quiet, directory=cli.path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def everything(done):
+    files = contents(done.folder) if done.folder.exists() else {}
+    return f"{done.stdout}{done.stderr}{files}".lower()
+
+
+@pytest.mark.parametrize(
+    ("config", "value", "code"),
+    [
+        ("data: ${env:S}", f"SITE/{TOKEN}/b.csv", 0),
+        ("data: {url: '${env:S}', snapshot: true}", f"SITE/{TOKEN}.csv", 0),
+        ("data: SITE/${env:S}/b.csv", TOKEN, 0),
+        ("data: ${env:S}", f"SITE/{TOKEN}/gone.csv", 1),
+        ("data: ${env:S}", f"SITE/bad/{TOKEN}", 1),
+        (f"data: SITE/b.csv?t={TOKEN}", "", 0),
+        (f"params: {{u: 'SITE/b.csv?{TOKEN}#{TOKEN}'}}\ndata: ${{u}}", "", 0),
+        ("data: ${env:S}/b.csv", TOKEN, 0),
+        ("data: ${env:S}", TOKEN, 0),
+        ("data: ${env:S}", f"{TOKEN}.cvs", 1),
+        ("data: {database: '${env:S}', table: t}", f"{TOKEN}.db", 0),
+        ("data: {database: 'sqlite:///${env:S}.db', table: '${env:S}'}", TOKEN, 0),
+        ("data: {database: '${env:S}', table: t}", f"Driver={{x}};UID=me;PWD={TOKEN}", 2),
+        (f"data: {{database: 'Driver=x;UID=me;PWD={TOKEN}', table: t}}", "", 2),
+        (f"data: {{a: b.csv, unused: {{database: 'mssql+pyodbc:///?odbc_connect=PWD%3D{TOKEN}', table: t}}}}"
+         "\ndefaults: {data: a}", "", 0),
+        ("data: b.csv\ntitle: For ${env:S}\ndescription: ${env:S}\nvariables: {x: {label: '${env:S}'}}", TOKEN, 0),
+        ("params: {p: '${env:S}'}\ndata: {path: b.csv, filter: 'x > 0 & \"a\" != \"${p}\"'}", TOKEN, 0),
+        ("data: {path: b.csv, filter: '${env:S}'}", f'"a"=="{TOKEN}"', 1),
+        ("data: {path: b.csv, filter: '${env:S}'}", f"x > > {TOKEN}", 2),
+        ("data: b.csv\ngoal: ${env:S}", f"it's\n{TOKEN}", 2),
+        ("data: b.csv\ndefaults: {add: '${env:S}'}", TOKEN, 2),
+    ],
+)  # fmt: skip
+def test_no_secret_shows(cli, site, config, value, code):
+    cli.write({"mlrflow.yaml": config.replace("SITE", site) + MODEL})
+    for command in ("validate", "run", *["verify"] * (code == 0)):
+        done = cli(command, env={"S": value.replace("SITE", site)})
+        assert done.code == code, done.stderr
+        assert TOKEN.lower() not in everything(done)
+
+
+def test_a_filter_a_derived_column_and_a_check_use_a_value_without_showing_it(cli):
+    source = "{path: months.csv, filter: 'x < ${env:S}', derive: {w: 'z * ${env:S}'}}"
+    config = MONTHLY.replace("months.csv", source).replace("x + z", "x + w") + "checks: [{require: 'r2 > ${env:S}'}]"
+    cli.write({"mlrflow.yaml": config, "months.csv": (data := months([2, 2]))})
+    done = cli("run", "--period", "2020-01..2020-02", env={"S": "1.2345678901"})
+    assert (done.code, "2345678901" in everything(done)) == (3, False)
+    results = json.loads((done.folder / "2020-02/results.json").read_bytes())
+    assert results["models"]["line"]["n"] == sum(float(row.split(",")[1]) < 1.2345678901 for row in data.split()[41:])
+    assert results["changes"]["models"]["line"]["slopes"]
+
+
+def test_a_short_value_spoils_neither_results_nor_places(cli):
+    config = LINE.replace("b.csv", "{path: b.csv, filter: 'x > ${env:S}'}")
+    cli.write({"mlrflow.yaml": config, "b.csv": B})
+    assert cli("run", env={"S": "3"}).results["models"]["line"]["n"] == 3
+    cli.write({"b.csv": B.replace("2,4", "2,?")})
+    assert "mlrflow.yaml:3: data: b.csv, line 3: column 'y'" in cli("run", env={"S": "3"}).stderr
+
+
+def test_the_snapshot_of_a_secret_address_keeps_its_format_and_needs_no_variable(cli, site):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("b.csv", B)
+    config = QUICK + "data: {url: '${env:S}', snapshot: true}\nmodels: {line: y ~ x}"
+    cli.write({"mlrflow.yaml": config, f"a.{TOKEN}.zip": packed.getvalue()})
+    assert "snapshots/data.zip" in contents(cli("run", env={"S": f"{site}/a.{TOKEN}.zip"}).folder)
+    assert cli("verify").code == 0
+
+
+def test_errors_in_python_hold_no_secret(cli, monkeypatch):
+    monkeypatch.setenv("S", TOKEN)
+    cli.write({"m.yaml": LINE.replace("b.csv", "{path: b.csv, filter: '${env:S} > 0'}"), "b.csv": B})
+    with pytest.raises(MlrflowError, match=r"\$\{env:S\}") as caught:
+        mlrflow.run(cli.path / "m.yaml")
+    assert TOKEN not in str(caught.value)
