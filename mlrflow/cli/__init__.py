@@ -118,18 +118,39 @@ def validate(status: Status, configs: tuple[Path, ...], settings: tuple[str, ...
 @_command
 @click.argument("data", type=click.Path(readable=False))
 @click.option("--outcome", metavar="COLUMN", help="The column to explain.  [default: the last one of measurements]")
-def init(status: Status, data: str, outcome: str | None) -> None:
+@click.option("--sheet", metavar="NAME", help="The workbook sheet, by name or by number from 1.")
+@click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252.")
+@click.option("--format", metavar="NAME", help="The file's format, where its name does not tell.")
+@click.option("--delimiter", metavar="CHARACTER", help="The separator, or tab or whitespace.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+@click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the header.")
+@click.option("--header-rows", type=click.IntRange(1), metavar="N", help="Rows in the header.")
+@click.option("--skip-footer", type=click.IntRange(0), metavar="N", help="Lines below the table.")
+@click.option("--date-format", metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y.")
+@click.option("--earliest-year", type=int, metavar="YEAR", help="Where the century of two-digit years begins.")
+@click.option("--missing", multiple=True, metavar="VALUE", help="A value that means missing. Repeat it for each.")
+def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...], **reading_keys: Any) -> None:
     """Write a first config for a data file.
 
-    It is mlrflow.yaml, has comments, and runs as it is. An existing one is never replaced.
+    It is mlrflow.yaml, has comments, and runs as it is. An existing one is never replaced. The options that say how to
+    read the file are written into it.
     """
     from mlrflow.commands.init import CONFIG, init
 
+    reading_keys["missing"] = list(missing) or None
     with Meter() as meter:
-        proposal = init(data, outcome, meter)
+        proposal = init(data, outcome, {key: one for key, one in reading_keys.items() if one is not None}, meter)
     say(f"Wrote {CONFIG}: {proposal.outcome} from {listing(proposal.predictors, 8) or 'its mean alone'}.")
     if proposal.left_out:
         say(f"Left out {listing(proposal.left_out, 8)}; the comments say why.")
+    if proposal.clusters:
+        say(
+            f"Rows that share a {proposal.clusters[0]} are probably not independent; a comment offers clustered errors."
+        )
+    if proposal.codes:
+        say(f"Fitted as numbers, but perhaps codes for categories: {listing(proposal.codes, 8)}.")
+    if proposal.family:
+        say(f"The outcome may suit `family: {proposal.family}`; a comment offers it.")
     if outcome is None:
         say("The outcome is a guess. If it is wrong, edit the formula.")
     say("Next: mlrflow run --open")

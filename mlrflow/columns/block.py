@@ -1,5 +1,6 @@
 """The form that rows take between the readers and the statistics."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
@@ -10,6 +11,26 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Kind = Literal["number", "logical", "date", "category"]
 T = TypeVar("T")
+EXACT = 2**53  # whole numbers past this do not survive as floats
+is_non_response = re.compile(
+    r"(?i)^\W*(-?\d+\W+)?(refus(ed|al)|declined|missing|skipped|dk|n/a|inap\w*|iap|no (answer|response)"
+    r"|not (applicable|asked|answered|ascertained|stated))(\W*$|\s*[/(,:-]| to (answer|say))"
+    r"|\b((do ?n.?t|do not) know|(prefer|rather) not|can.?t choose)\b"
+).search
+
+
+class Labelled(str):
+    """A level that a statistics package stores as a number. Arithmetic takes that number."""
+
+    code: float
+
+    def __new__(cls, label: str, code: float = 0.0) -> "Labelled":
+        level = super().__new__(cls, label)
+        level.code = float(code)
+        return level
+
+    def __float__(self) -> float:
+        return self.code
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,7 +100,17 @@ def level_name(value: float, kind: Kind = "number") -> str:
         return "TRUE" if value else "FALSE"
     if kind == "date":
         return str(np.datetime64(round(value * 86400), "s")).removesuffix("T00:00:00")
-    return repr(float(value) + 0.0).removesuffix(".0")
+    text = repr(float(value) + 0.0).removesuffix(".0")
+    if len(text) > 15 and abs(value) < 2**24 and float(single := np.float32(value)) == value:
+        return repr(float(str(single)))  # 0.2, not 0.20000000298023224
+    return text
+
+
+def snapped(values: Array, constant: float) -> Array:
+    """The values with the constant in place of its single-precision form, so that a stored 0.2 equals 0.2."""
+    if not abs(constant) < 2**24 or float(single := np.float32(constant)) == constant or float(str(single)) != constant:
+        return values
+    return np.where(values == float(single), constant, values)
 
 
 def sort_levels(levels: Iterable[str]) -> tuple[str, ...]:

@@ -5,7 +5,17 @@ from functools import partial, reduce
 
 import numpy as np
 
-from mlrflow.columns.block import Array, Block, Column, level_name, sort_levels
+from mlrflow.columns.block import (
+    EXACT,
+    Array,
+    Block,
+    Column,
+    Labelled,
+    is_non_response,
+    level_name,
+    snapped,
+    sort_levels,
+)
 from mlrflow.errors import FormulaError, listing, suggest
 from mlrflow.formula import Call, Constant, Expression, Name, quote
 from mlrflow.formula.functions import SIGNATURES, bind
@@ -75,7 +85,7 @@ def _call(call: Call, block: Block) -> Column:
     values = [_value(operand, block) for operand in operands]
     if name in _NUMERIC:
         is_date = name in ("+", "-") and [value.kind for value in values].count("date") == 1
-        return Column("date" if is_date else "number", _NUMERIC[name](*map(_numbers, values)))
+        return Column("date" if is_date else "number", _NUMERIC[name](*map(_quantities, values)))
     if name in _COMPARISONS:
         return _compare(name, *values)
     if name not in _GENERAL:
@@ -101,13 +111,22 @@ def _members(node: Expression, block: Block) -> list[Column]:
 
 
 def _numbers(column: Column) -> Array:
-    """A category counts as numbers only if every level spells one."""
+    """A category counts as numbers only if every level spells one, or labels one."""
     if column.kind != "category":
         return column.values
     try:
         return np.array([*map(float, column.levels), np.nan])[column.values]
     except ValueError:
         raise _Misuse(f"it needs numbers, but got text ({listing(column.levels, 3)}).") from None
+
+
+def _quantities(column: Column) -> Array:
+    """As `_numbers`, for arithmetic, which a code for "Refused" would spoil."""
+    for index, level in enumerate(column.levels if isinstance(column.levels, tuple) else ()):
+        if isinstance(level, Labelled) and is_non_response(level) and (column.values == index).any():
+            code = level_name(level.code)
+            raise _Misuse(f"the code {code} is labelled '{level}'. Add it to `missing`: [NA, {code}].")
+    return _numbers(column)
 
 
 def _dates(column: Column) -> Column:
@@ -140,8 +159,13 @@ def _compare(operator: str, left: Column, right: Column) -> Column:
     kinds = {left.kind, right.kind}
     if "date" not in kinds and (operator not in ("==", "!=") or kinds == {"number", "category"}):
         left, right = Column("number", _numbers(left)), Column("number", _numbers(right))
+        if "category" in kinds and operator in ("==", "!=") and (np.abs(right.values) >= EXACT).any():
+            raise _Misuse("a code this long is exact only as text. Put it in quotes.")
     left, right = _alike(left, right)
-    return _logical(_COMPARISONS[operator](left.values, right.values), left.missing | right.missing)
+    x, y = left.values, right.values
+    if left.kind == right.kind == "number":
+        x, y = snapped(x, float(y[0])) if len(y) == 1 else x, snapped(y, float(x[0])) if len(x) == 1 else y
+    return _logical(_COMPARISONS[operator](x, y), left.missing | right.missing)
 
 
 def _connect(decisive: bool, left: Column, right: Column) -> Column:

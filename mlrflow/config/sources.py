@@ -38,12 +38,26 @@ class Source(Section):
     format: Format | None = Field(default=None, description="The file's format, where its name does not tell.")
     sheet: Text | None = Field(default=None, description="The workbook sheet, by name or by number from 1.")
     skip_rows: int | None = Field(default=None, ge=0, description="Lines above the header. Found automatically.")
+    header_rows: int | None = Field(
+        default=None, ge=1, le=50, description="Rows in the header, such as 3 for Qualtrics. The first has the names."
+    )
+    skip_footer: int | None = Field(
+        default=None,
+        ge=0,
+        description="Lines below the table. Found automatically. With 0, a row labelled Total or Mean is data too.",
+    )
     delimiter: str | None = Field(
         default=None, description="One character, `tab` or `whitespace`. Found automatically."
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark. Found automatically.")
     encoding: str | None = Field(default=None, description="The text encoding, if it is not UTF-8.")
     date_format: str | None = Field(default=None, description="How dates are spelled, such as `%d/%m/%Y`.")
+    earliest_year: int | None = Field(
+        default=None,
+        ge=1000,
+        le=2900,
+        description="Two-digit years fall in the hundred years that begin with this one.",
+    )
     missing: Texts | None = Field(
         default=None, description="The values that mean missing. By default, empty cells and `NA`."
     )
@@ -80,6 +94,9 @@ class Variable(Section):
     )
     type: Literal["numeric", "categorical", "logical", "date"] | None = Field(
         default=None, description="The column's type, where its values do not tell."
+    )
+    date_format: str | None = Field(
+        default=None, description="How this column's dates or times are spelled, such as `%b-%y` or `%M:%S`."
     )
     range: Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = Field(
         default=None, description="The lowest and highest values allowed; `null` leaves one side open."

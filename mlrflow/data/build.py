@@ -9,8 +9,11 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Column, Moments, evaluate, level_name, next_summary, with_summary
 from mlrflow.data import contract
-from mlrflow.data.coding import Coding, finish, is_categorical, ordered
+from mlrflow.data.coding import Coding, finish, in_time_order, is_categorical, ordered
 from mlrflow.data.extract import Extract
+from mlrflow.data.line_numbers import BadRow
+from mlrflow.data.missing_codes import check_codes, non_responses
+from mlrflow.data.named_categories import check_categories
 from mlrflow.data.plan import Plan, contracts
 from mlrflow.data.profile import Profile, levels_in, profile
 from mlrflow.data.readers.base import Reader
@@ -19,7 +22,9 @@ from mlrflow.data.store import Step, Store
 from mlrflow.data.table import ColumnInfo, Origin, Partition, Table
 from mlrflow.data.texts import Distinct
 from mlrflow.errors import DataError, FormulaError
-from mlrflow.formula import Call, Expression
+from mlrflow.formula import Call, Constant, Expression, columns_of, quote, walk
+
+_UNDEFINED = "\0\0"  # before the name of a derived column: the rows where it is undefined
 
 
 def build(
@@ -31,12 +36,12 @@ def build(
     if window:
         partitions, rows = _in_window(extract, window, store, where)
         dropped["period"] = rows_read - rows
-    partitions = _derived_and_filtered(partitions, plan, store, f"Deriving from {where}")
 
     kept: list[Partition] = []
     profiles: dict[str, Profile] = {}
     seen = {column: Distinct() for column in plan.outputs.values()}
     with extract.lines.located():
+        partitions, cautions = _derived_and_filtered(partitions, plan, store, f"Deriving from {where}")
         for partition, summary in store.scan(partial(_describe, plan, fingerprints), partitions, f"Describing {where}"):
             if summary.rows:
                 kept.append(partition)
@@ -47,7 +52,7 @@ def build(
                     seen[column].add(levels)
         if not kept:
             raise DataError(f"no rows of {where} are left: `filter` ({plan.filter}) is true for none of its {rows:,}.")
-        _check_sentinels(kept, profiles, plan)
+        cautions += check_codes(kept, profiles, plan)
     if plan.filter:
         dropped["filter"] = rows
 
@@ -62,11 +67,15 @@ def build(
         if found.kind == "category" or is_categorical(variable):
             own = _own_order(column, plan, kept[0]) or (field.order if field else None) or ()
             levels = ordered(spelling, seen[column].values(), variable, own, plan.scoring)
+            if column in plan.ordered:
+                levels = in_time_order(spelling, levels, variable, own)
+            if field and field.value_labels and not variable.levels:
+                cautions += non_responses(spelling, levels)
             info = replace(info, kind="category", moments=Moments(), levels=levels)
         columns[spelling], codings[spelling] = info, (column, Coding(info.levels) if info.kind == "category" else None)
     return Table(
         name,
-        Origin(reader.label, reader.sha256(), (*reader.notes, *extract.notes)),
+        Origin(reader.label, reader.sha256(), tuple(extract.notes)),
         columns,
         tuple(columns),
         store.changed(kept, partial(finish, codings), f"Coding {where}"),
@@ -74,6 +83,7 @@ def build(
         dropped,
         extract.name_rows,
         span.max if span.n else None,
+        tuple(dict.fromkeys(cautions)),
     )
 
 
@@ -109,8 +119,15 @@ def _where(block: Block, keep: Array) -> Block:
     return block if keep.all() else block.take(np.flatnonzero(keep))
 
 
-def _derived_and_filtered(partitions: list[Partition], plan: Plan, store: Store, label: str) -> list[Partition]:
+def _derived_and_filtered(
+    partitions: list[Partition], plan: Plan, store: Store, label: str
+) -> tuple[list[Partition], list[str]]:
+    """The partitions, and cautions on the categories that expressions name."""
     steps: list[Callable[[Block], Block]] = []
+    cautions: list[str] = []
+
+    def check(expression: Expression) -> None:
+        cautions.extend(() if plan.scoring else check_categories(expression, so_far(), plan.variables))
 
     def so_far() -> list[Partition]:
         return [Step(partition, partial(_apply, tuple(steps))) for partition in partitions] if steps else partitions
@@ -122,10 +139,14 @@ def _derived_and_filtered(partitions: list[Partition], plan: Plan, store: Store,
         return expression
 
     for name, expression in plan.derive:
+        check(expression)
         steps.append(partial(_derive, name, learned(expression), plan))
+    for expression in plan.expressions:
+        check(expression)
     if plan.filter:
+        check(plan.filter)
         steps.append(partial(_filter, learned(plan.filter)))
-    return so_far()
+    return so_far(), cautions
 
 
 def _apply(steps: Sequence[Callable[[Block], Block]], block: Block) -> Block:
@@ -143,9 +164,43 @@ def _derive(name: str, expression: Expression, plan: Plan, block: Block) -> Bloc
     column = evaluate(expression, block)
     if column.kind == "category" and variable.type in ("numeric", "date"):
         column = evaluate(Call("as.Date" if variable.type == "date" else "as.numeric", (expression,)), block)
-    block = block.with_columns({name: Column(column.kind, np.ascontiguousarray(column.values), column.levels)})
+    new = {name: Column(column.kind, np.ascontiguousarray(column.values), column.levels)}
+    if not (plan.scoring or name in plan.recoded or _makes_gaps(expression)) and (undefined := column.missing).any():
+        for source in columns_of(expression):
+            undefined &= ~block.columns[source].missing
+        new[_UNDEFINED + name] = Column("logical", undefined.astype(float))
+    block = block.with_columns(new)
     contract.check_values(block, contracts(plan.variables, [name], plan.scoring))
     return block
+
+
+def _makes_gaps(expression: Expression) -> bool:
+    """Whether it gives missing values on purpose."""
+    return any(
+        node == Constant(None) or (isinstance(node, Call) and node.function == "factor" and len(node.children) > 1)
+        for node in walk(expression)
+    )
+
+
+def _check_rows(plan: Plan, block: Block) -> None:
+    """What is wrong with a row only if the filter keeps it."""
+    for field in plan.request.fields:
+        if field.summary_pattern and (labels := block.columns[field.name]).levels and not labels.missing.all():
+            first = int(labels.missing.argmin())
+            label = contract.spell(labels, first)
+            example = f", as in `filter: {quote(field.source)} != {Constant(label)}`" if field.source else ""
+            raise BadRow(
+                int(block.rows[first]),
+                f"the row labelled '{label}' looks like a summary of other rows. Leave it out with `filter`{example}, "
+                "or with `skip_footer` if the table ends above it. If it is data, give `skip_footer: 0`.",
+            )
+    for name, expression in plan.derive:
+        if (undefined := block.columns.get(_UNDEFINED + name)) and undefined.values.any():
+            raise BadRow(
+                int(block.rows[undefined.values.argmax()]),
+                f"'{name}' cannot be derived, since {expression} is not a number there. A log needs values above zero, "
+                "a root values from zero up, and a ratio a divisor other than zero. Change it, or add a `filter`.",
+            )
 
 
 def _filter(condition: Expression, block: Block) -> Block:
@@ -164,6 +219,7 @@ class _Summary:
 
 
 def _describe(plan: Plan, fingerprints: bool, block: Block) -> _Summary:
+    _check_rows(plan, block)
     outputs = set(plan.outputs.values())
     summary = _Summary(len(block), {}, {})
     for name, column in block.columns.items():
@@ -191,23 +247,3 @@ def _own_order(name: str, plan: Plan, partition: Partition) -> Sequence[str]:
         return ()
     levels = partition.load().columns[name].levels
     return levels[:1] if expression.function == "relevel" else levels
-
-
-def _check_sentinels(partitions: list[Partition], profiles: dict[str, Profile], plan: Plan) -> None:
-    for field in () if plan.scoring else plan.request.fields:
-        found = profiles.get(field.name)
-        if (
-            not found
-            or field.key
-            or field.variable.range
-            or field.type == "categorical"
-            or not (code := found.sentinel)
-        ):
-            continue
-        low, high, spelled = (level_name(value) for value in (found.ordinary.min, found.ordinary.max, code))
-        complaint = (
-            f"far outside its other values ({low} to {high}). If it means missing, add it to `missing`: "
-            f"[NA, {spelled}]. If it is real, give the column a `range` under `variables`."
-        )
-        for block in (partition.load() for partition in partitions):
-            contract.refuse(block, field.name, block.columns[field.name].values == code, complaint)

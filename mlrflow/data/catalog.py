@@ -12,7 +12,7 @@ from mlrflow.config import Project, Source, Variable
 from mlrflow.data.build import build
 from mlrflow.data.contract import check_expectations
 from mlrflow.data.extract import Extract, extract
-from mlrflow.data.names import Names, renamed
+from mlrflow.data.names import Names, UnknownColumn, renamed
 from mlrflow.data.plan import Plan, check_variables, make_plan
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.readers.frames import FrameReader
@@ -108,7 +108,18 @@ class Catalog:
                 f"`period` needs the `column` of dates in {reader.label}, "
                 "or a query that uses :period_start and :period_end."
             )
-        return make_plan(reader, source, self._config.variables, needs, clock, period.timezone if period else "UTC")
+        zone = period.timezone if period else "UTC"
+        try:
+            return make_plan(reader, source, self._config.variables, needs, clock, zone)
+        except UnknownColumn as error:
+            above = reader.layout.above if reader.layout else ()
+            for distance, row in enumerate(reversed(above), 2):
+                if Names(row, name).find(error.column):
+                    hint = (
+                        f"It is in a row above those names. If the header begins there, give `header_rows: {distance}`."
+                    )
+                    raise UnknownColumn(f"{error} {hint}", error.column) from None
+            raise
 
     def _extract(self, name: str, reader: Reader, plan: Plan) -> Extract:
         found = next((one for one in self._extracts[name] if one.request == plan.request), None)

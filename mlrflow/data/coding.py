@@ -1,6 +1,7 @@
 """Puts a category's levels in order, and codes every block on them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,9 @@ import polars as pl
 from mlrflow.columns import Array, Block, Column, sort_levels
 from mlrflow.config import Variable
 from mlrflow.data.names import Names
+from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import FEW, Texts, as_series, through
+from mlrflow.data.value_formats import value_formats
 from mlrflow.errors import DataError, listing, suggest
 
 _IDS = 250_000  # more levels than this can only be ids, whose order matters to no one
@@ -30,13 +33,43 @@ def ordered(name: str, seen: Sequence[str], variable: Variable, own: Sequence[st
     if variable.reference is None:
         return tuple(levels)
     if reference := Names(levels, name).find(variable.reference):
-        return (reference, *(level for level in levels if level != reference))
+        return tuple(sorted(levels, key=lambda level: level != reference))
     if scoring:
         return tuple(levels)
     raise DataError(
         f"no row of column '{name}' has its `reference` level '{variable.reference}'."
         + (suggest(variable.reference, levels) or f" Its levels are {listing(levels) or 'all missing'}.")
     )
+
+
+def in_time_order(name: str, levels: Sequence[str], variable: Variable, own: Sequence[str]) -> Sequence[str]:
+    """The levels of a column that puts rows in order: as declared, by number, by date, or in the file's `own` order."""
+    found = _chronological(name, levels, variable, own)
+    if found is None:
+        raise DataError(
+            f"column '{name}' puts the rows in order, but its values ({listing(levels[:4], 3)}) are not numbers or "
+            "dates. Under `variables`, list its `levels` from first to last, or give its `date_format`."
+        )
+    if variable.reference is not None and found[0] != levels[0]:
+        raise DataError(f"column '{name}' puts the rows in order, so its `reference` can only be '{found[0]}'.")
+    return tuple(found)
+
+
+def _chronological(name: str, levels: Sequence[str], variable: Variable, own: Sequence[str]) -> Sequence[str] | None:
+    def following(order: Sequence[str]) -> list[str]:
+        rank = {level: index for index, level in enumerate(order)}
+        return sorted(levels, key=lambda level: rank.get(level, len(rank)))
+
+    if variable.levels or len(levels) < 2:
+        return following(variable.levels or ())
+    with suppress(ValueError):
+        return sorted(levels, key=float)
+    field, text = Field(name, name, variable, "date", date_format=variable.date_format), as_series(levels)
+    readings = (form.read(text, field) for form in value_formats(field))
+    orders = {tuple(dates.arg_sort()) for dates in readings if not dates.has_nulls()}
+    if len(orders) == 1:
+        return [levels[index] for index in orders.pop()]
+    return following(own) if list(own) != sorted(own) else None  # pandas sorts categories unless it is told otherwise
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlrflow.columns import Array, Block, Column, level_name
+from mlrflow.columns import Array, Block, Column, level_name, snapped
 from mlrflow.config import Variable
 from mlrflow.config.sources import Expect
 from mlrflow.data.line_numbers import BadRow, LineNumbers
 from mlrflow.data.table import Partition, Table
 from mlrflow.data.texts import as_series, through
 from mlrflow.errors import DataError, listing
+
+_FAR = (-np.inf, np.inf)
 
 
 def spell(column: Column, index: int) -> str:
@@ -31,8 +33,8 @@ def check_values(block: Block, variables: Mapping[str, Variable]) -> None:
         if variable.range:
             if column.kind == "category":
                 refuse(block, name, ~column.missing, "but its `range` needs numbers.")
-            low, high = (-np.inf if variable.range[0] is None else variable.range[0]), variable.range[1]
-            outside = (column.values < low) | (column.values > (np.inf if high is None else high))
+            low, high = (end if end is not None else far for end, far in zip(variable.range, _FAR, strict=True))
+            outside = (snapped(column.values, low) < low) | (snapped(column.values, high) > high)
             limits = ", ".join("null" if end is None else level_name(end) for end in variable.range)
             advice = "Correct it, list it under `missing` or widen the range."
             refuse(block, name, outside, f"outside its `range` of [{limits}]. {advice}")

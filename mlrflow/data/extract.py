@@ -84,7 +84,11 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
         raise DataError(reader.why_empty())
 
     conversions: list[tuple[Field, ValueFormat | None]] = []
-    notes: list[str] = []
+    notes = list(reader.notes)
+    if any(field.decimal == "," and len(field.marks) > 1 for field in fields):
+        notes.append("Commas are read as decimal marks.")
+    if any(field.flagged for field in fields):
+        notes.append("Flags after values, such as Eurostat's p for provisional, are ignored.")
     for field in fields:
         found = evidence[field.name]
         try:
@@ -92,6 +96,11 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
         except Doubt as doubt:
             value, complaint = doubt.args
             row = _first_row(partitions, starts, field.name, value)
+            may_be_no_row = reader.layout and complaint.startswith("which is not")
+            if may_be_no_row and row < 2:
+                complaint += f" If the row is part of the header, give `header_rows: {row + 2}`."
+            elif may_be_no_row and lines.rows - row <= 10:
+                complaint += " If the row is below the table, leave it out with `skip_footer`."
             raise lines.error(row, f"column '{field.name}' has '{value[:80]}', {complaint}") from None
         notes += _notes(field, found, value_format)
         if needs_converting(found, value_format, field):
@@ -169,7 +178,10 @@ def _first_row(partitions: list[Partition], starts: list[int], name: str, value:
 
 
 def _notes(field: Field, evidence: Evidence, value_format: ValueFormat | None) -> Iterator[str]:
-    if value_format and value_format.kind == "number":
+    if evidence.seconds or (value_format and value_format.is_time):
+        guessed = value_format and not field.date_format and (evidence.text.stray or "").count(":") == 1
+        yield f"Column '{field.name}' is read as seconds" + (", from hours and minutes." if guessed else ".")
+    elif value_format and value_format.kind == "number":
         for unit in sorted(evidence.units):
             if unit:
                 yield f"Column '{field.name}' is read without its {unit} sign, and is not rescaled."

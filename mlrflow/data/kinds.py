@@ -1,11 +1,12 @@
 """Settles a column's kind from the evidence of all its chunks, and refuses where they leave doubt."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from mlrflow.columns import Column
+from mlrflow.columns import Column, Labelled
 from mlrflow.data.names import fold
 from mlrflow.data.raw_values import to_days, without_codes
 from mlrflow.data.required_columns import Field
@@ -31,14 +32,22 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
         is_category = not evidence.stored and (field.type == "categorical" or field.order)
         return None if is_category else ValueFormat(kind)
     whole = [spelling for spelling, fit in evidence.fits.items() if fit.stray is None]
+    if whole and whole[0].is_time:
+        return whole[0]
     if whole and whole[0].kind == "number":
-        is_code = not evidence.fractions and (evidence.coded or field.typed)
-        return None if is_code and not demanded else _one_number(whole, evidence, field)
+        is_code = _has_twin_codes(evidence, field) if evidence.fractions else evidence.coded or field.typed
+        numbers = [spelling for spelling in whole if spelling.kind == "number"]
+        return None if is_code and not demanded else _one_number(numbers, evidence, field)
     if len({evidence.fits[spelling].total for spelling in whole}) > 1:
         raise Doubt(
             evidence.text.stray,
             "which is a date in more than one order of day, month and year. "
             'Settle it with `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y", or with `type: categorical`.',
+        )
+    if whole and (future := evidence.fits[whole[0]].future):
+        raise Doubt(
+            future,
+            "whose century is in doubt. Settle it with `earliest_year`: with 1930, the years run from 1930 to 2029.",
         )
     if whole:
         return whole[0]
@@ -55,7 +64,15 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
     return None
 
 
+def _has_twin_codes(evidence: Evidence, field: Field) -> bool:
+    """Such as 1.1 and 1.10, which would merge as numbers."""
+    codes = [level for level in evidence.levels or () if re.fullmatch(r"\d+\.\d*[1-9]0*", level)]
+    return field.is_code and len(set(map(float, codes))) < len(codes)
+
+
 def _advice(kind: str | None, stray: str | None, field: Field) -> str:
+    if re.fullmatch(r"\d+:\d\d(\.\d+)?", stray or ""):
+        return 'which may be hours or minutes. Give the column a `date_format` of "%H:%M" or "%M:%S" under `variables`.'
     advice = f'which is not {_NOUNS[kind or "number"]}. If it means missing, add it to `missing`: [NA, "{stray}"].'
     if kind == "date":
         return f"{advice} If it is a date, give its `date_format`."
@@ -118,7 +135,7 @@ def _are_codes(levels: list[str]) -> bool:
 
 
 def needs_converting(evidence: Evidence, spelling: ValueFormat | None, field: Field) -> bool:
-    if evidence.seen != {spelling.kind if spelling else "category"}:
+    if evidence.seen != {spelling.kind if spelling else "category"} or (field.value_labels and not spelling):
         return True
     return not spelling and bool(evidence.levels is None or evidence.levels & {*field.missing} or field.variable.levels)
 
@@ -131,14 +148,20 @@ def convert(column: Column, spelling: ValueFormat | None, field: Field) -> Colum
         column = Column("category", np.full(len(column.values), -1, np.int32))
     text = as_series(column.levels)
     absent = text.is_in(field.missing)
-    if not (spelling or field.variable.levels or absent.any()):
+    if not (spelling or field.variable.levels or field.value_labels or absent.any()):
         return column
     text = text.set(absent, None)
     if spelling is None:
-        return respelled(column, _as_declared(text, field.variable.levels or []))
+        return _with_codes(respelled(column, _as_declared(text, field.variable.levels or [])), field)
     values = spelling.read(text, field) if text.count() else text.cast(pl.Float64)
     per_level = to_days(values, field.zone).values if values.dtype == pl.Datetime else values.to_numpy()
     return without_codes(Column(spelling.kind, through(column, per_level, np.nan)), field)
+
+
+def _with_codes(column: Column, field: Field) -> Column:
+    """Labels get back the codes that they stand for."""
+    labelled: dict[str, str] = {level: level for level in field.order or () if isinstance(level, Labelled)}
+    return replace(column, levels=tuple(labelled.get(one, one) for one in column.levels)) if labelled else column
 
 
 def _as_declared(text: pl.Series, levels: list[str]) -> pl.Series:

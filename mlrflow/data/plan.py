@@ -1,16 +1,18 @@
 """Works out from a source's header which columns to read and to derive, and under which names."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mlrflow.config import Source, Variable
 from mlrflow.data.coding import is_categorical
 from mlrflow.data.extract import Request
+from mlrflow.data.named_categories import texts_in
 from mlrflow.data.names import Names, UnknownColumn, renamed
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.required_columns import Field, Needs
 from mlrflow.errors import ConfigError
-from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression
+from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression, walk
 
 ROW_NAMES = "rownames"  # as an `id`, the unnamed first column that R and pandas write
 _PLAIN = Variable.model_construct()
@@ -28,6 +30,9 @@ class Plan:
     numeric: frozenset[str]
     keys: frozenset[str]
     scoring: bool
+    ordered: frozenset[str]
+    expressions: tuple[Expression, ...]  # of the formulas
+    recoded: frozenset[str]  # the columns that an ifelse() tests, which so deals with their odd values itself
 
     def variable(self, name: str) -> Variable:
         return self.variables.get(name, _PLAIN)
@@ -44,7 +49,7 @@ def make_plan(
         known = Names([*sources, *(derived for derived, _ in derive)], reader.label)
     condition = _resolved(parse_expression(source.filter), known, " to filter on") if source.filter else None
 
-    asked = {name: known.require(name) for name in (*needs.columns, *needs.numeric, *needs.keys)}
+    asked = {name: known.require(name) for name in (*needs.columns, *needs.numeric, *needs.keys, *needs.ordered)}
     left_out = {known.require(name) for name in needs.excluded} | set(asked.values())
     header = list(dict.fromkeys([*sources, *source.derive]))
     spelled = {found: name for name in variables if (found := known.find(name))}
@@ -65,22 +70,58 @@ def make_plan(
     expressions = [*(expression for _, expression in steps), *filter(None, [condition])]
     case_matters = {*outputs.values()} - derived | {name for tree in expressions for name in _case_sensitive(tree)}
 
+    ordered = frozenset(asked[name] for name in needs.ordered)
+
     fields, stored = [], Names(reader.names, reader.label)
     for name in (name for name in sources if name in used or name in (row_id, clock)):
         variable = declared.get(name, _PLAIN)
         if name in derived:  # `variables` describes the column that replaces this one
-            variable = Variable.model_construct(missing=variable.missing)
+            variable = Variable.model_construct(missing=variable.missing, date_format=variable.date_format)
         kind = "date" if name == clock else _type(variable, name in numeric and name not in derived)
         field = _field(name, stored.only(sources[name]), variable, source, reader)
-        fields.append(replace(field, type=kind, key=name in keys, any_case=name not in case_matters, zone=zone))
+        field = replace(field, type=kind, key=name in keys, any_case=name not in case_matters, zone=zone)
+        fields.append(replace(field, ordered=name in ordered & keys and name not in derived))
+    fields = _with_decimal_mark(fields, source, reader)
     if unnamed_id:
         fields.append(replace(_field(ROW_NAMES, "", _PLAIN, source, reader), key=True, any_case=True))
     for name in numeric:
         if is_categorical(declared.get(name, _PLAIN)):
             raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")
     checked = contracts(declared, [field.name for field in fields if field.name not in derived], needs.scoring)
+    if reader.layout and source.skip_footer != 0:
+        named = texts_in(condition) if condition else []
+        new_names = {old: new for new, old in sources.items()}
+        for stored_as, pattern in reader.layout.summary_patterns().items():
+            allowed = (*named, *(declared.get(new_names.get(stored_as, ""), _PLAIN).levels or ()))
+            field = Field(f"\0{stored_as}", stored_as, _PLAIN, "categorical", key=True, any_case=True, missing=allowed)
+            fields.append(replace(field, summary_pattern=pattern))
     request = Request(tuple(fields), checked, row_id, clock)
-    return Plan(request, tuple(steps), condition, outputs, declared, numeric, keys, needs.scoring)
+    formulas = tuple(_resolved(tree, known, "") for tree in needs.expressions)
+    tests = [
+        node.children[0]
+        for tree in (*expressions, *formulas)
+        for node in walk(tree)
+        if isinstance(node, Call) and node.function == "ifelse"
+    ]
+    recoded = frozenset(columns_of(*tests))
+    return Plan(
+        request, tuple(steps), condition, outputs, declared, numeric, keys, needs.scoring, ordered, formulas, recoded
+    )
+
+
+def _with_decimal_mark(fields: list[Field], source: Source, reader: Reader) -> list[Field]:
+    """A column such as 1.234 or 1,234 follows the other columns of numbers that are in use, and no others."""
+    mark = source.decimal or (
+        reader.layout.decimal_mark(
+            {field.source for field in fields if field.type == "numeric" or not (field.type or field.key)}
+        )
+        if reader.layout
+        else None
+    )
+    doubt_points = mark == "," if mark else reader.doubt_points
+    if mark == "," and not source.decimal and reader.layout and reader.layout.delimiter == ",":
+        mark = None  # between commas, "1,3" may as well be a list
+    return [replace(field, decimal=mark, doubt_points=doubt_points) for field in fields]
 
 
 def _pruned(derive: list[tuple[str, Expression]], used: set[str]) -> tuple[list[tuple[str, Expression]], set[str]]:
@@ -100,8 +141,11 @@ def _type(variable: Variable, numeric: bool) -> str | None:
 
 def _field(name: str, stored_as: str, variable: Variable, source: Source, reader: Reader) -> Field:
     """How a column's cells are spelled, by the config and else by the look of its file."""
-    usual = () if "NA" in (variable.levels or ()) else ("NA",)
+    order, labels = reader.order(stored_as), reader.value_labels(stored_as)
+    usual = () if "NA" in (*(variable.levels or ()), *(order or ())) else ("NA",)
     missing = ("", *(usual if source.missing is None else source.missing), *(variable.missing or ()))
+    is_eurostat = bool(reader.layout and re.search(r"(?i)\w\\(time|geo)", reader.names[0]))
+    missing += (":",) * is_eurostat
     return Field(
         name,
         stored_as,
@@ -109,11 +153,12 @@ def _field(name: str, stored_as: str, variable: Variable, source: Source, reader
         missing=tuple(code.strip() for code in missing),
         missing_declared=source.missing is not None or bool(variable.missing or variable.levels),
         marks=(source.decimal,) if source.decimal else (".", ","),
-        decimal=source.decimal or reader.decimal,
-        doubt_points=source.decimal == "," if source.decimal else reader.doubt_points,
-        date_format=source.date_format,
+        date_format=variable.date_format or source.date_format,
+        earliest_year=source.earliest_year,
+        flagged=bool(reader.layout) and ":" in missing,
         typed=reader.typed(stored_as),
-        order=reader.order(stored_as),
+        order=order,
+        value_labels=tuple(labels.items()),
     )
 
 

@@ -1,6 +1,7 @@
 """Summaries of a column that merge across blocks: counts, moments, levels and a fingerprint."""
 
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +14,7 @@ from mlrflow.data.texts import Texts, present, through
 
 _BASE = 0x9E3779B97F4A7C15
 _MODULUS = 2**64
+_SMALL = 9999
 _NINES = (99.0, 999.0, 999.9, 999.99, 9999.0, 9999.9, 9999.99, 99999.0, 999999.0, 9999999.0, 99999999.0)
 _USUAL_CODES = frozenset([*_NINES, *(-code for code in _NINES), -888.0, -8888.0, -998.0, -9998.0, -32768.0])
 
@@ -26,6 +28,7 @@ class Profile:
     ordinary: Moments  # without `codes`
     codes: frozenset[float]  # values that often stand for missing
     digest: int  # the sum of hash(value i) * _BASE**i, which is the same however the rows are split
+    tally: Counter[int] | None = None  # the rows with each value, if they are few, small and whole
 
     def __add__(self, other: "Profile") -> "Profile":
         digest = (self.digest + other.digest * pow(_BASE, self.rows, _MODULUS)) % _MODULUS
@@ -37,6 +40,7 @@ class Profile:
             self.ordinary + other.ordinary,
             self.codes | other.codes,
             digest,
+            None if self.tally is None or other.tally is None else self.tally + other.tally,
         )
 
     @property
@@ -69,7 +73,21 @@ def profile(column: Column, fingerprint: bool) -> Profile:
         bits = (values + 0.0 if moments.n == rows else np.where(np.isnan(values), np.inf, values + 0.0)).view(np.uint64)
         bits ^= bits >> np.uint64(32)
         digest = _digest(bits)
-    return Profile(column.kind, rows, rows - moments.n, moments, ordinary, codes, digest)
+    return Profile(column.kind, rows, rows - moments.n, moments, ordinary, codes, digest, _tally(column, moments))
+
+
+def _tally(column: Column, moments: Moments) -> Counter[int] | None:
+    if not moments.n:
+        return Counter()
+    if column.kind != "number" or moments.min < -_SMALL or moments.max > _SMALL or (column.values[:64] % 1 > 0).any():
+        return None
+    values = column.values if moments.n == len(column.values) else column.values[~column.missing]
+    if ((whole := values.astype(np.int64)) != values).any():
+        return None
+    counts = np.bincount(whole + _SMALL)
+    if np.count_nonzero(counts) > 150:
+        return None
+    return Counter({index - _SMALL: int(counts[index]) for index in np.flatnonzero(counts).tolist()})
 
 
 def levels_in(column: Column) -> Sequence[str]:

@@ -8,21 +8,37 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from mlrflow.columns import Column
-from mlrflow.data.readers.base import EXACT, RawValues
+from mlrflow.columns import EXACT, Column
+from mlrflow.data.readers.base import RawValues
 from mlrflow.data.required_columns import DAY, Field
 from mlrflow.data.texts import Texts, as_series, categorize, respelled
 from mlrflow.data.value_formats import CODE
 from mlrflow.errors import DataError
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?)?")
+_FLAGS = r"^\s*(:|-?[\d.]+) [bcdefimnprsuz]{1,4}\s*$"  # 28.2 p: provisional
+
+
+class Seconds(Column):
+    """Durations, or clock times since midnight."""
+
+    __slots__ = ()
 
 
 def to_column(cells: RawValues, field: Field) -> Column:
+    if field.summary_pattern:
+        return _summary_labels(cells, field.summary_pattern)
     column = cells if isinstance(cells, Column) else _from_series(cells, field)
-    if field.as_text:
+    if field.as_text or (field.order is not None and not field.kind):
         column = column.as_category()
     return _trimmed(column) if column.kind == "category" else without_codes(column, field)
+
+
+def _summary_labels(cells: RawValues, pattern: str) -> Column:
+    """Every other label is missing."""
+    if isinstance(cells, pl.Series) and cells.dtype == pl.String and (found := cells.str.contains(pattern)).any():
+        return _trimmed(categorize(cells.set(~found.fill_null(False), None)))
+    return Column("category", np.broadcast_to(np.int32(-1), len(cells.values if isinstance(cells, Column) else cells)))
 
 
 def without_codes(column: Column, field: Field) -> Column:
@@ -30,7 +46,7 @@ def without_codes(column: Column, field: Field) -> Column:
     codes = _numeric_codes(field.missing)
     if column.kind != "number" or not codes:
         return column
-    return Column("number", np.where(np.isin(column.values, codes), np.nan, column.values))
+    return type(column)("number", np.where(np.isin(column.values, codes), np.nan, column.values))
 
 
 def to_days(moments: pl.Series, zone: str) -> Column:
@@ -51,6 +67,7 @@ def _numeric_codes(missing: tuple[str, ...]) -> list[float]:
 def _from_series(cells: pl.Series, field: Field) -> Column:
     dtype = cells.dtype
     if dtype == pl.String:
+        cells = cells.str.replace(_FLAGS, "$1") if field.flagged else cells
         may_convert = not field.as_text and field.order is None
         return (may_convert and (_iso_dates(cells, field) or _plain_numbers(cells, field))) or categorize(cells)
     if dtype == pl.Boolean:
@@ -59,9 +76,11 @@ def _from_series(cells: pl.Series, field: Field) -> Column:
         return to_days(cells, field.zone)
     if dtype.is_numeric():
         values = (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
-        long_ids = field.key and not dtype.is_float() and (field.as_text or (np.abs(values) >= EXACT).any())
+        long_ids = not (dtype.is_float() or field.kind) and (field.as_text or (np.abs(values) >= EXACT).any())
         return categorize(cells.cast(pl.String)) if long_ids else Column("number", values)
-    if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
+    if dtype in (pl.Duration, pl.Time):
+        return Seconds("number", cells.cast(pl.Duration("us")).to_physical().to_numpy() / 1e6)
+    if dtype in (pl.Categorical, pl.Enum, pl.Null):
         return categorize(cells.cast(pl.String))
     raise DataError(
         f"column '{field.name}' holds {dtype.base_type()} values, which are not numbers, dates or text. "
@@ -99,7 +118,7 @@ def _plain_numbers(text: pl.Series, field: Field) -> Column | None:
             return None
     values = numbers.to_numpy()
     fractions = any((np.floor(part) < part).any() for part in (values[:64], values))
-    if not fractions and field.type != "numeric" and text.str.contains(CODE).any():
+    if field.is_code if fractions else field.type != "numeric" and text.str.contains(CODE).any():
         return None
     return Column("number", values)
 

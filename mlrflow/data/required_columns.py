@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from mlrflow.columns import Kind
 from mlrflow.config import Variable
+from mlrflow.formula import Expression
 
 EPOCH = datetime(1970, 1, 1)
 DAY = 86_400e6  # microseconds
@@ -20,6 +21,7 @@ class Needs:
     keys: tuple[str, ...] = ()  # only group or order rows, so many levels and odd numbers are normal
     scoring: bool = False  # new rows to predict for: any level and any number may occur
     ordered: tuple[str, ...] = ()  # put rows in order, so text must be dates or have an order of its own
+    expressions: tuple[Expression, ...] = ()  # of the formulas: the categories that they name must exist
 
 
 @dataclass(frozen=True)
@@ -48,15 +50,32 @@ class Field:
     missing: tuple[str, ...] = ("", "NA")
     missing_declared: bool = False
     marks: tuple[str, ...] = (".", ",")  # the decimal marks that the config allows
-    decimal: str | None = None  # the one that the file uses elsewhere
+    decimal: str | None = None  # the one that is declared, or that the columns in use prove
     doubt_points: bool = False  # in this file, 1.234 may well mean 1234
     date_format: str | None = None
+    earliest_year: int | None = None
+    ordered: bool = False  # it only puts rows in order, so months and weeks are dates too
+    flagged: bool = False  # its values may end in Eurostat's flags
+    summary_pattern: str | None = None  # it is read only to find the rows with such a label
     zone: str = "UTC"
     typed: bool = False  # the format has types, so whole numbers stored as text are codes
     order: tuple[str, ...] | None = None  # the file's own categories
+    value_labels: tuple[tuple[float, str], ...] = ()
     as_text: bool = False  # keep every cell's spelling until the whole column has been seen
 
     @property
     def kind(self) -> Kind | None:
         """The kind that its type demands. Any kind can be made categorical."""
         return _KINDS.get(self.type)
+
+    @property
+    def is_code(self) -> bool:
+        """Whether its values only name things, so that 1.1 and 1.10 differ."""
+        return self.type == "categorical" or (not self.type and not self.ordered and (self.key or self.typed))
+
+    @property
+    def plain_fractions(self) -> bool:
+        """Whether 1.5 can be taken as a number without a look at the rest of the column."""
+        return bool(self.summary_pattern) or not (
+            self.as_text or self.doubt_points or self.is_code or self.kind == "date"
+        )

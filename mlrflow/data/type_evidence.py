@@ -3,18 +3,20 @@
 import re
 from dataclasses import dataclass
 from dataclasses import field as default
+from datetime import date
 
 import numpy as np
 import polars as pl
 
 from mlrflow import limits
 from mlrflow.columns import Array, Column, Kind
+from mlrflow.data.raw_values import Seconds
 from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import FEW, Texts, as_series
-from mlrflow.data.value_formats import CODE, DATE_LIKE, UNIT, ValueFormat, value_formats
+from mlrflow.data.value_formats import CODE, DATE_LIKE, FULL_YEAR, UNIT, ValueFormat, value_formats
 
 _MAY_BE = {  # a cheap test that spares most text the real one
-    "number": r"(?i)^[^\w]*(\d[^a-df-z]*|inf|infinity|nan)$",
+    "number": r"(?i)^[^\w]*(\d[^a-df-z]*|inf|infinity|nan)$|\d:\d\d( ?[ap]m|\.\d+)?$",
     "logical": r"(?i)^(true|false)$",
     "date": DATE_LIKE,
 }
@@ -28,10 +30,15 @@ class Match:
     values: int = 0  # distinct ones, chunk by chunk
     stray: str | None = None  # the first value that it cannot read
     total: int = 0  # a hash of all that it read: two spellings with the same total agree
+    future: str | None = None  # the first value whose two-digit year it puts in the future
 
     def __add__(self, other: "Match") -> "Match":
         return Match(
-            self.rows + other.rows, self.values + other.values, self.stray or other.stray, self.total + other.total
+            self.rows + other.rows,
+            self.values + other.values,
+            self.stray or other.stray,
+            self.total + other.total,
+            self.future or other.future,
         )
 
 
@@ -46,6 +53,7 @@ class Evidence:
     units: dict[str, str] = default(default_factory=dict)  # % or a currency, with an example
     coded: bool = False  # it has numbers such as 007
     fractions: bool = False
+    seconds: bool = False  # it is stored as durations or clock times
     marked: str | None = None  # a value with a point or a comma
 
     def absorb(self, other: "Evidence") -> None:
@@ -63,6 +71,7 @@ class Evidence:
             self.levels = None
         self.units = other.units | self.units
         self.coded |= other.coded
+        self.seconds |= other.seconds
         self.fractions |= other.fractions
         self.marked = self.marked or other.marked
 
@@ -70,8 +79,9 @@ class Evidence:
 def examine(column: Column, field: Field) -> Evidence:
     if column.kind != "category":
         is_empty = np.isnan(column.values[:1]).all() and column.missing.all()
-        return Evidence({column.kind}, set() if is_empty else {column.kind})
-    levels = column.levels
+        return Evidence({column.kind}, set() if is_empty else {column.kind}, seconds=isinstance(column, Seconds))
+    if not len(levels := column.levels):
+        return Evidence({"category"})
     evidence = Evidence({"category"}, levels=set(levels) if len(levels) <= limits.FACTOR_LEVELS else None)
     counts = np.bincount(column.values + 1, minlength=len(levels) + 1)[1:]
     if isinstance(levels, Texts):
@@ -98,7 +108,8 @@ def _try_formats(
             read = values.is_not_null().to_numpy()
             stray = None if read.all() else text[int(read.argmin())]
             total = (values.hash().to_numpy() ^ text.hash().to_numpy()).sum()
-            evidence.fits[spelling] = Match(int(counts[read].sum()), int(read.sum()), stray, int(total))
+            future = _future(text, values) if "%y" in spelling.form and field.earliest_year is None else None
+            evidence.fits[spelling] = Match(int(counts[read].sum()), int(read.sum()), stray, int(total), future)
             readable |= read
     evidence.readable = Match(int(counts[readable].sum()), int(readable.sum()))
     if any(spelling.kind == "number" for spelling in evidence.fits):
@@ -109,8 +120,13 @@ def _try_formats(
         evidence.marked = next(iter(text.filter(text.str.contains("[.,]")).head(1)), None)
 
 
+def _future(text: pl.Series, dates: pl.Series) -> str | None:
+    late = (dates.dt.year() > date.today().year + 1) & ~text.str.contains(FULL_YEAR)
+    return next(iter(text.filter(late).head(1)), None)
+
+
 def _may_be(kind: str, column: Column, field: Field) -> bool:
-    if field.kind == kind or (kind == "date" and field.date_format):
+    if field.kind == kind or (kind == "date" and (field.date_format or field.ordered) and field.order is None):
         return True
     if field.order is not None:
         return False

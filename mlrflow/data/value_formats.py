@@ -10,7 +10,8 @@ from mlrflow.columns import Kind
 from mlrflow.data.required_columns import Field
 from mlrflow.errors import ConfigError
 
-CODE = r"^(0\d+|\d{16,})$"  # 007, or an id too long for a float
+CODE = r"^(0\d+|-?\d{16,})$"  # 007, or an id too long for a float
+FULL_YEAR = r"^\d{4}-"
 UNIT = r"[%$€£¥₹]"
 TRUTHS = {"true": 1.0, "false": 0.0}
 DECLARED_TRUTHS = TRUTHS | {"t": 1.0, "f": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "1": 1.0, "0": 0.0}
@@ -22,7 +23,9 @@ _DATE_FORMATS = (
     "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y",
     "%Y %b %d",
 )  # fmt: skip
-_MONTH_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y%m%d", "%Y")  # only for a column that must be dates
+_PERIOD_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d", "%Y", "%G %V")  # only where dates are called for
+CLOCK, STOPWATCH = "%H:%M", "%M:%S"  # what the two parts of 12:30 are
+_DURATION = r"(?i)^(?:(-?\d+) days?,? \+?)?(-)?(\d+):([0-5]\d(?:\.\d+)?)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
 _TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
@@ -50,31 +53,58 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 @dataclass(frozen=True)
 class ValueFormat:
     kind: Kind
-    form: str = ""  # a decimal mark, or a date format
+    form: str = ""  # a decimal mark, a date format, or CLOCK or STOPWATCH
+
+    @property
+    def is_time(self) -> bool:
+        return self.form in (CLOCK, STOPWATCH)
 
     def read(self, text: pl.Series, field: Field) -> pl.Series:
         cell = pl.col("cell")
-        if self.kind == "number":
+        if self.is_time:
+            value = _seconds(cell, self.form, field.date_format == self.form)
+        elif self.kind == "number":
             value = _number(cell, self.form)
         elif self.kind == "logical":
             truths = DECLARED_TRUTHS if field.type == "logical" else TRUTHS
             value = cell.str.to_lowercase().replace_strict(truths, default=None, return_dtype=pl.Float64)
         elif field.date_format:
-            return _declared_dates(text, self.form, field.zone)
+            return self._in_century(_declared_dates(text, self.form, field.zone), text, field)
         else:
-            value = _date(cell, self.form, field.zone)
+            return self._in_century(text.to_frame("cell").select(_date(cell, self.form, field.zone))[:, 0], text, field)
         return text.to_frame("cell").select(value).to_series()
+
+    def _in_century(self, dates: pl.Series, text: pl.Series, field: Field) -> pl.Series:
+        if "%y" not in self.form or field.earliest_year is None:
+            return dates
+        year = dates.dt.year()
+        shift = ((year - field.earliest_year) % 100 + field.earliest_year - year) * ~text.str.contains(FULL_YEAR)
+        return dates.dt.offset_by(shift.cast(pl.String) + "y")
 
 
 def value_formats(field: Field) -> Iterator[ValueFormat]:
     """Those that the column may be in."""
     if field.type in (None, "numeric", "categorical"):
         yield from (ValueFormat("number", mark) for mark in field.marks)
+    if field.type in (None, "numeric"):
+        yield ValueFormat("number", STOPWATCH if field.date_format == STOPWATCH else CLOCK)
     if field.type != "date":
         yield ValueFormat("logical")
-    if field.type in (None, "date"):
-        formats = _DATE_FORMATS + (_MONTH_FORMATS if field.type else ())
+    if field.type in (None, "date") and field.date_format not in (CLOCK, STOPWATCH):
+        formats = _DATE_FORMATS + (_PERIOD_FORMATS if field.type or field.ordered else ())
         yield from (ValueFormat("date", form) for form in ([field.date_format] if field.date_format else formats))
+
+
+def _seconds(cell: pl.Expr, form: str, declared: bool) -> pl.Expr:
+    """1:41:00, 2 days 01:41:00 or 1:05 PM. Unless its form is declared, a time in two parts must fit a clock."""
+    parts = cell.str.extract_groups(_DURATION).struct
+    days, first, second, third = (parts[index].cast(pl.Float64) for index in (0, 2, 3, 4))
+    half = parts[5].str.to_lowercase()
+    first = pl.when(half.is_null()).then(first).otherwise(first % 12 + 12 * (half == "pm"))
+    two_parts = (first * 60 + second) * (1 if form == STOPWATCH else 60)
+    two_parts = two_parts if declared else pl.when((first < 24) & ~parts[3].str.contains(r"\.")).then(two_parts)
+    time = pl.coalesce(first * 3600 + second * 60 + third, two_parts)
+    return days.fill_null(0) * 86_400 + pl.when(parts[1].is_null()).then(time).otherwise(-time)
 
 
 def _number(cell: pl.Expr, mark: str) -> pl.Expr:
@@ -88,11 +118,17 @@ def _date(cell: pl.Expr, form: str, zone: str) -> pl.Expr:
     words = cell.str.replace(_TIME, "").str.to_lowercase().str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", "")
     words = words.str.replace(rf"({_MONTH})[a-z]*", "$1").str.replace(r"(\d)(st|nd|rd|th)", "$1")
     words = words.str.replace_all(r"[-/., ]+", " ").str.strip_chars()
+    if form == "%Y %m":  # also 2026M04, and a quarter as its first month
+        words = words.str.replace(r"^q(\d) ?(\d{4})$", "${2}q$1").str.replace(r"^(\d{4}) ?([mq])", "$1 $2")
+        words = words.str.replace_many([" m", "q1", "q2", "q3", "q4"], [" ", "1", "4", "7", "10"])
     widths = {"%Y": r"\d{4}", "%y": r"\d\d", "%m": r"\d\d?", "%d": r"\d\d?", "%b": "[a-z]{3}"}
-    shape = r"\d{8}" if form == "%Y%m%d" else " ".join(widths[part] for part in form.split())
-    words = pl.when(words.str.contains(f"^{shape}$")).then(words)
-    absent = [] if "%d" in form else [" %d"] if " " in form else [" %m", " %d"]
-    day = (words + " 1" * len(absent)).str.to_date(form + "".join(absent), strict=False)
+    if form == "%G %V":  # an ISO week, as its Monday
+        day = (words.str.replace(r"^(\d{4}) ?w", "$1 w") + " 1").str.to_date("%G w%V %u", strict=False)
+    else:
+        shape = r"\d{8}" if form == "%Y%m%d" else " ".join(widths[part] for part in form.split())
+        words = pl.when(words.str.contains(f"^{shape}$")).then(words)
+        absent = [] if "%d" in form else [" %d"] if " " in form else [" %m", " %d"]
+        day = (words + " 1" * len(absent)).str.to_date(form + "".join(absent), strict=False)
 
     time = cell.str.extract(_TIME).fill_null("0:00").str.replace_all(" ", "").str.to_uppercase()
     offset = r"(?:Z|UTC|GMT|([-+]\d\d):?(\d\d)?)$"
@@ -110,9 +146,8 @@ def _declared_dates(text: pl.Series, form: str, zone: str) -> pl.Series:
     readings = [
         _local(cell.str.to_datetime(form, time_unit="us", strict=False), bool(re.search("%[:#]?z", form)), zone)
     ]
-    readings += [
-        _date(cell, known, zone) for known in dict.fromkeys([words, _DATE_FORMATS[0]]) if known in _DATE_FORMATS
-    ]
+    known = (*_DATE_FORMATS, *_PERIOD_FORMATS, "%b %y", "%m %y")
+    readings += [_date(cell, one, zone) for one in dict.fromkeys([words, _DATE_FORMATS[0]]) if one in known]
     if "%Y" in form:  # which would take 26 for the year 26
         readings[0] = pl.when(readings[0].dt.year() >= 1000).then(readings[0])
     try:

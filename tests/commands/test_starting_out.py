@@ -61,6 +61,48 @@ def test_the_hints_that_init_writes_work(cli):
     assert cli("validate").code == 0
 
 
+def test_init_takes_the_reading_keys_and_writes_them(cli):
+    rows = "".join(f"Süd;{x},5;{x * x % 7},25\n" for x in range(12))
+    cli.write({"d.csv": f"Ort;x;y\n;kg;cm\n{rows}Süd;?;1\nEnde;1;1\n".encode("cp1252")})
+    assert "With init, use --encoding" in cli("init", "d.csv").stderr
+    assert "With init, use --header-rows" in cli("init", "d.csv", "--encoding", "cp1252").stderr
+    assert cli("init", "d.csv", "--encoding=cp1252", "--header-rows=2", "--skip-footer=1", "--missing=?").code == 0
+    assert cli("run").results["models"]["main"]["n"] == 12
+
+
+def test_init_offers_repeated_ids_as_clusters_and_flags_codes(cli):
+    draw, n = np.random.default_rng(1), 120
+    columns = {
+        "Subject": np.repeat(draw.choice(900, 20, replace=False), 6),
+        "contact": draw.integers(4_000_000_000, 5_000_000_000, n),
+        "region": draw.integers(1, 5, n),
+        "y": draw.normal(size=n),
+    }
+    cli.write({"d.csv": as_csv(columns)})
+    assert cli("init", "d.csv").code == 0
+    text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    assert ("formula: y ~ region\n" in text, "write factor(region)" in text, "family" in text) == (True, True, False)
+    cli.write({"mlrflow.yaml": text.replace("# se: {cluster: Subject}", "se: {cluster: Subject}")})
+    assert set(cli("run").results["data"]["data"]["columns"]) == {"y", "region", "Subject"}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family"),
+    [
+        (lambda draw: draw.choice(["no", "yes"], 200), "binomial"),
+        (lambda draw: draw.integers(0, 2, 200), "binomial"),
+        (lambda draw: draw.poisson(1.3, 200), "poisson"),
+        (lambda draw: draw.negative_binomial(1, 0.2, 200), "negative_binomial"),
+    ],
+)
+def test_init_proposes_a_family(cli, outcome, family):
+    draw = np.random.default_rng(2)
+    cli.write({"d.csv": as_csv({"y": outcome(draw), "x": draw.normal(size=200)})})
+    assert cli("init", "d.csv", "--outcome", "y").code == 0
+    assert f"    # family: {family}  #" in (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    assert cli("validate").code == 0
+
+
 def test_init_never_overwrites(cli):
     cli.write({"mlrflow.yaml": "mine", "b.csv": B})
     assert cli("init", "b.csv").code == 2
@@ -71,7 +113,7 @@ def test_init_never_overwrites(cli):
     ("data", "outcome", "code", "message", "written"),
     [
         (B, "yy", 2, "Did you mean 'y'", False),
-        ("x,y\n1,a\n2,b\n", "y", 2, "must be numbers", False),
+        ("x,y\n1,a\n2,b\n3,c\n", "y", 2, "must be numbers", False),
         ("x,y\n", "y", 1, "no rows", False),
         (B + "7,?\n", "y", 1, "needs a fix before it runs", True),
     ],

@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
-from reading import ALL, PENGUINS, describe, fingerprints, penguins, read, values, write
+from reading import ALL, PENGUINS, describe, fingerprints, penguins, read, values, workbook, write
 
 from mlrflow.config import Variable
 from mlrflow.data import Needs, frame_table
@@ -30,17 +30,6 @@ WRITERS: dict[str, Callable[[Path], Any]] = {
     "dta": lambda path: pyreadstat.write_dta(FRAME, path),
     "xpt": lambda path: pyreadstat.write_xport(FRAME, path),
 }
-
-
-def workbook(folder: Path, **sheets: list[list[Any]]) -> Path:
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(folder / "book.xlsx")
-    return folder / "book.xlsx"
 
 
 @pytest.mark.parametrize("suffix", WRITERS)

@@ -113,7 +113,7 @@ def test_what_is_left_out_is_noted_and_lines_are_real(tmp_path: Path) -> None:
         ("g,,x\na,b,c\nd,3,4\n", None),
         ("Author,Ann\n\ny,x\n1,2\n", {"y": [1], "x": [2]}),
         ('y,x\n1,5" pipe\n2,"a ""b"", c"\n', {"y": [1, 2], "x": ['5" pipe', 'a "b", c']}),
-        ("g,y\nTotal,1\nx,2\nTotal,3\n", {"g": ["Total", "x", "Total"], "y": [1, 2, 3]}),
+        ("g,y\nTotal,1\nx,2\nTotal,3\n", None),
         ("g,h,y\na,b,1\nAverage,,1\n", {"g": ["a"], "h": ["b"], "y": [1]}),
         ("g,y\nPoor,1\nAverage,2\n", {"g": ["Poor", "Average"], "y": [1, 2]}),
         ("y,x\n\nNA,NA\n1,2\n", {"y": [None, 1], "x": [None, 2]}),

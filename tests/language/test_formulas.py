@@ -40,17 +40,52 @@ BLOCK = Block(
     },
 )
 NA = np.nan
+TERMS = {
+    "x": FRAME["x"],
+    "`b c`": FRAME["b c"],
+    "I(z^2)": FRAME["z"] ** 2,
+    "log(abs(z))": np.log(np.abs(FRAME["z"])),
+    "x:z": FRAME["x"] * FRAME["z"],
+    "ifelse(x > 0, z, 1)": np.where(FRAME["x"] > 0, FRAME["z"], 1),
+    "a": np.column_stack([FRAME["a"] == "q", FRAME["a"] == "r"]),
+}
 
 
-@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | WELL_FORMED | st.text(max_size=12))
-def test_any_text_gives_a_fit_or_an_mlrflow_error(text):
+def fits(text):
+    """Whether the text gives a fit. Any refusal is one of mlrflow's own."""
     try:
         fitted = mlrflow.fit(f"y ~ {text}", FRAME)
     except MlrflowError as error:
         assert str(error)
-    else:
-        assert str(parse_formula(fitted.formula).outcome) == "y"
+        return False
+    assert str(parse_formula(fitted.formula).outcome) == "y"
+    return True
+
+
+@pytest.mark.parametrize(
+    ("texts", "fewest_fits"),
+    [(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | st.text(max_size=12), 3), (WELL_FORMED, 40)],
+    ids=["any text", "well formed"],
+)
+def test_any_text_gives_a_fit_or_an_mlrflow_error(texts, fewest_fits):
+    outcomes = {}
+
+    @settings(max_examples=750, derandomize=True, deadline=None, database=None)
+    @given(texts)
+    def attempt(text):
+        outcomes[text] = fits(text)
+
+    attempt()
+    assert fewest_fits <= sum(outcomes.values()) < len(outcomes)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(list(TERMS)), min_size=1, max_size=4, unique=True))
+def test_any_sum_of_valid_terms_has_the_least_squares_coefficients(terms):
+    design = np.column_stack([np.ones(30), *(TERMS[term] for term in terms)])
+    expected = np.linalg.lstsq(design, FRAME["y"])[0]
+    found = mlrflow.fit(f"y ~ {' + '.join(terms)}", FRAME).coefficients["estimate"]
+    np.testing.assert_allclose(sorted(found), sorted(expected), rtol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -2,26 +2,37 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from mlrflow.commands.init.proposal import Proposal, propose
 from mlrflow.engine.workers import Progress
-from mlrflow.errors import ConfigError, DataError
+from mlrflow.errors import ConfigError, DataError, MlrflowError, listing
 from mlrflow.formula import quote
 
 CONFIG = Path("mlrflow.yaml")
 _MOST_COMMENTS = 40
+_READING_KEYS = (
+    "format", "sheet", "encoding", "delimiter", "decimal", "skip_rows", "header_rows", "skip_footer", "date_format",
+    "earliest_year", "missing",
+)  # fmt: skip
+_FAMILIES = {
+    "binomial": "the outcome is yes or no: logistic regression",
+    "poisson": "if the outcome counts events; negative_binomial allows for more spread",
+    "negative_binomial": "if the outcome counts events: it varies more than poisson allows",
+}
 _TEXT = """\
 # Run this with: mlrflow run --open
 # For completion in your editor: mlrflow schema > mlrflow.schema.json
 title: {title}
 
 data:
-  path: {path}
+{source}\
   # id: rownames  # a column that names the rows; this one means the unnamed first column that R writes
-  # missing: [NA, "?", -9999]  # the values that mean missing
+{missing}\
   # derive: {{ratio: a / b}}  # new columns
   # filter: a > 0  # the rows to keep
 
@@ -33,8 +44,7 @@ models:
   main:
     # outcome ~ predictors, as in R: log(x), poly(x, 2) and a * b all work.
     formula: {formula}
-{left_out}\
-    # se: hc3  # robust standard errors, or {{cluster: COLUMN}}
+{comments}\
     # validate: true  # measure the error on held-out rows
   # smaller: {{extends: main, drop: [{last}]}}
 
@@ -43,15 +53,21 @@ models:
 """
 
 
-def init(data: str, outcome: str | None, progress: Progress) -> Proposal:
+def init(data: str, outcome: str | None, reading_keys: Mapping[str, Any], progress: Progress) -> Proposal:
+    """`reading_keys`, such as `sheet`, say how to read the file."""
     if os.path.lexists(CONFIG):
         raise ConfigError(f"{CONFIG} already exists. Edit it, move it, or run init in another folder.")
     if re.search(r"\$\{|[\ud800-\udfff]", data):
         raise ConfigError("a config cannot name this file. Rename it, in UTF-8 and without '${'.")
     is_url = data.lower().startswith(("http://", "https://"))
-    location = data if is_url else _nearby(Path(data))
-    proposal = propose(location, outcome, progress)
-    text = _config(location, is_url, proposal)
+    keys = {**({"url": data} if is_url else {"path": _nearby(Path(data))}), **reading_keys}
+    try:
+        proposal = propose(keys, outcome, progress)
+    except MlrflowError as error:
+        named = dict.fromkeys(key for key in re.findall(r"`(\w+)", str(error)) if key in _READING_KEYS)
+        options = listing(f"--{key.replace('_', '-')}" for key in named)
+        raise type(error)(f"{error}\nWith init, use {options}.") if named else error from None
+    text = _config(keys, proposal)
     with CONFIG.open("x", encoding="utf-8") as file:
         file.write(text)
     if proposal.problem:
@@ -64,19 +80,40 @@ def _nearby(path: Path) -> str:
     return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
 
 
-def _config(location: str, is_url: bool, proposal: Proposal) -> str:
+def _config(keys: Mapping[str, Any], proposal: Proposal) -> str:
     terms = [quote(name) for name in proposal.predictors] or ["1"]
-    reasons = [f"Left out {name}: {reason}" for name, reason in proposal.left_out.items()]
-    if len(reasons) > _MOST_COMMENTS:
-        reasons[_MOST_COMMENTS:] = [f"And {len(reasons) - _MOST_COMMENTS:,} more columns."]
-    return _TEXT.replace("path:", "url:" if is_url else "path:").format(
+    return _TEXT.format(
         title=_scalar(f"What predicts {proposal.outcome}"),
-        path=_scalar(location),
+        source="".join(f"  {key}: {_value(value)}\n" for key, value in keys.items()),
+        missing="" if "missing" in keys else '  # missing: [NA, "?", -9999]  # the values that mean missing\n',
         outcome=_scalar(proposal.outcome),
-        formula=_scalar(f"{quote(proposal.outcome)} ~ {' + '.join(terms)}"),
-        left_out="".join(f"    # {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in reasons),
+        formula=_scalar(f"{proposal.response} ~ {' + '.join(terms)}"),
+        comments="".join(
+            f"    # {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in _comments(proposal)
+        ),
         last=_scalar(terms[-1]),
     )
+
+
+def _comments(proposal: Proposal) -> Iterator[str]:
+    reasons = [f"Left out {name}: {reason}" for name, reason in proposal.left_out.items()]
+    yield from reasons[:_MOST_COMMENTS]
+    if len(reasons) > _MOST_COMMENTS:
+        yield f"And {len(reasons) - _MOST_COMMENTS:,} more columns."
+    for name in proposal.codes:
+        yield f"{name} has a few whole numbers. If they are codes for categories, write factor({quote(name)})."
+    if proposal.family:
+        yield f"family: {proposal.family}  # {_FAMILIES[proposal.family]}"
+    for name in proposal.clusters[:3]:
+        yield f"se: {{cluster: {_scalar(name)}}}  # rows that share it are not independent"
+    if not proposal.clusters:
+        yield "se: hc3  # robust standard errors, or {cluster: COLUMN}"
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_scalar, value))}]"
+    return str(value) if isinstance(value, int) else _scalar(value)
 
 
 def _scalar(text: str) -> str:

@@ -1,5 +1,6 @@
 """Feather, and what it shares with Parquet."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 import polars as pl
@@ -31,14 +32,26 @@ class FeatherReader(FileReader):
             return category_order(self._schema, name, self._batches([name]))
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
-        names, size = [field.source for field in fields], chunk_rows(len(fields))
-        cache, done = BatchCache(self.label, self.file.scratch), 0
         with reading(self.label, "Feather"):
-            for batch in self._batches(names):
-                for part in (batch.slice(start, size) for start in range(0, len(batch), size)):
-                    columns = {name: pl.Series(part.column(name)) for name in names}
-                    yield cache.add(columns, range(done + 1, done + len(part) + 1))
-                    done += len(part)
+            yield from cached(self.file, self._batches([field.source for field in fields]), fields)
+
+
+def cached(file: File, batches: Iterator[pa.RecordBatch], fields: Sequence[Field]) -> Iterator[Chunk]:
+    cache, size, done = BatchCache(file.label, file.scratch), chunk_rows(len(fields)), 0
+    for batch in batches:
+        for part in (batch.slice(start, size) for start in range(0, len(batch), size)):
+            columns = {field.source: from_arrow(part.column(field.source)) for field in fields}
+            yield cache.add(columns, range(done + 1, done + len(part) + 1))
+            done += len(part)
+
+
+def has_offset_zone(kind: pa.DataType) -> bool:
+    """Such as +05:30, which Polars refuses."""
+    return pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-"))
+
+
+def from_arrow(values: pa.Array) -> pl.Series:
+    return pl.Series(values.cast(pa.timestamp(values.type.unit, "UTC")) if has_offset_zone(values.type) else values)
 
 
 def column_names(schema: pa.Schema) -> list[str]:
@@ -47,6 +60,12 @@ def column_names(schema: pa.Schema) -> list[str]:
 
 
 def category_order(schema: pa.Schema, name: str, batches: Iterator[pa.RecordBatch]) -> tuple[str, ...] | None:
-    if not pa.types.is_dictionary(schema.field(name).type):
-        return None
+    """A dictionary's order counts only where its writer chose it. Others list values as the rows bring them."""
+    kind, metadata = schema.field(name).type, schema.metadata or {}
+    described = json.loads(metadata.get(b"pandas", "{}")).get("columns", ())
+    by_pandas = any(one.get("field_name") == name and one.get("pandas_type") == "categorical" for one in described)
+    if not pa.types.is_dictionary(kind):
+        return () if by_pandas else None  # Parquet keeps only dictionaries of text
+    if not (kind.ordered or by_pandas or b"r" in metadata):
+        return ()
     return next((tuple(map(text_of, batch.column(0).dictionary.to_pylist())) for batch in batches), ())

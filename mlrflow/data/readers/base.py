@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -14,12 +14,12 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from mlrflow.columns import Array, Column, level_name
+from mlrflow.columns import EXACT, Array, Column, level_name
+from mlrflow.data.readers.layout import Layout
 from mlrflow.data.required_columns import Field, Window
 from mlrflow.errors import ConfigError, DataError, MlrflowError
 
 RawValues = pl.Series | Column
-EXACT = 2**53  # whole numbers past this do not survive as floats
 
 
 class Chunk(Protocol):
@@ -41,9 +41,10 @@ class Reader(ABC):
     names: Sequence[str]  # empty for a column without a name
     unit = "row"
     decimal: str | None = None
-    doubt_points = False
+    doubt_points = False  # in such a file, 1.234 may well mean 1234
+    layout: Layout | None = None  # of a file or sheet made for people
     binds_period = False
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = ()  # complete once its chunks have been listed
     labels: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod
@@ -56,6 +57,10 @@ class Reader(ABC):
     def order(self, name: str) -> tuple[str, ...] | None:
         """The categories of a column that the source declares to be categorical, if need be none."""
         return None
+
+    def value_labels(self, name: str) -> Mapping[float, str]:
+        """What a statistics package calls each code of a column."""
+        return {}
 
     def sha256(self) -> str | None:
         return None
@@ -111,7 +116,7 @@ def series_of(values: Sequence[Any]) -> pl.Series:
     """Python values as one column. Where their types differ, each becomes its text."""
     types = set(map(type, values)) - {NoneType}
     with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):  # huge numbers, or mixed zones
-        if len(types) <= 1 and types <= {float, str, int, bool, date, datetime}:
+        if len(types) <= 1 and types <= {float, str, int, bool, date, datetime, time, timedelta}:
             return pl.Series(values)
         if bool not in types and all(issubclass(kind, Real | Decimal) for kind in types):
             numbers = np.array(values, float)

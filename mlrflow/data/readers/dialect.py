@@ -10,24 +10,22 @@ from dataclasses import dataclass
 from itertools import islice
 
 from mlrflow.config import Source
-from mlrflow.data.readers.layout import SAMPLE, Row, header_index, skipped
-from mlrflow.data.value_formats import decimal_mark
+from mlrflow.data.readers.layout import SAMPLE, Layout, Row, find_header
 from mlrflow.errors import ConfigError, DataError
 
 WHITESPACE = " "
 _DELIMITERS = ("\t", ";", "|", ",", WHITESPACE)  # the first wins a tie: commas may be decimal marks
 _FRACTION = re.compile(r"-?\d*\.\d+([eE][-+]?\d+)?")
+_QUOTED = re.compile(r'(?<![^,;|\t\n])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])')  # a whole cell, whatever the delimiter
 csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    names: tuple[str, ...]
+    layout: Layout
     header_lines: int  # the lines before the first row
-    decimal: str | None
     fractional: frozenset[int]  # the columns that begin with numbers such as 1.5, so are not codes
-    notes: tuple[str, ...]
 
 
 class BadQuote(Exception):
@@ -50,11 +48,23 @@ def records(text: str, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
         raise BadQuote(line) from None
 
 
+def plain_tabs(text: str, width: int) -> list[tuple[int, int, list[str]]] | None:
+    """As `records`, if every line has `width` tab-separated cells. In such files, quotes are often plain text."""
+    lines = [(number, line.rstrip("\r").split("\t")) for number, line in enumerate(text.split("\n")) if line.strip()]
+    if width < 2 or any(len(cells) != width for _, cells in lines):
+        return None
+    return [(number, number + 1, [_unquoted(cell.strip()) for cell in cells]) for number, cells in lines]
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell
+
+
 def split_line(line: str, delimiter: str) -> Row:
-    """A line's trimmed cells; the whole line as one if its quotes do not pair up."""
+    """A line's trimmed cells. Quotes that do not pair up are text."""
     with suppress(BadQuote):
         return [cell.strip() for _, _, cells in records(line, delimiter) for cell in cells]
-    return [line.strip()]
+    return [cell.strip() for cell in line.split(delimiter)]
 
 
 def sniff(head: str, source: Source, label: str) -> Dialect:
@@ -70,16 +80,16 @@ def sniff(head: str, source: Source, label: str) -> Dialect:
     rows = [row for _, row in sample]
     if not any(map(any, rows)):
         raise DataError(f"{label} is empty.")
-    index = header_index(rows) if source.skip_rows is None else next(i for i, row in enumerate(rows) if any(row))
-    names, body = list(rows[index]), [row for row in rows[index + 1 :] if any(row)]
+    header = find_header(rows, source, label)
+    header_lines = sample[header[-1]][0]
+    names, body = list(rows[header.start]), [row for row in rows[header.stop :] if any(row)]
     if names[0] == "#" and body and len(names) == len(body[0]) + 1:  # as NumPy writes a header
         del names[0]
-    if _has_row_names(names, body, delimiter, lines[sample[index][0] :]):
+    if _has_row_names(names, body, delimiter, lines[header_lines:]):
         names.insert(0, "")
-    decimal = decimal_mark(cell for row in body for cell in row[:50] if "." in cell or "," in cell)
     fractional = frozenset(i for row in body[:5] for i, cell in enumerate(row) if _FRACTION.fullmatch(cell))
-    notes = skipped(rows[:index], "line", "above the header")
-    return Dialect(delimiter, tuple(names), skip + sample[index][0], decimal, fractional, tuple(notes))
+    layout = Layout(tuple(names), rows[: header.start], body, delimiter)
+    return Dialect(delimiter, layout, skip + header_lines, fractional)
 
 
 def _declared(delimiter: str | None) -> str | None:
@@ -106,6 +116,7 @@ def _sample(lines: list[str], delimiter: str) -> list[tuple[int, Row]]:
 
 def _likeliest(lines: list[str]) -> str:
     """The delimiter that splits the most lines into the same number of cells."""
+    lines = _QUOTED.sub('"text"', "\n".join(lines)).split("\n")
     lines = [line for line in lines[:SAMPLE] if not line.startswith("#")] or lines
     text = "".join(lines)
 

@@ -44,14 +44,14 @@ def from_pandas(column: Any, field: Field) -> RawValues:
     dtype = column.dtype
     if field.order is not None:
         return Column("category", np.array(column.array.codes, np.int32), field.order)
-    if isinstance(dtype, np.dtype) and (dtype.kind in "fb" or (dtype.kind in "iu" and not field.key)):
+    if isinstance(dtype, np.dtype) and dtype.kind in "fb":
         return Column("logical" if dtype.kind == "b" else "number", np.array(column.values, float))
     if dtype.name.startswith(("object", "complex", "period", "interval", "Sparse")):
         return series_of(column.astype(object).where(column.notna(), None).tolist())
-    return pl.Series(column.values) if dtype.kind in "iu" and isinstance(dtype, np.dtype) else pl.Series(_arrow(column))
-
-
-def _arrow(column: Any) -> Any:
+    if isinstance(dtype, np.dtype) and dtype.kind in "iu":
+        return pl.Series(np.array(column.values))
     import pyarrow as pa
 
-    return pa.array(column.array, from_pandas=True)
+    from mlrflow.data.readers.arrow import from_arrow
+
+    return from_arrow(pa.array(column.array, from_pandas=True))

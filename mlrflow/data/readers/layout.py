@@ -1,19 +1,152 @@
-"""Finds the table in a file or sheet made for people: titles above it, totals and notes below."""
+"""Finds the table in a file or sheet made for people: titles above it, summaries and notes below."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import dropwhile
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
 
-from mlrflow.data.value_formats import looks_numeric
+from mlrflow.config import Source
+from mlrflow.data.required_columns import Field
+from mlrflow.data.value_formats import decimal_mark, looks_numeric
+from mlrflow.errors import DataError
 
 Row = Sequence[str]  # trimmed cells
 SAMPLE = 100  # rows that are looked at, at each end
-_TOTAL = re.compile(r"(grand |overall )?(totals?|sum):?", re.I)
-_SUMMARY = re.compile(r"(total|(average|mean|median|count):?$)", re.I)  # these may be data, unless the row is set off
+_TOTALS = "(grand |overall |sub-? ?)?totals?|mean"
+_SUMMARIES = rf"{_TOTALS}|sum|count|median|avg|std?\.? ?dev|standard deviation"
+_ALSO_CATEGORIES = {  # summary words that are data beside such values: a rating, or South Dakota
+    "average": re.compile(r"(?i)good|poor|bad|fair|excellent|high|low|large|small|above|below"),
+    "sd": re.compile(r"^(?!SD|SE|NA)[A-Z]{2}$"),
+}
 
 
-def header_index(rows: Sequence[Row]) -> int:
+def _whole(*words: str) -> str:
+    return rf"(?i)^\s*({'|'.join(words)})( \(.*\))?[.:]?\s*$"
+
+
+is_summary = re.compile(_whole(_SUMMARIES, *_ALSO_CATEGORIES)).match
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The top of a table."""
+
+    names: Row
+    above: Sequence[Row]  # the titles
+    sample: Sequence[Row]  # the first rows of data
+    delimiter: str | None = None  # None in a sheet
+
+    def column(self, index: int) -> list[str]:
+        return _column(self.sample, index)
+
+    def decimal_mark(self, names: Collection[str]) -> str | None:
+        """The mark that these columns prove. In a sheet each cell is typed, so none speaks for another."""
+        indices = [index for index, name in enumerate(self.names) if name in names and self.delimiter]
+        return decimal_mark(cell for index in indices for cell in self.column(index) if "." in cell or "," in cell)
+
+    def summary_patterns(self) -> dict[str, str]:
+        """The columns that label rows, each with a regular expression for the label of a summary row."""
+        columns = {index: cells for index in range(min(len(self.names), 10)) if (cells := self.column(index))}
+        texts = [index for index, cells in columns.items() if not _are_numbers(cells)]
+        patterns = {}
+        for index in dict.fromkeys([*list(columns)[:1], *texts[:2]]):
+            cells = columns[index]
+            words = [_SUMMARIES, *_summaries_among(cells)] if index == min(columns) else [_TOTALS]
+            if groups := [cell for cell in dict.fromkeys(cells) if re.fullmatch(r"[\w ]{1,40}", cell)]:
+                words.append(f"({'|'.join(groups)}) (sub)?total")  # as Excel labels a subtotal
+            if self.names.index(self.names[index]) == index:
+                patterns[self.names[index]] = _whole(*words)
+        return patterns
+
+    def footer_length(self, rows: Sequence[Row], fields: Sequence[Field], declared: int | None) -> int:
+        """How many of the last rows are empty, notes or summaries. `declared` is `skip_footer`."""
+        if declared is not None:
+            return min(declared + len(list(takewhile(lambda row: not any(row), reversed(rows)))), len(rows))
+        read = {field.source for field in fields if not field.summary_pattern}
+        used = [index for index, name in enumerate(self.names) if name in read or not read]
+        end = len(rows)
+        while end and (not any(row := rows[end - 1]) or is_summary(_label(row)) or self._is_note(row, used)):
+            end -= 1
+        body = [*(row for row in self.sample if row not in rows[end:]), *rows[:end]]
+        labels = [_label(row) for row in body if any(row)]
+        data = {*labels, *(level for field in fields for level in field.variable.levels or ())}
+        categories = _ALSO_CATEGORIES.keys() - _summaries_among(labels)
+        kept = takewhile(
+            lambda row: any(row) and (_label(row) in data or _label(row).lower() in categories), rows[end:]
+        )
+        return len(rows) - end - len(list(kept))
+
+    def _is_note(self, row: Row, used: Sequence[int]) -> bool:
+        """Words with no value in a used column; or a sentence, which commas may have split, in place of a row."""
+        label, *rest = filter(None, row)
+        short = len(row) < len(self.names)
+        is_words = not any(map(looks_numeric, rest))
+        if looks_numeric(label) or len(self.names) < 2:
+            return False
+        if not any(self._is_value(row[index], index) for index in used if index < len(row)):
+            return short or is_words
+        return (short and (not rest or ": " in label)) or (_is_prose(label) and (not rest or (short and is_words)))
+
+    def _is_value(self, cell: str, index: int) -> bool:
+        return bool(cell) and not (_is_prose(cell) and _are_numbers(self.column(index)))
+
+
+def _is_prose(cell: str) -> bool:
+    return bool(re.search(r"^[#*`]|:$|[^\W\d]{2}\W* \S", cell)) and cell != ":"
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(looks_numeric, cells)) > len(cells)
+
+
+def _label(row: Row) -> str:
+    return next(filter(None, row))
+
+
+def _column(rows: Sequence[Row], index: int) -> list[str]:
+    return [row[index] for row in rows if index < len(row) and row[index]]
+
+
+def _summaries_among(labels: Sequence[str]) -> list[str]:
+    """Those of `_ALSO_CATEGORIES` that are no category of this column."""
+    runs = {first.lower() for first, second in pairwise(labels) if first == second}
+    return [word for word, peer in _ALSO_CATEGORIES.items() if word not in runs and not any(map(peer.search, labels))]
+
+
+def find_header(rows: Sequence[Row], source: Source, label: str) -> range:
+    """The rows of the header, of which the first has the names. `rows` begin below `skip_rows`."""
+    count = source.header_rows or 1
+    first = found = _header_index(rows) if source.skip_rows is None else next(i for i, r in enumerate(rows) if any(r))
+    while first > max(found - count + 1, 0) and len(row := rows[first - 1]) == len(rows[found]) and any(row[1:]):
+        first -= 1
+    if source.header_rows is None and (more := _further_header_rows(rows[first + 1 :], source.missing or ())):
+        raise DataError(
+            f"{label}: the row below the column names ('{_label(rows[first + 1])[:40]}') looks like more of the "
+            f"header. If it is, give `header_rows: {more + 1}`. If it is data, give `header_rows: 1`."
+        )
+    return range(first, min(first + count, len(rows)))
+
+
+def _further_header_rows(rows: Sequence[Row], missing: Collection[str]) -> int:
+    """Rows of units or questions: words that recur nowhere, over two or more columns of numbers or categories."""
+    wordy = list(takewhile(lambda row: any(row) and not any(map(looks_numeric, row)), rows[:3]))
+
+    def is_header(position: int) -> bool:
+        unlike = 0
+        for index, cell in enumerate(rows[position]):
+            below = _column(rows[max(position + 1, len(wordy)) :], index)
+            if cell in ("NA", *missing) or not re.search(r"[^\W\d]|[%°$€£]", cell) or len(below) < 3:
+                continue
+            if cell in below or cell in _column(wordy[position + 1 :], index):
+                return False
+            unlike += not cell[0].isdigit() if _are_numbers(below) else 3 * len(set(below)) <= len(below)
+        return unlike > 1
+
+    return len(list(takewhile(is_header, range(len(wordy)))))
+
+
+def _header_index(rows: Sequence[Row]) -> int:
     """The row that names the most columns without holding numbers, above the first full row of data."""
     filled = [sum(map(bool, row)) for row in rows]
     body = [row for row in rows if any(row)]
@@ -44,29 +177,8 @@ def _is_comment(rows: Sequence[Row], index: int) -> bool:
     return rows[index][0].startswith("#") and not is_last
 
 
-def footer_length(rows: Sequence[Row], names: Row) -> int:
-    """How many of the last rows are empty, notes or totals."""
-    end = len(rows)
-    while end and (not any(rows[end - 1]) or _is_footer(rows[end - 1], rows[: end - 1], sum(map(bool, names)))):
-        end -= 1
-    return len(rows) - end
-
-
-def _is_footer(row: Row, above: Sequence[Row], columns: int) -> bool:
-    label, *rest = filter(None, row)
-    if looks_numeric(label) or not any(map(any, above)) or any(label in other for other in above):
-        return False
-    apart = not all(map(any, list(dropwhile(lambda other: not any(other), above))[-12:]))
-    if _TOTAL.fullmatch(label) or (_SUMMARY.match(label) and (apart or 1 + len(rest) < columns)):
-        return True
-    prose = " " in label or label.endswith(":") or label.startswith(("#", "*", "`"))
-    if not rest:
-        return (columns > 2 or len(row) < columns) and (apart or prose)
-    return apart and prose and (len(row) < columns or (2 * len(rest) < columns and not any(map(looks_numeric, rest))))
-
-
 def skipped(rows: Sequence[Row], unit: str, where: str) -> list[str]:
     """A note on the rows above or below the table, if any of them has text."""
-    texts = [next(filter(None, row)) for row in rows if any(row)]
+    texts = [_label(row) for row in rows if any(row)]
     count = f"1 {unit}" if len(texts) == 1 else f"{len(texts)} {unit}s"
     return [f"Left out {count} {where}, beginning '{texts[0][:40]}'."] if texts else []

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from mlrflow.columns import Array
 from mlrflow.config import Source
-from mlrflow.data.readers.arrow import category_order, column_names
+from mlrflow.data.readers.arrow import cached, category_order, column_names, has_offset_zone
 from mlrflow.data.readers.base import Chunk, RawValues, chunk_rows, numbered, reading
 from mlrflow.data.readers.files import File, FileChunk, FileReader
 from mlrflow.data.required_columns import Field
@@ -88,6 +88,10 @@ class ParquetReader(FileReader):
     def chunks(self, fields: Sequence[Field], join: bool = True) -> Iterator[Chunk]:
         """Large row groups are cut evenly, and small ones joined."""
         columns, most = tuple(field.source for field in fields), 2 * chunk_rows(len(fields))
+        if any(map(has_offset_zone, self._schema.types)):
+            with reading(self.label, "Parquet"):
+                yield from cached(self.file, _batches(self.file.path, columns, most, None), fields)
+            return
         start = stop = 0
         for group, rows in enumerate(self._groups):
             if stop > start and (not join or rows > most or 4 * (stop - start) >= most):

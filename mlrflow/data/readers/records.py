@@ -9,11 +9,11 @@ import polars as pl
 
 from mlrflow.columns import Array
 from mlrflow.data.readers.base import RawValues, reading
-from mlrflow.data.readers.dialect import WHITESPACE, BadQuote, records
+from mlrflow.data.readers.dialect import WHITESPACE, BadQuote, plain_tabs, records
 from mlrflow.data.readers.files import FileChunk
 from mlrflow.errors import DataError
 
-NEWLINE, RETURN, QUOTE = b'\n\r"'
+NEWLINE, QUOTE = b'\n"'
 
 
 @dataclass(frozen=True)
@@ -28,38 +28,70 @@ class Records(FileChunk):
 
     def read(self) -> tuple[Array, Sequence[RawValues]]:
         with reading(self.file, "text"), self.on_disk.unchanged().open("rb") as file:
-            file.seek(self.start)
-            data = file.read(self.stop - self.start)
+            file.seek(self.start - 1)  # from the line feed before, or Polars may take the first bytes for compression
+            data = file.read(self.stop - self.start + 1)
         data = data if data.endswith(b"\n") else data + b"\n"
         if not data.isascii():
-            decode(data, self.file, self.first_line)
-        lines = _regular_lines(data, self.delimiter, len(self.names))
-        for numbers in () if lines is None else (self.numbers, {}):
+            decode(data, self.file, self.first_line - 1)
+        return self._with_polars(data) or self._row_by_row(data[1:].decode())
+
+    def _with_polars(self, data: bytes) -> tuple[Array, Sequence[RawValues]] | None:
+        """Polars pads a short row, and cuts a long one unless it reads every column. Counting separators tells both:
+        if their total is right and no row is short, none is long; and the other way round.
+        """
+        if self.delimiter == WHITESPACE and any(gap in data for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")):
+            return None
+        width, quoted = len(self.names), QUOTE in data
+        separators, line_count = count_byte(data, ord(self.delimiter)), count_byte(data, NEWLINE) - 1
+        if (frame := self._parse(data, {*self.wanted, width - 1})) is None:
+            return None
+        lines, last_is_full = np.arange(len(frame)), not frame[:, -1].has_nulls()
+        is_even = len(frame) == line_count and separators == (width - 1) * line_count
+        if quoted and not (is_even and last_is_full):  # cells may hold separators and line feeds
+            if frame.width < width and (frame := self._parse(data, set(range(width)))) is None:
+                return None
+            spans = _within_cells(frame, "\n") + 1
+            separators -= int(_within_cells(frame, self.delimiter).sum())
+            lines, is_even = (
+                np.cumsum(spans) - spans,
+                spans.sum() == line_count and separators == (width - 1) * len(frame),
+            )
+            is_even = is_even and (self.delimiter != "\t" or len(frame) == line_count)
+        elif is_even and not last_is_full and frame.width < width:
+            is_even = _same_on_each_line(data, self.delimiter)
+        if not is_even or (quoted and b' "' in data and any(one.str.contains('^ +"').any() for one in _texts(frame))):
+            return None
+        filled = _filled(frame, lines, data, self.delimiter)
+        frame, lines = (frame, lines) if filled is None else (frame.filter(filled), lines[filled])
+        return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
+
+    def _parse(self, data: bytes, columns: set[int]) -> pl.DataFrame | None:
+        for numbers in (self.numbers, {}) if self.numbers else ({},):
             with suppress(pl.exceptions.PolarsError):
-                frame = pl.read_csv(
+                return pl.read_csv(
                     data,
                     has_header=False,
+                    skip_lines=1,
                     separator=self.delimiter,
                     schema={str(i): pl.Float64 if i in numbers else pl.String for i in range(len(self.names))},
                     null_values={str(index): code for index, code in numbers.items()} or None,
-                    columns=sorted({*self.wanted}) or [0],
+                    columns=sorted(columns) if len(columns) < len(self.names) else None,
                 )
-                if lines is not None and len(frame) == len(lines):
-                    return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
-        return self._row_by_row(data.decode())
+        return None
 
     def _row_by_row(self, text: str) -> tuple[Array, Sequence[RawValues]]:
         width = max((index + 1 for index, name in enumerate(self.names) if name), default=0)
         lines, rows = [], []
+        plain = plain_tabs(text, len(self.names)) if self.delimiter == "\t" else None
         try:
-            for line, _, cells in records(text, self.delimiter):
+            for line, _, cells in plain or records(text, self.delimiter):
                 if not "".join(cells).strip() or (len(cells) < width and cells[0].startswith("#")):
                     continue
                 if len(cells) < width or "".join(cells[len(self.names) :]).strip():
                     raise DataError(
                         f"{self.file}, line {self.first_line + line}: the row has {len(cells)} values, but the header "
-                        f"has {width} names. Put quotes round a value that holds the separator, or set `delimiter` "
-                        "and `skip_rows` if the header is misread."
+                        f"has {width} names. Put quotes round a value that holds the separator. If the table is "
+                        "misjudged, set `delimiter`, `skip_rows`, `header_rows` or `skip_footer`."
                     )
                 lines.append(line)
                 rows.append(cells)
@@ -86,33 +118,37 @@ def not_text(where: str) -> DataError:
     )
 
 
-def _regular_lines(data: bytes, delimiter: str, width: int) -> Array | None:
-    """The line of each record, from 0, if all have `width` cells, none is empty and quotes only enclose cells.
+def count_byte(data: bytes, byte: int) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte))  # faster than bytes.count, and frees the GIL
 
-    Polars pads short rows, and cuts long ones when it skips columns, so it is given only such records.
-    """
-    if delimiter == WHITESPACE and any(gap in data for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")):
-        return None
+
+def _texts(frame: pl.DataFrame) -> list[pl.Series]:
+    return [column for column in frame if column.dtype == pl.String]
+
+
+def _within_cells(frame: pl.DataFrame, character: str) -> Array:
+    """For each row, how often its cells hold the character."""
+    counts = (column.str.count_matches(character, literal=True).fill_null(0).to_numpy() for column in _texts(frame))
+    return sum(counts, np.zeros(len(frame), np.int64))
+
+
+def _same_on_each_line(data: bytes, delimiter: str) -> bool:
+    """Whether all lines have as many separators, modulo 256."""
     codes = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(codes == NEWLINE)
-    lines = np.arange(len(ends))
-    separators = (codes == ord(delimiter)).view(np.uint8)
-    if QUOTE in data:
-        quotes = np.flatnonzero(codes == QUOTE)
-        before, after = codes[quotes[::2] - 1], codes[quotes[1::2] + 1]
-        edges = [ord(delimiter), NEWLINE, QUOTE]
-        if len(quotes) % 2 or not (np.isin(before, edges).all() and np.isin(after, [*edges, RETURN]).all()):
+    starts = np.flatnonzero(codes == NEWLINE)[:-1]
+    counts = np.add.reduceat((codes == ord(delimiter)).view(np.uint8), starts, dtype=np.uint8)
+    return bool((counts == counts[0]).all())
+
+
+def _filled(frame: pl.DataFrame, lines: Array, data: bytes, delimiter: str) -> Array | None:
+    """Which rows hold more than separators, or None if all do."""
+    blank = np.arange(len(frame))
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        cells = column if len(blank) == len(frame) else column.gather(blank)
+        empty = cells.is_null() | (cells.str.strip_chars() == "") if cells.dtype == pl.String else cells.is_null()
+        if not len(blank := blank[empty.to_numpy()]):
             return None
-        closing = np.flatnonzero(np.searchsorted(quotes, ends) % 2 == 0)
-        ends, lines = ends[closing], np.append(0, closing[:-1] + 1)
-        if np.maximum.reduceat(separators, quotes)[::2].any():
-            found = np.flatnonzero(separators.view(bool))
-            separators[found[np.searchsorted(quotes, found) % 2 == 1]] = 0
-    starts = np.append(0, ends[:-1] + 1)
-    counts = np.add.reduceat(separators, starts, dtype=np.uint8)  # modulo 256, which the total makes up for
-    if (counts != (width - 1) % 256).any() or np.count_nonzero(separators) != (width - 1) * len(ends):
-        return None
-    filler = b' \t\r\n"' + delimiter.encode()
-    sparse = np.flatnonzero(ends - starts <= 3 * width)
-    sparse = sparse[np.isin(codes[starts[sparse]], list(filler)) & np.isin(codes[ends[sparse] - 1], list(filler))]
-    return lines if all(data[starts[index] : ends[index]].strip(filler) for index in sparse) else None
+    texts, filler = data.split(b"\n")[1:], b' \t\r"' + delimiter.encode()
+    filled = np.ones(len(frame), bool)
+    filled[blank] = [bool(texts[line].strip(filler)) for line in lines[blank].tolist()]
+    return filled

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import io
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from python_calamine import (
+    CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
@@ -21,42 +23,38 @@ from mlrflow.config import Source
 from mlrflow.data.names import Names
 from mlrflow.data.readers.base import Chunk, reading, series_of, sliced, text_of
 from mlrflow.data.readers.files import File, FileReader
-from mlrflow.data.readers.layout import SAMPLE, Row, footer_length, header_index, skipped
+from mlrflow.data.readers.layout import SAMPLE, Layout, Row, find_header, skipped
 from mlrflow.data.required_columns import Field
-from mlrflow.data.value_formats import decimal_mark, looks_numeric
+from mlrflow.data.value_formats import looks_numeric
 from mlrflow.errors import ConfigError, DataError, listing
 
 
 class WorkbookReader(FileReader):
+    layout: Layout
+
     def __init__(self, file: File, source: Source) -> None:
         super().__init__(file)
-        with reading(self.label, "a workbook"), file.path.open("rb") as stream:
-            if zipfile.is_zipfile(file.path):
-                with zipfile.ZipFile(file.path) as archive:
-                    file.check_unpacked(sum(member.file_size for member in archive.infolist()), file.unpacked_limit())
-            rows, notes = self._sheet(CalamineWorkbook.from_filelike(stream), source.sheet)
+        with reading(self.label, "a workbook"):
+            rows, self._sheet_notes = self._sheet(_open(file), source.sheet)
         filled = [index for index in range(source.skip_rows or 0, len(rows)) if _has_values(rows[index])]
         if not filled:
             raise DataError(f"{self.label} is empty" + (" below `skip_rows`." if source.skip_rows else "."))
         top = [_texts(row) for row in rows[filled[0] : filled[0] + SAMPLE]]
-        header = header_index(top) if source.skip_rows is None else 0
-        self.names = top[header]
-        first, last = filled[0] + header + 1, filled[-1] + 1
-        bottom = [_texts(row) for row in rows[max(first, last - SAMPLE) : last]]
-        footer = footer_length(bottom, self.names)
-        self._lines = np.array([index + 1 for index in filled if first <= index < last - footer], np.int64)
-        self._rows = [rows[line - 1] for line in self._lines.tolist()]
-        self.decimal = decimal_mark(
-            cell.strip() for row in self._rows[:SAMPLE] for cell in row if isinstance(cell, str)
-        )
-        self.notes = [
-            *notes,
-            *skipped(top[:header], "row", "above the header"),
-            *skipped(bottom[len(bottom) - footer :], "row", "below the table"),
-        ]
+        header = find_header(top, source, self.label)
+        self.names = top[header.start]
+        self.layout = Layout(self.names, top[: header.start], [row for row in top[header.stop :] if any(row)])
+        self._first, self._skip_footer = filled[0] + header.stop, source.skip_footer
+        self._rows, self._filled = rows[: filled[-1] + 1], [index for index in filled if index >= self._first]
+        self._numeric = {  # the columns that store any number
+            name
+            for index in self._filled[:SAMPLE]
+            for name, cell in zip(self.names, rows[index], strict=True)
+            if type(cell) in (int, float)
+        }
 
     def typed(self, name: str) -> bool:
-        return False
+        """Some programs export every cell as text, which then tells nothing."""
+        return bool(self._numeric) and name not in self._numeric
 
     def _sheet(self, book: CalamineWorkbook, wanted: str | None) -> tuple[list[list[Any]], list[str]]:
         """The sheet asked for; else the only visible one that holds a table."""
@@ -96,8 +94,31 @@ class WorkbookReader(FileReader):
         return cells
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
-        indices = [self.names.index(field.source) for field in fields]
-        return sliced(self.label, self._lines, [series_of(_values([row[i] for row in self._rows])) for i in indices])
+        bottom = [_texts(row) for row in self._rows[self._first :][-SAMPLE - (self._skip_footer or 0) :]]
+        footer = self.layout.footer_length(bottom, fields, self._skip_footer)
+        self.notes = [
+            *self._sheet_notes,
+            *skipped(self.layout.above, "row", "above the header"),
+            *skipped(bottom[len(bottom) - footer :], "row", "below the table"),
+        ]
+        kept = [index for index in self._filled if index < len(self._rows) - footer]
+        positions = [self.names.index(field.source) for field in fields]
+        columns = [series_of(_values([self._rows[index][position] for index in kept])) for position in positions]
+        return sliced(self.label, np.array(kept, np.int64) + 1, columns)
+
+
+def _open(file: File) -> CalamineWorkbook:
+    content = io.BytesIO(file.path.read_bytes())
+    if not zipfile.is_zipfile(file.path):
+        return CalamineWorkbook.from_filelike(content)
+    with zipfile.ZipFile(file.path) as archive:
+        file.check_unpacked(sum(member.file_size for member in archive.infolist()), file.unpacked_limit())
+        with suppress(CalamineError):
+            return CalamineWorkbook.from_filelike(content)
+        with zipfile.ZipFile(repacked := io.BytesIO(), "w") as copy:  # Calamine is stricter on zip headers than Excel
+            for name in archive.namelist():
+                copy.writestr(name, archive.read(name))
+    return CalamineWorkbook.from_filelike(io.BytesIO(repacked.getvalue()))
 
 
 def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:

@@ -1,0 +1,84 @@
+"""What a column's name and values suggest that it is: a measure, a code, an id, a count."""
+
+import re
+
+import numpy as np
+
+from mlrflow.columns import Array, Column
+
+_MOST_LEVELS = 30
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|rownames?|unnamed|zip|zipcode|postcode|fips|ssn)([\W_]|$))|[a-z]I[dD]$"
+    r"|(?i:^(subj|subject|participant|patient|respondent|resp|person|pid|case|customer|account|household|firm|school"
+    r"|clinic|hospital|store|site|plot|cluster)[\W_]?(id|no|nr|num|number|code|key)?\W?$)"
+)
+_TIME_NAME = re.compile(r"(?i)year|month|week|day|time|period|wave|age|trial|dose")
+_PHONE_NAME = re.compile(r"(?i)phone|mobile|fax|(^|[\W_])(tel|cell)([\W_]|$)")
+
+
+def count_distinct(column: Column, rows: Array | bool = True) -> int:
+    return len(np.unique(column.values[~column.missing & rows]))
+
+
+def _whole_numbers(column: Column) -> Array | None:
+    values = column.values[~column.missing]
+    return values if column.kind == "number" and len(values) and (values % 1 == 0).all() else None
+
+
+def objection(name: str, column: Column) -> str | None:
+    """Why the column would spoil a first model."""
+    present, distinct = np.count_nonzero(~column.missing), count_distinct(column)
+    if column.missing.mean() > 0.5:
+        return f"it is missing in {column.missing.mean():.0%} of rows."
+    if distinct < 2:
+        return "it is constant."
+    if column.kind == "date":
+        return (
+            "it holds dates. For a time series, add `diagnostics: {order: COLUMN}`; for a report each month, see"
+            " `period`."
+        )
+    if column.kind == "category" and distinct > present / 2:
+        return f"it looks like an id or free text, with {len(column.levels):,} different values."
+    if is_repeated_id(name, column):
+        return f"it looks like the id of {distinct:,} groups of rows. Cluster by it, or add it as a factor."
+    if column.kind == "category" and len(column.levels) > _MOST_LEVELS:
+        return f"it has {len(column.levels):,} levels."
+    if (values := _whole_numbers(column)) is None:
+        return None
+    if _PHONE_NAME.search(name) and values.min() >= 1e6:
+        return "it looks like a phone number."
+    steps = np.diff(values)
+    counts_rows = present >= 20 and (steps > 0).all() and np.mean(steps == np.median(steps)) > 0.9
+    is_serial = distinct == present > 10 and values.min() >= 1e8 and len(np.unique(np.log10(values) // 1)) == 1
+    return "it looks like an id or a row number." if counts_rows or is_serial or _ID_NAME.search(name) else None
+
+
+def is_repeated_id(name: str, column: Column) -> bool:
+    """Such as the subject of repeated measures: by its name, its many levels, or its runs of equal length."""
+    values, distinct = column.values[~column.missing], count_distinct(column)
+    if not 5 <= distinct <= len(values) / 2 or not (column.kind == "category" or _whole_numbers(column) is not None):
+        return False
+    if column.kind == "category":
+        return distinct > _MOST_LEVELS or (distinct >= 10 and bool(_ID_NAME.search(name)))
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    in_equal_runs = len(starts) == distinct >= 10 and len(np.unique(np.diff(starts, append=len(values)))) == 1
+    is_numbering = np.median(np.diff(np.unique(values))) == 1
+    return bool(_ID_NAME.search(name) or (in_equal_runs and is_numbering and not _TIME_NAME.search(name)))
+
+
+def may_be_codes(column: Column) -> bool:
+    """A few small whole numbers, as 1, 2 and 3 may stand for regions."""
+    values, distinct = _whole_numbers(column), count_distinct(column)
+    return values is not None and 3 <= distinct <= min(10, len(values) / 3) and values.min() >= 0 and values.max() < 100
+
+
+def family_of(outcome: Column) -> str | None:
+    """The family that suits a yes/no outcome or a count."""
+    values = _whole_numbers(outcome)
+    if count_distinct(outcome) == 2 and (outcome.kind != "number" or (values is not None and {*values} == {0, 1})):
+        return "binomial"
+    if values is None or not 0 <= values.min() <= 1 or np.median(values) > values.mean():
+        return None
+    if values.min() == 1 and values.max() <= 10:  # more likely a rating
+        return None
+    return "negative_binomial" if values.var(ddof=1) > 2 * values.mean() else "poisson"

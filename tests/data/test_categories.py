@@ -1,0 +1,151 @@
+"""Categories stay categories, codes stay distinct, and a code for no answer is not fitted silently."""
+
+import pickle
+import re
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
+import pytest
+from reading import column, describe, read, workbook, write
+
+from mlrflow.data import Needs
+from mlrflow.errors import DataError, FormulaError
+from mlrflow.formula import parse_expression
+
+X = Needs(("x",))
+AGREE = {1: "no", 2: "unsure", 3: "yes"}
+
+
+def labelled(folder, codes, labels, **options):
+    frame = pd.DataFrame({"x": map(float, codes), "y": map(float, range(len(codes)))})
+    pyreadstat.write_sav(frame, folder / "d.sav", variable_value_labels={"x": labels}, **options)
+    return folder / "d.sav"
+
+
+def test_a_sheet_that_stores_numbers_means_its_text(tmp_path):
+    assert read(workbook(tmp_path, A=[["y", "x"], [1.5, "10"], [2, "20"]]))["x"] == ["10", "20"]
+    assert read(workbook(tmp_path, A=[["y", "x"], ["1.5", "10"], ["2", "20"]]))["x"] == [10, 20]
+
+
+@pytest.mark.parametrize("form", ["parquet", "feather"])
+def test_integer_categoricals_and_long_ids(tmp_path, form):
+    frame = pd.DataFrame({"x": pd.Categorical([10, 4, 6]), "big": [2**53 + step for step in range(3)]})
+    getattr(frame, f"to_{form}")(path := tmp_path / f"d.{form}")
+    assert describe(path).columns["x"].levels == ("4", "6", "10")
+    assert read(path)["big"] == [str(2**53 + step) for step in range(3)]
+    with pytest.raises(FormulaError, match="Put it in quotes"):
+        read({"path": path, "filter": f"big == {2**53 + 1}"})
+
+
+def test_codes_that_are_equal_as_numbers(tmp_path):
+    source = column(tmp_path, ["1.1", "1.10", "1.2"])
+    assert read(source, variables={"x": {"type": "categorical"}})["x"] == ["1.1", "1.10", "1.2"]
+    assert read(source, Needs(("x",), keys=("x",)))["x"] == ["1.1", "1.10", "1.2"]
+
+
+@pytest.mark.parametrize("values", [["west", "east"], ["east", "west"]])
+def test_the_reference_does_not_depend_on_the_order_of_rows(tmp_path, values):
+    pl.DataFrame({"x": values}, {"x": pl.Categorical}).write_parquet(tmp_path / "a.parquet")
+    pq.write_table(pa.table({"x": pa.array(values).dictionary_encode()}), tmp_path / "b.parquet")
+    pl.DataFrame({"x": values}, {"x": pl.Enum(["west", "east"])}).write_parquet(tmp_path / "c.parquet")
+    assert [describe(tmp_path / f"{name}.parquet").columns["x"].levels[0] for name in "abc"] == ["east", "east", "west"]
+
+
+@pytest.mark.parametrize(
+    ("codes", "labels", "expected"),
+    [
+        ([1, 2, 3], {1: "Europe", 2: "NA", 3: "Asia"}, ["Europe", "NA", "Asia"]),
+        ([1, 2, 3], {1: "low", 2: "..", 3: ".."}, ["low", ".. (2)", ".. (3)"]),
+        ([1, 2, 3, 4], {1: "north", 2: "south", 4: "west"}, ["north", "south", "3", "west"]),
+        ([10, 20, 30], {10: "north", 20: "south"}, ["north", "south", "30"]),
+        ([1, 2, 3, 4, 5], {1: "never", 3: "sometimes", 5: "always"}, [1, 2, 3, 4, 5]),
+        ([30, 50, 70, 90], {90: "90 or older"}, [30, 50, 70, 90]),
+    ],
+)
+def test_value_labels(tmp_path, codes, labels, expected):
+    assert read(labelled(tmp_path, codes, labels))["x"] == expected
+
+
+def test_labelled_items_are_their_codes_in_arithmetic(tmp_path):
+    source = {"path": labelled(tmp_path, [3, 1, 2], AGREE), "derive": {"z": "4 - x"}, "filter": 'x > 1 & x != "unsure"'}
+    assert read(source, Needs(("x", "z"))) == {"x": ["yes"], "z": [1]}
+    assert float(pickle.loads(pickle.dumps(describe(source).columns["x"].levels[0]))) == 3
+
+
+def test_labelled_items_in_a_formula(cli):
+    labelled(cli.path, [1, 1, 2, 2, 3, 3], AGREE)  # y is 0 to 5, so it rises by 2 with each code
+    found = cli.run("data: d.sav\nmodels: {m: y ~ I(4 - x)}").results["models"]["m"]["coefficients"]
+    assert found["I(4 - x)"]["estimate"] == pytest.approx(-2)
+
+
+@pytest.mark.parametrize(("code", "label"), [(99, "Refused"), (0, "Don't know"), (-1, "keine Angabe")])
+def test_a_labelled_code_among_numbers_stops_the_run(tmp_path, code, label):
+    path = labelled(tmp_path, [20, 55, 90, code], {code: label})
+    with pytest.raises(DataError, match=f"row 4: column 'x' has '{code}', .*labelled '{label}'"):
+        read(path)
+    for missing in (code, label):
+        assert read({"path": path, "missing": [missing]})["x"] == [20, 55, 90, None]
+
+
+def test_refused_among_labelled_answers(tmp_path):
+    path = labelled(tmp_path, [1, 2, 3, 4], {**AGREE, 4: "Refused"})
+    assert "counts 'Refused' as an answer" in describe(path).cautions[0]
+    with pytest.raises(FormulaError, match="the code 4 is labelled 'Refused'"):
+        read({"path": path, "derive": {"z": "x / 2"}})
+    with pytest.raises(DataError, match="labelled 'Refused'"):
+        read(path, Needs(("x",), numeric=("x",)))
+
+
+@pytest.mark.parametrize("code", [98, 77, -97, 998])
+def test_a_far_code_on_a_scale_stops_the_run(tmp_path, code):
+    cells = [*"12345", str(code)]
+    with pytest.raises(DataError, match=re.escape(f"line 7: column 'x' has '{code}', far outside")):
+        read(column(tmp_path, cells))
+    assert read(column(tmp_path, cells, derive={"x": "ifelse(abs(x) > 5, NA, x)"}))["x"] == [1, 2, 3, 4, 5, None]
+
+
+@pytest.mark.parametrize(
+    ("values", "doubtful"),
+    [
+        ([1, 2, 3, 4, 5, 9], "9"),
+        ([-1, 1, 2, 3, 4, 5], "-1"),
+        ([-9, 20, 35, 60], "-9"),
+        ([1, 2, 3, 4, 6, 8], None),
+        ([0, 1, 2, 3, 4, 5, 9], None),
+        ([-2, -1, 1, 2], None),
+        ([-1, 0, 1, 2, 3], None),
+        ([18, 40, 77, 98], None),
+    ],
+)
+def test_a_near_code_draws_a_caution(tmp_path, values, doubtful):
+    source = column(tmp_path, list(map(str, values)))
+    assert [caution.split()[3] for caution in describe(source, X).cautions] == [doubtful] * bool(doubtful)
+    assert describe(source, X, variables={"x": {"range": [-9, 99]}}).cautions == ()
+
+
+@pytest.mark.parametrize("text", ["Two Year", "Two  year", "twoyear", "cafe\u0301"])
+def test_a_misspelled_category_is_an_error(tmp_path, text):
+    source = column(tmp_path, ["Two year", "café", "One year"])
+    for keys in ({"filter": f'x != "{text}"'}, {"derive": {"x": f'x %in% c("One year", "{text}")'}}):
+        with pytest.raises(DataError, match="differs in case, spacing or Unicode form"):
+            read({**source, **keys})
+    with pytest.raises(DataError, match="differs in case"):
+        read(source, Needs(("x",), expressions=(parse_expression(f'I(x == "{text}")'),)))
+
+
+def test_an_absent_category_draws_a_caution(tmp_path):
+    source = column(tmp_path, ["Two year", "One year"], filter='x != "2 year" & tolower(x) != "one year"')
+    (caution,) = describe(source).cautions
+    assert caution.startswith("No row has '2 year' as its x")
+    assert describe(source, variables={"x": {"levels": ["One year", "Two year", "2 year"]}}).cautions == ()
+
+
+def test_an_undefined_derived_value_is_an_error_unless_it_is_dealt_with(tmp_path):
+    path = write(tmp_path, "y,x\n1,1\n2,\n3,-1\n")
+    with pytest.raises(DataError, match=re.escape("line 4: 'x' cannot be derived, since log(x) is not a number")):
+        read({"path": path, "derive": {"x": "log(x)"}})
+    assert read({"path": path, "derive": {"x": "log(x)"}, "filter": "y < 3"})["x"] == [0, None]
+    assert read({"path": path, "derive": {"x": "ifelse(x > 0, log(x), NA)"}})["x"] == [0, None, None]

@@ -1,0 +1,154 @@
+"""Which rows of a file or sheet are the header, the data, and summaries or notes."""
+
+import csv
+import io
+import random
+import re
+import zipfile
+
+import pytest
+from reading import describe, read, workbook, write
+
+from mlrflow.data import Needs
+from mlrflow.errors import ConfigError, DataError
+
+USED = Needs(("y", "x"))
+HEADER = ["plot", "y", "x", "note"]
+ROWS = [[f"p{n}", n + 0.5, n * n, "wet" if n % 2 else "dry"] for n in range(8)]
+CLEAN = {"y": [row[1] for row in ROWS], "x": [row[2] for row in ROWS]}
+
+
+@pytest.fixture(params=["csv", "xlsx"])
+def save(request, tmp_path):
+    def save(*rows, **keys):
+        if request.param == "xlsx":
+            return {"path": workbook(tmp_path, A=rows), **keys}
+        csv.writer(text := io.StringIO()).writerows(rows)
+        return {"path": write(tmp_path, text.getvalue()), **keys}
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [["Mean", 4, 17.5, None], ["SD", 2.4, 17.8, None]],
+        [["Average", 4, 17.5, None]],
+        [["Grand total:", 32, "n/a", None], [], ["Source: field book"]],
+        [["Source:", None, None, None], [None, "field book", None, "checked twice"]],
+    ],
+)
+def test_last_summaries_and_notes_are_left_out_and_counted(save, footer):
+    source = save(HEADER, *ROWS, *footer)
+    assert read(source, USED) == CLEAN
+    assert describe(source, USED).origin.notes[0].startswith(f"Left out {sum(map(bool, footer))} ")
+
+
+@pytest.mark.parametrize("label", ["TotalCare", "Total Energies", "Meanwood", "Max"])
+def test_any_other_last_row_is_data(save, label):
+    assert read(save(HEADER, *ROWS, [], [label, 30, 9, None]), USED)["y"] == [*CLEAN["y"], 30]
+
+
+@pytest.mark.parametrize("cell", ["< 5", "n/a", "not done"])
+def test_a_stray_value_on_the_last_row_is_no_note(save, cell):
+    with pytest.raises(DataError, match=f"column 'y' has '{cell}'"):
+        read(save(HEADER, *ROWS, ["p9", cell, 3, None]), USED)
+
+
+@pytest.mark.parametrize("labels", [["ND", "SD", "TX", "SD"], ["Poor", "Average", "Good", "Average"], ["NY", "SD"]])
+def test_a_summary_word_among_its_like_is_a_category(save, labels):
+    assert len(read(save(HEADER, *([label, 1, 2, "a"] for label in labels)), USED)["y"]) == len(labels)
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "Mean", "SD", "p3 Total"])
+def test_a_summary_inside_the_table_stops_the_run(save, label):
+    rows = [HEADER, *ROWS[:4], [label, 8, 14, None], *ROWS[4:]]
+    with pytest.raises(DataError, match=f" 6: the row labelled '{label}' looks like a summary"):
+        read(save(*rows), USED)
+    assert read(save(*rows, filter=f'plot != "{label}"'), USED) == CLEAN
+    assert read(save(*rows, filter="!is.na(note)"), USED) == CLEAN
+    assert len(read(save(*rows, skip_footer=0), USED)["y"]) == 9
+
+
+def test_skip_footer_counts_lines(save):
+    assert read(save(HEADER, *ROWS, [], ["All", 1, 2, "x"], ["Rest", 3, 4, "y"], skip_footer=3), USED) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        [[None, "kg", "°C", None]],
+        [[None, "Open-Ended Response", None, "Response"]],
+        [["Plot", "Yield?", "How warm?", "Notes"], ['{"ImportId":"a"}'] * 4],
+    ],
+)
+def test_further_header_rows_are_never_data(save, more):
+    with pytest.raises(DataError, match=f"`header_rows: {len(more) + 1}`"):
+        read(save(HEADER, *more, *ROWS), Needs(("note",)))
+    assert read(save(["A title"], HEADER, *more, *ROWS, header_rows=len(more) + 1), USED) == CLEAN
+
+
+def test_names_above_a_fuller_header_row(save):
+    rows = [[*HEADER, *[None] * 5], [None, "Open", "Text", *"abcdef"], *([*row, *"bcdef"] for row in ROWS)]
+    with pytest.raises(ConfigError, match="`header_rows: 2`"):
+        read(save(*rows), USED)
+    assert read(save(*rows, header_rows=2), USED) == CLEAN
+
+
+def test_only_columns_in_use_tell_the_decimal_mark(tmp_path):
+    path = write(tmp_path, 'y,x,reasons\n1,1.646,2\n2,1.389,"1,3"\n')
+    assert read(path, USED)["x"] == [1.646, 1.389]
+    with pytest.raises(DataError, match="`decimal"):
+        read(path)
+    with pytest.raises(DataError, match="`decimal"):
+        read(write(tmp_path, "y;x;other\n1;1.646;1,5\n2;1.389;2\n"), USED)
+
+
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ('y,x,note\n1,2,"a' + "\n\t\tb" * 300 + '"\n3,4,c\n', ["a" + "\n\t\tb" * 300, "c"]),
+        ('note\ty\tx\n"Best" so far\t1\t2\nc\t3\t4\n', ['"Best" so far', "c"]),
+        ('y\tx\tnote\n1\t2\t"open\n3\t4\t5"\n', ['"open', '5"']),
+        ("note,y,x\nx^0,1,2\nx^1,3,4\n", ["x^0", "x^1"]),
+    ],
+    ids=["long cell", "quote in a tsv", "quotes on two lines of a tsv", "begins like zlib"],
+)
+def test_awkward_text(tmp_path, text, notes):
+    assert read(write(tmp_path, text)) == {"y": [1, 3], "x": [2, 4], "note": notes}
+
+
+def test_eurostat_flags(tmp_path):
+    text = "unit,geo\\time\t2019 \t2020 \nPC,AT\t: \t24.0 \nPC,BE\t12.7 be\t28 p\nPC,CZ\t: c\t2 \n"
+    found = read(write(tmp_path, text), Needs(("2019", "2020")))
+    assert found == {"2019": [None, 12.7, None], "2020": [24, 28, 2]}
+
+
+def test_a_workbook_whose_zip_headers_disagree(tmp_path):
+    path = workbook(tmp_path, A=[HEADER, *ROWS])
+    content = bytearray(path.read_bytes())
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            content[member.header_offset + 10] ^= 1  # the time of its last change
+    assert read(write(tmp_path, bytes(content), "b.xlsx"), USED) == CLEAN
+
+
+def test_rows_are_those_of_the_standard_library_or_a_ragged_one_is_named(tmp_path):
+    draw, ragged = random.Random(0), 0
+    for _ in range(150):
+        notes = draw.choice([["a"], ["a", ""], ["a", "b,c", 'd"e', "f\ng", ""]])
+        rows = [[draw.choice(notes), n, n + 0.5, draw.choice(notes)] for n in range(20)]
+        if bad := sorted(draw.sample(range(5, 15), draw.choice([0, 0, 1, 2]))):
+            for index, change in zip(bad, draw.sample([lambda row: row[1:], lambda row: [*row, 7]], 2), strict=False):
+                rows[index] = change(rows[index])
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows([["g", "y", "x", "h"], *rows])
+        path = write(tmp_path, text.getvalue())
+        lines = [2 + n + str(rows[:n]).count("\\n") for n in range(20)]
+        if bad:
+            ragged += 1
+            with pytest.raises(DataError, match=re.escape(f"line {lines[bad[0]]}: the row has")):
+                read(path, USED)
+        else:
+            assert read(path, USED) == {"y": list(range(20)), "x": [n + 0.5 for n in range(20)]}
+            assert describe(path, USED).name_rows(range(20)) == [f"line {line}" for line in lines]
+    assert 40 < ragged < 110
