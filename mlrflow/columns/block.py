@@ -32,6 +32,9 @@ class Labelled(str):
     def __float__(self) -> float:
         return self.code
 
+    def __str__(self) -> str:
+        return self  # so that str() keeps the code
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Column:

@@ -83,7 +83,8 @@ def test_init_offers_repeated_ids_as_clusters_and_flags_codes(cli):
     text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
     assert ("formula: y ~ region\n" in text, "write factor(region)" in text, "family" in text) == (True, True, False)
     cli.write({"mlrflow.yaml": text.replace("# se: {cluster: Subject}", "se: {cluster: Subject}")})
-    assert set(cli("run").results["data"]["data"]["columns"]) == {"y", "region", "Subject"}
+    assert cli("run").code == 0
+    assert "clustered by Subject" in (cli.path / "outputs/mlrflow/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

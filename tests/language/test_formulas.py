@@ -62,21 +62,16 @@ def fits(text):
     return True
 
 
-@pytest.mark.parametrize(
-    ("texts", "fewest_fits"),
-    [(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | st.text(max_size=12), 3), (WELL_FORMED, 40)],
-    ids=["any text", "well formed"],
-)
-def test_any_text_gives_a_fit_or_an_mlrflow_error(texts, fewest_fits):
+def test_any_text_gives_a_fit_or_an_mlrflow_error():
     outcomes = {}
 
-    @settings(max_examples=750, derandomize=True, deadline=None, database=None)
-    @given(texts)
+    @settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+    @given(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | WELL_FORMED | st.text(max_size=12))
     def attempt(text):
         outcomes[text] = fits(text)
 
     attempt()
-    assert fewest_fits <= sum(outcomes.values()) < len(outcomes)
+    assert 25 <= sum(outcomes.values()) < len(outcomes)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

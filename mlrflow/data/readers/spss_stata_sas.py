@@ -95,7 +95,7 @@ class _PackageReader(FileReader):
         if absent := {code for code, label in labels.items() if label.strip() in field.missing}:
             values = [None if value in absent else value for value in values]
         if (levels := self._levels_of(field.source)) is not None and field.type not in ("numeric", "logical"):
-            kept = {code: str(level) for code, level in levels.items() if text_of(code) not in field.missing}
+            kept = {code: level for code, level in levels.items() if text_of(code) not in field.missing}
             return series_of([kept.get(value) for value in values])
         column, display = series_of(values), self._meta.original_variable_types.get(field.source) or ""
         for pattern, convert in self.date_formats.items() if column.dtype.is_numeric() else ():
