@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -127,14 +128,18 @@ class _Run:
         record = record_of(results, period)
         if self.aside:
             files = {**report.render(results), RESULTS: encode(record.results)}
-            publish(folder, files, (LOCK, record.lock), self.aside, snapshots, input_files(self.project))
+            publish(folder, files, (LOCK, record.lock), self.aside, snapshots, self._inputs)
         return record
 
     def _index(self, recurrence: Recurrence) -> None:
         if self.aside:
             periods = {span.label: _brief(self._stored(span)) for span in stored_spans(self.home, recurrence.every)}
             files = report.render_index(self.project, periods)
-            publish(self.home, files, (INDEX, {"periods": list(periods)}), self.aside, inputs=input_files(self.project))
+            publish(self.home, files, (INDEX, {"periods": list(periods)}), self.aside, inputs=self._inputs)
+
+    @cached_property
+    def _inputs(self) -> list[Path]:
+        return list(input_files(self.project))
 
     def _stored(self, span: Span) -> Json:
         return load(self.home / span.label / RESULTS)

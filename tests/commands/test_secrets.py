@@ -29,6 +29,7 @@ class Quiet(SimpleHTTPRequestHandler):
 def site(cli, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     cli.write({"b.csv": B, f"{TOKEN}/b.csv": B, f"{TOKEN}.csv": B, "bad/" + TOKEN: B + "7,?\n"})
+    cli.write({f"parts/{TOKEN}_{part}.csv": B for part in (1, 2)})
     with closing(sqlite3.connect(cli.path / f"{TOKEN}.db")) as database, database:
         database.executescript(f"CREATE TABLE t (x, y); CREATE VIEW {TOKEN} AS SELECT * FROM t")
         database.executemany("INSERT INTO t VALUES (?, ?)", [line.split(",") for line in B.split()[1:]])
@@ -55,6 +56,8 @@ def everything(done):
         (f"params: {{u: 'SITE/b.csv?{TOKEN}#{TOKEN}'}}\ndata: ${{u}}", "", 0),
         ("data: ${env:S}/b.csv", TOKEN, 0),
         ("data: ${env:S}", TOKEN, 0),
+        ("data: parts/${env:S}_*.csv", TOKEN, 0),
+        ("data: {path: b.csv, derive: {k: 'ifelse(x > 3, \"a\", \"b\")'}, filter: 'k != \"${env:S}\"'}", TOKEN, 0),
         ("data: ${env:S}", f"{TOKEN}.cvs", 1),
         ("data: {database: '${env:S}', table: t}", f"{TOKEN}.db", 0),
         ("data: {database: 'sqlite:///${env:S}.db', table: '${env:S}'}", TOKEN, 0),

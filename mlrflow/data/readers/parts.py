@@ -37,10 +37,11 @@ class Part:
 
 
 class PartsReader(Reader):
-    def __init__(self, label: str, parts: Sequence[FileReader]) -> None:
+    def __init__(self, label: str, parts: Sequence[FileReader], paths: Sequence[str]) -> None:
+        self._paths = paths  # below the common folder; a part's label may have lost a secret
         self.label, self._parts, first = label, parts, parts[0]
         self.unit, self.labels = first.unit, first.labels
-        self._folders = [_folder_values(part.label) for part in parts]
+        self._folders = [_folder_values(path) for path in paths]
         known = Names(first.names, label)
         self.names = [*first.names, *(name for name in self._folders[0] if not known.find(name))]
         marks = {part.decimal for part in parts} - {None}
@@ -61,7 +62,8 @@ class PartsReader(Reader):
 
     def sha256(self, of_part: Callable[[FileReader], str] = FileReader.sha256) -> str:
         """Of the list that sha256sum prints for the files."""
-        return hashlib.sha256("".join(f"{of_part(part)}  {part.label}\n" for part in self._parts).encode()).hexdigest()
+        lines = (f"{of_part(part)}  {path}\n" for part, path in zip(self._parts, self._paths, strict=True))
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         for part, folder in zip(self._parts, self._folders, strict=True):

@@ -73,11 +73,12 @@ def _open_path(source: Source, project: Project, scratch: Scratch) -> Reader:
         absent = f"does not exist. Paths are relative to the config.{suggest(path.name, nearby)}"
         raise DataError(f"{shown} {'holds no data files.' if path.is_dir() else absent}")
     refuse_logged_tables(label, root, parts)
-    readers = [_open(File(part.as_posix(), part.name, root / part, root / part, scratch), source) for part in parts]
+    hide = str if shown == source.path else project.redact
+    readers = [_open(File(hide(one.as_posix()), one.name, root / one, root / one, scratch), source) for one in parts]
     if len({type(reader) for reader in readers}) > 1:
         suffixes = listing(sorted({reader.file.suffix for reader in readers}))
         raise DataError(f"{label} holds files of several formats ({suffixes}). Choose with a pattern such as *.csv.")
-    return PartsReader(label, readers)
+    return PartsReader(label, readers, [part.as_posix() for part in parts])
 
 
 def _has_hash(reader: Reader, expected: str) -> bool:

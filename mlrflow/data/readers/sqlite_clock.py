@@ -21,11 +21,17 @@ _COMPARED = rf"(?=\s*(?:[<>=]=?|between)\s*(?:{_SECONDS}|{_CALENDAR})?{_BOUND})"
 _OPAQUE = r"""(?P<opaque>--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`)"""
 _INDEXABLE = rf"(?P<before>\b(?:where|and|on)\s+|\(\s*)(?P<column>{_COLUMN})\s*"
 _ENDS = r"(?=\s*(?:[);]|$|--|(?!is\b)[a-z]))"
-_FROM, _UNTIL = r"\g<column> >= date(\g<low>, '-2 days')", r"\g<column> < ifnull(date(\g<high>, '+2 days'), '9999-99')"
+_BEFORE, _AFTER = r"date(\g<bound>, '-2 days')", r"ifnull(date(\g<bound>, '+2 days'), '9999-99')"
 _REWRITES = (
-    # No index serves a collation of ours, so a wider range of plain text first narrows the search.
-    (rf"{_INDEXABLE}(?P<test>>=?\s*(?P<low>{_BOUND})){_ENDS}", rf"\g<before>{_FROM} AND \g<column> \g<test>"),
-    (rf"{_INDEXABLE}(?P<test><=?\s*(?P<high>{_BOUND})){_ENDS}", rf"\g<before>{_UNTIL} AND \g<column> \g<test>"),
+    # A collation of ours is slow, and no index serves it. Plain text settles all but the days around the bound.
+    (
+        rf"{_INDEXABLE}(?P<test>>=?\s*(?P<bound>{_BOUND})){_ENDS}",
+        rf"\g<before>\g<column> >= {_BEFORE} AND (\g<column> >= {_AFTER} OR \g<column> \g<test>)",
+    ),
+    (
+        rf"{_INDEXABLE}(?P<test><=?\s*(?P<bound>{_BOUND})){_ENDS}",
+        rf"\g<before>\g<column> < {_AFTER} AND (\g<column> < {_BEFORE} OR \g<column> \g<test>)",
+    ),
     # SQLite's own functions would work in UTC.
     (rf"(?P<call>{_SECONDS})(?P<time>{_COLUMN})\s*\){_COMPARED}", r"\g<call>period_instant(\g<time>))"),
     (rf"(?P<call>{_SECONDS})(?P<time>{_BOUND})", r"\g<call>period_instant(\g<time>)"),
@@ -34,7 +40,7 @@ _REWRITES = (
         rf"(?P<call>{_CALENDAR})(?P<time>{_COLUMN}\s*,\s*'unixepoch')\s*\){_COMPARED}",
         r"\g<call>period_clock(datetime(\g<time>) || 'Z'))",
     ),
-    # All but the wider range compare as times.
+    # The other bounds compare as times.
     (rf"{_BOUND}(?!, '[-+]2 days')", r"\g<0> COLLATE period_clock"),
 )
 
