@@ -40,7 +40,6 @@ class Reader(ABC):
     label: str  # names the source in messages
     names: Sequence[str]  # empty for a column without a name
     unit = "row"
-    decimal: str | None = None
     doubt_points = False  # in such a file, 1.234 may well mean 1234
     layout: Layout | None = None  # of a file or sheet made for people
     binds_period = False

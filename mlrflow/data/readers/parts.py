@@ -44,9 +44,7 @@ class PartsReader(Reader):
         self._folders = [_folder_values(path) for path in paths]
         known = Names(first.names, label)
         self.names = [*first.names, *(name for name in self._folders[0] if not known.find(name))]
-        marks = {part.decimal for part in parts} - {None}
-        self.decimal = marks.pop() if len(marks) == 1 else None
-        self.doubt_points = self.decimal != "." and any(part.doubt_points for part in parts)
+        self.layout, self.doubt_points = first.layout, any(part.doubt_points for part in parts)
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
