@@ -1,4 +1,4 @@
-"""The `se` key."""
+"""The `se` and `survey` keys."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -6,8 +6,35 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from mlrflow.config.base import Section, Text
 from mlrflow.errors import suggest
+from mlrflow.formula import Factor
 
 Named = Literal["classical", "hc0", "hc1", "hc2", "hc3"]
+
+
+class Survey(Section):
+    weights: Text | None = Field(default=None, description="How many of the population each row stands for.")
+    strata: Text | None = Field(default=None, description="The column of strata, each of which was sampled apart.")
+    cluster: Text | None = Field(
+        default=None, description="The primary sampling units, numbered within strata. By default each row is one."
+    )
+    fpc: Text | None = Field(
+        default=None, description="The number of such units in each stratum's population, or the share sampled."
+    )
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if not self.columns:
+            raise ValueError("give the columns of the design: 'weights', and any 'strata', 'cluster' and 'fpc'.")
+        if self.strata and self.fpc and not self.weights:
+            raise ValueError(
+                "strata that were sampled at different rates need 'weights': the units in each stratum's population"
+                " over those sampled."
+            )
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for name in (self.weights, self.strata, self.cluster, self.fpc) if name))
 
 
 class StandardErrors(Section):
@@ -28,6 +55,50 @@ class StandardErrors(Section):
     @property
     def kind(self) -> str:
         return "cluster" if self.cluster is not None else "newey_west" if self.newey_west is not None else self.type
+
+    @property
+    def ways(self) -> tuple[Factor, ...]:
+        """Each way in which rows fall into clusters, as the columns that together name a cluster."""
+        return tuple((name,) for name in ([self.cluster] if isinstance(self.cluster, str) else self.cluster or ()))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that a row needs for these errors."""
+        return tuple(name for way in self.ways for name in way)
+
+    @property
+    def sampling(self) -> Survey | None:
+        return None
+
+
+class FactorErrors(StandardErrors):
+    """Clustered by a factor of the formula, which may combine columns."""
+
+    factor: Factor = Field(exclude=True)
+
+    @property
+    def ways(self) -> tuple[Factor, ...]:
+        return (self.factor,)
+
+
+class SurveyErrors(StandardErrors):
+    """What a model's `survey` makes of its `se`."""
+
+    type: Literal["survey"] = "survey"  # type: ignore[assignment]
+    survey: Survey
+
+    @property
+    def ways(self) -> tuple[Factor, ...]:
+        strata, cluster = self.survey.strata, self.survey.cluster
+        return () if cluster is None else ((cluster,),) if strata is None else ((strata, cluster),)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.survey.columns
+
+    @property
+    def sampling(self) -> Survey:
+        return self.survey
 
 
 ROBUST = StandardErrors.model_construct(type="hc3")  # this very object stands for HC3, or HC1 where that is undefined

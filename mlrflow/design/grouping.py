@@ -11,9 +11,9 @@ from mlrflow.data import Table
 from mlrflow.data.table import ColumnInfo
 from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Rows
-from mlrflow.engine.summaries import Keyed
+from mlrflow.engine.summaries import Keyed, sum_by_key
 from mlrflow.formula import Factor
-from mlrflow.linalg.distinct import Index, numbered, sums_at
+from mlrflow.linalg.distinct import Index, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,4 @@ def sums_by(keys: Array, columns: Iterable[Array]) -> Keyed:
     """A summary: each column's sum for each key. The columns are used one at a time, and need not be kept."""
     distinct, positions = numbered(keys)
     sums = np.array([np.bincount(positions, column, len(distinct)) for column in columns]).T
-    return Keyed(_summed, ((distinct, sums),), sums.size)
-
-
-def _summed(keys: Array, rows: Array) -> tuple[Array, Array]:
-    distinct, positions = numbered(keys)
-    return distinct, sums_at(positions, rows.T, len(distinct))
+    return Keyed(sum_by_key, ((distinct, sums),), sums.size)

@@ -1,6 +1,7 @@
 """Divides a model's rows into buckets (groups, or parts of folds), in the same way however the table is partitioned."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -10,18 +11,22 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Rows
 from mlrflow.engine.sampling import lottery
 from mlrflow.engine.summaries import Keyed
+from mlrflow.formula import Factor
 
 _BALANCED_ROWS = 100_000  # with more, chance alone makes the buckets nearly equal
 
 
 @dataclass(frozen=True, eq=False)
 class Buckets:
-    """A row's key is its value in `column`; without one, its lottery number, or its position if there is no seed."""
+    """A row's key is its value in `column`; without one, its lottery number, or its position if there is no seed.
+
+    Several columns give one key for each combination of their values.
+    """
 
     count: int
     starts: Array  # ascending keys, each the first of a run
     labels: Array  # the bucket of each run
-    column: str | None = None
+    column: str | Factor | None = None
     seed: int | None = None
 
     def of(self, block: Block) -> Array:
@@ -54,19 +59,22 @@ def _count_buckets(block: Block, rows: Rows, buckets: Buckets) -> Array:
     return np.bincount(buckets.of(rows.select(block)), minlength=buckets.count)
 
 
-def _keys(block: Block, column: str | None, seed: int | None) -> Array:
+def _keys(block: Block, column: str | Factor | None, seed: int | None) -> Array:
     if column is not None:
-        return block.columns[column].values
+        parts = [block.columns[name].values for name in ([column] if isinstance(column, str) else column)]
+        return reduce(lambda key, part: key * np.pi + part, parts)
     return block.rows if seed is None else lottery(block, seed)
 
 
-async def distinct(table: Table, rows: Rows, column: str | None, seed: int | None = None) -> tuple[Array, Array]:
+async def distinct(
+    table: Table, rows: Rows, column: str | Factor | None, seed: int | None = None
+) -> tuple[Array, Array]:
     """The keys in order, and the number of rows that each has."""
     keys, counts = (await scan(table, _count_keys, rows, column, seed)).result()
     return keys, counts[:, 0].astype(int)
 
 
-def _count_keys(block: Block, rows: Rows, column: str | None, seed: int | None) -> Keyed:
+def _count_keys(block: Block, rows: Rows, column: str | Factor | None, seed: int | None) -> Keyed:
     keys, counts = np.unique(_keys(rows.select(block), column, seed), return_counts=True)
     return Keyed.sums(keys, counts[:, None])
 
@@ -79,7 +87,9 @@ async def by_value(table: Table, rows: Rows, column: str) -> tuple[Buckets, list
     return Buckets(len(keys), keys, np.arange(len(keys)), column), [factor.levels[code] for code in factor.values]
 
 
-async def at_random(table: Table, rows: Rows, n: int, edges: Array, seed: int, group: str | None = None) -> Buckets:
+async def at_random(
+    table: Table, rows: Rows, n: int, edges: Array, seed: int, group: str | Factor | None = None
+) -> Buckets:
     """`edges` are the shares of the rows, or of the groups, at which each bucket starts."""
     if group is None and n > _BALANCED_ROWS:
         return Buckets(len(edges), edges, np.arange(len(edges)), seed=seed)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import pooled, triangle
 
 _SPARE_ELEMENTS = 4_000_000
@@ -33,7 +34,8 @@ class Keyed:
 
     @classmethod
     def sums(cls, keys: Array, rows: Array) -> "Keyed":
-        return cls(_sum_by_key, ((keys, rows),)).reduced()
+        """A key is one number, or a row of several."""
+        return cls(sum_by_key, ((keys, rows),)).reduced()
 
     @classmethod
     def triangles(cls, keys: Array, rows: Array, distinct: int) -> "Keyed":
@@ -51,8 +53,12 @@ class Keyed:
         return Keyed(self.reduction, ((keys, rows),), rows.size)
 
     def result(self) -> tuple[Array, Array]:
+        return self.reduction(*self.joined())
+
+    def joined(self) -> tuple[Array, Array]:
+        """As they stand: a key may come more than once."""
         keys, rows = self.pieces[0] if len(self.pieces) == 1 else map(np.concatenate, zip(*self.pieces, strict=True))
-        return self.reduction(keys, rows)
+        return keys, rows
 
     def stacked(self, count: int) -> Array:
         """One triangle for each key from 0 to `count`; zeros where there are no rows."""
@@ -63,9 +69,9 @@ class Keyed:
         return stack
 
 
-def _sum_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
-    distinct, position = np.unique(keys, return_inverse=True)
-    return distinct, np.array([np.bincount(position, column, len(distinct)) for column in rows.T]).T
+def sum_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
+    distinct, positions = numbered(keys)
+    return distinct, sums_at(positions, rows.T, len(distinct))
 
 
 def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:

@@ -126,6 +126,11 @@ class LinearizedModel(Model, ABC):
         return (self.n - 1) / self.df
 
     @property
+    def corrects_by_fewest_clusters(self) -> bool:
+        """Whether two-way errors take the smaller G throughout, as fixest does, rather than each part's own."""
+        return False
+
+    @property
     def centred_triangle(self) -> Array:
         """The R factor of √W [X z] about its means, without the intercept. The model must have one."""
         return self.solution.r_factor[1:, 1:]

@@ -28,7 +28,7 @@ async def replicates(context: Context, design: Design, count: int, step: str) ->
     units = max(min(design.n // run, _MOST_BUCKETS, _MEMORY_ELEMENTS // size**2), 2)
     edges = np.arange(units) / units
     if errors.newey_west is None:
-        buckets = await at_random(context.table, design.rows, design.n, edges, seed, errors.cluster)
+        buckets = await at_random(context.table, design.rows, design.n, edges, seed, next(iter(errors.ways), None))
     else:
         buckets = await in_order(context.table, design.rows, edges, context.spec.order)
     r_factors, rows = await bucket_triangles(context.table, design, buckets)

@@ -1,7 +1,7 @@
 """The covariance of Q'z under each kind of standard error, as R's sandwich package defines it.
 
-With the scores s_i = q_i e_i it is φ I (classical), Σ s_i s_i' (HC), Σ_g (Σ_{i in g} s_i)(Σ_{i in g} s_i)' (clusters)
-or Σ_l w_l Σ_t (s_t s_{t-l}' + s_{t-l} s_t') (Newey-West), times a small-sample factor. Then Var(b) = R⁻¹ C R⁻ᵀ.
+With the scores s_i = q_i e_i it is φ I (classical), Σ s_i s_i' (HC) or Σ_l w_l Σ_t (s_t s_{t-l}' + s_{t-l} s_t')
+(Newey-West), times a small-sample factor; `clusters` and `survey` have the rest. Then Var(b) = R⁻¹ C R⁻ᵀ.
 """
 
 from typing import Any
@@ -12,11 +12,12 @@ from mlrflow.columns import Array, Block
 from mlrflow.config.standard_errors import ROBUST, StandardErrors
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
-from mlrflow.engine.summaries import Keyed, Lagged
+from mlrflow.engine.summaries import Lagged
 from mlrflow.errors import ModelError
+from mlrflow.inference.clusters import clustered
 from mlrflow.inference.residuals import Linearization
+from mlrflow.inference.scores import matrix_of, outer_products
 from mlrflow.inference.wald import Covariance
-from mlrflow.linalg.triangles import gram, products
 
 _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
@@ -28,19 +29,19 @@ async def covariance(
     if errors is ROBUST:
         return await _hc3_where_defined(table, model)
     df = model.test_df
+    details: dict[str, Any] = {}
     factor: Any = model.n / model.df
     if errors.kind == "classical":
         matrix, factor = np.eye(model.design.width), model.dispersion
-    elif errors.cluster is not None:
-        matrix, clusters = _clustered(await scan(table, _cluster_sums, model, errors.cluster), model)
-        factor = np.where(clusters > 1, clusters / (clusters - 1), np.nan) * model.cluster_correction((errors.cluster,))
-        df = clusters - 1
+    elif errors.ways:
+        (matrix, df), factor = await clustered(table, model, errors), 1.0
     elif errors.newey_west is not None:
         matrix = await _newey_west(table, model, errors.newey_west, order)
     else:
-        matrix = _total(await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0)), model)
+        matrix = matrix_of(await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0)), model)
         factor = factor if errors.kind == "hc1" else 1.0
-    return Covariance(matrix * np.where(np.isnan(model.dispersion), np.nan, factor)[..., None, None], df, errors)
+    matrix = matrix * np.where(np.isnan(model.dispersion), np.nan, factor)[..., None, None]
+    return Covariance(matrix, df, errors, details)
 
 
 async def _hc3_where_defined(table: Table, model: Linearization) -> Covariance:
@@ -52,33 +53,11 @@ async def _hc3_where_defined(table: Table, model: Linearization) -> Covariance:
     return Covariance(np.where(undefined, other.matrix, preferred.matrix), other.df, other.errors)
 
 
-def _products(scores: Array, groups: Array | None, model: Linearization) -> Any:
-    return Keyed.triangles(groups, scores.T, len(model.n)) if groups is not None else products(scores)
-
-
-def _total(summary: Any, model: Linearization) -> Array:
-    return gram(summary.stacked(len(model.n))) if model.groups else summary
-
-
 def _row_products(block: Block, model: Linearization, leverage_power: float) -> Any:
     residuals = model.residuals(block)
     if residuals.groups is None:
         return residuals.score_products(leverage_power)
-    return _products(residuals.scores(leverage_power), residuals.groups, model)
-
-
-def _cluster_sums(block: Block, model: Linearization, cluster: str) -> Keyed:
-    """Within groups, a complex key pairs the cluster with its group."""
-    residuals = model.residuals(block)
-    keys = residuals.block.columns[cluster].values
-    return Keyed.sums(keys if residuals.groups is None else keys + 1j * residuals.groups, residuals.scores(0.0).T)
-
-
-def _clustered(summary: Keyed, model: Linearization) -> tuple[Array, Array]:
-    keys, sums = summary.result()
-    groups = keys.imag.astype(int) if model.groups else None
-    clusters = np.asarray(len(keys)) if groups is None else np.bincount(groups, minlength=len(model.n))
-    return _total(_products(sums.T, groups, model), model), clusters
+    return outer_products(residuals.scores(leverage_power), residuals.groups, model)
 
 
 def usual_lags(n: int) -> int:

@@ -5,8 +5,9 @@ Q'z, which stays well conditioned however collinear the columns are.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Covariance:
     matrix: Array  # C
     df: Array  # for t and F tests; infinite for z and χ²
     errors: StandardErrors  # the kind
+    details: dict[str, Any] = field(default_factory=dict)  # stored beside the estimator's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,10 @@ class Inference:
     @property
     def df(self) -> Array:
         return self._covariance.df
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self._covariance.details
 
     @property
     def is_defined(self) -> bool:

@@ -82,12 +82,16 @@ class Solution(Coefficients):
         return (np.abs(self.to_shifted(contrasts) @ dependencies) <= 1e-7 * size).all(axis=-1)
 
 
-def solve(r_factor: Array, shift: Array, intercept: bool) -> Solution:
-    """Columns that earlier ones determine are aliased, in formula order, as R's lm does."""
+def solve(r_factor: Array, shift: Array, intercept: bool, noise: Array | float = 0.0) -> Solution:
+    """Columns that earlier ones determine are aliased, in formula order, as R's lm does.
+
+    `noise` bounds the norm of any error that each column had before it was factored.
+    """
     stored = np.maximum(
         np.linalg.norm(r_factor + r_factor[..., :1] * shift, axis=-2), np.linalg.norm(r_factor, axis=-2)
     )
     floor = np.maximum(_DEPENDENT * np.linalg.norm(r_factor[..., intercept:, :], axis=-2), _ROUNDING * stored)
+    floor = np.maximum(floor, noise)
     deficient = (np.abs(_diagonal(r_factor)) <= floor)[..., :-1].any(axis=-1)
     if deficient.any():
         r_factor = r_factor.copy()
@@ -96,7 +100,7 @@ def solve(r_factor: Array, shift: Array, intercept: bool) -> Solution:
     predictors = np.where(kept[..., None, :], r_factor[..., :-1, :-1], np.eye(kept.shape[-1]))
     inverse = invert(predictors) * kept[..., None, :]
     residual = np.abs(r_factor[..., -1, -1])
-    rss = np.where(residual > _ROUNDING * stored[..., -1] / 10, residual**2, 0.0)
+    rss = np.where(residual > np.maximum(_ROUNDING * stored / 10, noise)[..., -1], residual**2, 0.0)
     return Solution(shift, (inverse @ r_factor[..., :-1, -1:])[..., 0], kept, r_factor, inverse, rss)
 
 
