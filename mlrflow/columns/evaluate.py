@@ -1,5 +1,6 @@
 """Expressions on a block of rows, with R's rules for missing values."""
 
+import re
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -115,9 +116,16 @@ def _numbers(column: Column) -> Array:
     if column.kind != "category":
         return column.values
     try:
-        return np.array([*map(float, column.levels), np.nan])[column.values]
+        return np.array([*map(_number, column.levels), np.nan])[column.values]
     except ValueError:
         raise _Misuse(f"it needs numbers, but got text ({listing(column.levels, 3)}).") from None
+
+
+def _number(level: str) -> float:
+    """A time such as "08:30" is seconds, as it is in a column."""
+    if isinstance(level, Labelled) or not (time := re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d))?", level)):
+        return float(level)
+    return 3600.0 * int(time[1]) + 60 * int(time[2]) + int(time[3] or 0)
 
 
 def _quantities(column: Column) -> Array:

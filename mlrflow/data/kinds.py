@@ -12,7 +12,7 @@ from mlrflow.data.raw_values import to_days, without_codes
 from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import as_series, respelled, through
 from mlrflow.data.type_evidence import Evidence, Match
-from mlrflow.data.value_formats import ValueFormat
+from mlrflow.data.value_formats import STOPWATCH, THREE_PARTS, ValueFormat
 from mlrflow.errors import listing
 
 _NOUNS = {"number": "a number", "logical": "TRUE or FALSE", "date": "a date"}
@@ -33,6 +33,12 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
         return None if is_category else ValueFormat(kind)
     whole = [spelling for spelling, fit in evidence.fits.items() if fit.stray is None]
     if whole and whole[0].is_time:
+        if whole[0].form == STOPWATCH != field.date_format:
+            raise Doubt(
+                evidence.fits.get(ValueFormat("number", THREE_PARTS), evidence.text).stray,
+                'which may be hours or minutes. Under `variables`, give the column a `date_format` of "%H:%M" or '
+                '"%M:%S", or `type: categorical`.',
+            )
         return whole[0]
     if whole and whole[0].kind == "number":
         is_code = _has_twin_codes(evidence, field) if evidence.fractions else evidence.coded or field.typed
@@ -71,8 +77,6 @@ def _has_twin_codes(evidence: Evidence, field: Field) -> bool:
 
 
 def _advice(kind: str | None, stray: str | None, field: Field) -> str:
-    if re.fullmatch(r"\d+:\d\d(\.\d+)?", stray or ""):
-        return 'which may be hours or minutes. Give the column a `date_format` of "%H:%M" or "%M:%S" under `variables`.'
     advice = f'which is not {_NOUNS[kind or "number"]}. If it means missing, add it to `missing`: [NA, "{stray}"].'
     if kind == "date":
         return f"{advice} If it is a date, give its `date_format`."

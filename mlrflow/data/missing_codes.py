@@ -78,9 +78,11 @@ def _possible(tally: Counter[int]) -> list[int]:
     beyond, negative = positive[len(scale) :], sorted(value for value in tally if value < 0)
     codes: list[int] = []
     if len(scale) > 1 and scale[0] <= 1 and beyond and set(beyond) <= {7, 8, 9}:
-        is_count = scale[0] == 0 and sum(tally[value] for value in beyond) < 3
-        codes += beyond if beyond[0] - scale[-1] > 2 - (beyond == [9] and scale[0] == 1) and not is_count else []
+        gap, rows = beyond[0] - scale[-1], sum(tally[value] for value in beyond)
+        is_rating = scale[0] == 1  # the long tail of a count is real
+        if (gap > 2 and (is_rating or rows > 2)) or (beyond == [9] and is_rating and rows > 2):
+            codes += beyond
     if len(positive) > 1 and negative and negative[0] >= -9 and -negative[0] != positive[-1]:
         gap = positive[0] - negative[-1]
         codes += negative if gap > (1 if scale[0] <= 1 and positive[-1] <= _LONGEST_SCALE else _LONGEST_SCALE) else []
-    return sorted(codes) if 3 * sum(tally[code] for code in codes) < tally.total() else []
+    return sorted(codes) if 4 * sum(tally[code] for code in codes) <= tally.total() else []

@@ -52,7 +52,7 @@ def _squeezed(text: str) -> str:
 def _comparisons(expression: Expression) -> Iterator[tuple[Expression, list[str]]]:
     """Each expression of columns that is set against fixed texts, with those texts."""
     for node in walk(expression):
-        if isinstance(node, Call) and node.function in ("==", "!=", "%in%", "factor"):
+        if isinstance(node, Call) and node.function in ("==", "!=", "%in%", "factor", "relevel"):
             subjects = [child for child in node.children if columns_of(child)]
             texts = [text for child in node.children if child not in subjects for text in texts_in(child)]
             if len(subjects) == 1 and texts and next_summary(subjects[0]) is None:

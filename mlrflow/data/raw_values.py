@@ -78,9 +78,9 @@ def _from_series(cells: pl.Series, field: Field) -> Column:
         values = (cells if dtype == pl.Float64 else cells.cast(pl.Float64)).to_numpy()
         long_ids = not (dtype.is_float() or field.kind) and (field.as_text or (np.abs(values) >= EXACT).any())
         return categorize(cells.cast(pl.String)) if long_ids else Column("number", values)
-    if dtype in (pl.Duration, pl.Time):
+    if dtype == pl.Duration or (dtype == pl.Time and not field.only_names):
         return Seconds("number", cells.cast(pl.Duration("us")).to_physical().to_numpy() / 1e6)
-    if dtype in (pl.Categorical, pl.Enum, pl.Null):
+    if dtype in (pl.Categorical, pl.Enum, pl.Null, pl.Time):
         return categorize(cells.cast(pl.String))
     raise DataError(
         f"column '{field.name}' holds {dtype.base_type()} values, which are not numbers, dates or text. "

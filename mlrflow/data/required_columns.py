@@ -69,9 +69,14 @@ class Field:
         return _KINDS.get(self.type)
 
     @property
+    def only_names(self) -> bool:
+        """Whether its values only name groups of rows, so that 08:30 keeps its spelling."""
+        return self.type == "categorical" or (self.key and not self.type and not self.ordered)
+
+    @property
     def is_code(self) -> bool:
-        """Whether its values only name things, so that 1.1 and 1.10 differ."""
-        return self.type == "categorical" or (not self.type and not self.ordered and (self.key or self.typed))
+        """Whether 1.1 and 1.10 may mean different things in it."""
+        return self.only_names or (self.typed and not self.type and not self.ordered)
 
     @property
     def plain_fractions(self) -> bool:

@@ -25,6 +25,8 @@ _DATE_FORMATS = (
 )  # fmt: skip
 _PERIOD_FORMATS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b", "%Y%m%d", "%Y", "%G %V")  # only where dates are called for
 CLOCK, STOPWATCH = "%H:%M", "%M:%S"  # what the two parts of 12:30 are
+THREE_PARTS = "%H:%M:%S"
+_DURATION_FORMATS = (THREE_PARTS, CLOCK, STOPWATCH)
 _DURATION = r"(?i)^(?:(-?\d+) days?,? \+?)?(-)?(\d+):([0-5]\d(?:\.\d+)?)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
 _TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
@@ -53,11 +55,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 @dataclass(frozen=True)
 class ValueFormat:
     kind: Kind
-    form: str = ""  # a decimal mark, a date format, or CLOCK or STOPWATCH
+    form: str = ""  # a decimal mark, or the format of a date or a time
 
     @property
     def is_time(self) -> bool:
-        return self.form in (CLOCK, STOPWATCH)
+        return self.form in _DURATION_FORMATS
 
     def read(self, text: pl.Series, field: Field) -> pl.Series:
         cell = pl.col("cell")
@@ -86,24 +88,27 @@ def value_formats(field: Field) -> Iterator[ValueFormat]:
     """Those that the column may be in."""
     if field.type in (None, "numeric", "categorical"):
         yield from (ValueFormat("number", mark) for mark in field.marks)
-    if field.type in (None, "numeric"):
-        yield ValueFormat("number", STOPWATCH if field.date_format == STOPWATCH else CLOCK)
+    if field.type in (None, "numeric") and not field.only_names:
+        forms = [field.date_format] if field.date_format in _DURATION_FORMATS else _DURATION_FORMATS
+        yield from (ValueFormat("number", form) for form in forms)
     if field.type != "date":
         yield ValueFormat("logical")
-    if field.type in (None, "date") and field.date_format not in (CLOCK, STOPWATCH):
+    if field.type in (None, "date") and field.date_format not in _DURATION_FORMATS:
         formats = _DATE_FORMATS + (_PERIOD_FORMATS if field.type or field.ordered else ())
         yield from (ValueFormat("date", form) for form in ([field.date_format] if field.date_format else formats))
 
 
 def _seconds(cell: pl.Expr, form: str, declared: bool) -> pl.Expr:
-    """1:41:00, 2 days 01:41:00 or 1:05 PM. Unless its form is declared, a time in two parts must fit a clock."""
+    """1:41:00, 2 days 01:41:00 or 1:05 PM. Unless it is declared, CLOCK reads only what a clock would show."""
     parts = cell.str.extract_groups(_DURATION).struct
     days, first, second, third = (parts[index].cast(pl.Float64) for index in (0, 2, 3, 4))
     half = parts[5].str.to_lowercase()
     first = pl.when(half.is_null()).then(first).otherwise(first % 12 + 12 * (half == "pm"))
-    two_parts = (first * 60 + second) * (1 if form == STOPWATCH else 60)
-    two_parts = two_parts if declared else pl.when((first < 24) & ~parts[3].str.contains(r"\.")).then(two_parts)
-    time = pl.coalesce(first * 3600 + second * 60 + third, two_parts)
+    time, two_parts = first * 3600 + second * 60 + third, (first * 60 + second) * (1 if form == STOPWATCH else 60)
+    if form == CLOCK and not declared:
+        time = pl.when(cell.str.contains(r"(?i)^(([01]\d|2[0-3]):\d\d|\d\d?:\d\d ?[ap]m)$")).then(two_parts)
+    elif form != THREE_PARTS:
+        time = pl.coalesce(time, two_parts)
     return days.fill_null(0) * 86_400 + pl.when(parts[1].is_null()).then(time).otherwise(-time)
 
 

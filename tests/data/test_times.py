@@ -38,11 +38,20 @@ def test_times_in_text_are_seconds(tmp_path, cells, seconds):
     assert "read as seconds" in describe(column(tmp_path, cells)).origin.notes[0]
 
 
-def test_two_parts_that_fit_no_clock(tmp_path):
-    source = column(tmp_path, ["21:30", "45:10", "19:59"])
+def test_times_compare_with_text_and_name_groups(tmp_path):
+    source = column(tmp_path, ["08:30", "12:00", "17:05"], filter='x < "13:00" & x != "08:30"')
+    assert read(source)["x"] == [43_200]
+    assert read(source, Needs(("x",), keys=("x",)))["x"] == ["12:00"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [(["21:30", "45:10"], [1290, 2710]), (["4:35", "5:10"], [275, 310]), (["1:00:05", "19:30"], [3605, 1170])],
+)
+def test_two_parts_that_no_clock_would_show(tmp_path, cells, seconds):
     with pytest.raises(DataError, match="may be hours or minutes"):
-        read(source)
-    assert read(source, variables={"x": {"date_format": "%M:%S"}})["x"] == [1290, 2710, 1199]
+        read(column(tmp_path, cells))
+    assert read(column(tmp_path, cells), variables={"x": {"date_format": "%M:%S"}})["x"] == seconds
 
 
 def test_stored_times_are_seconds_and_offsets_are_honoured(tmp_path):

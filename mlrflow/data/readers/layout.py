@@ -17,7 +17,7 @@ _TOTALS = "(grand |overall |sub-? ?)?totals?|mean"
 _SUMMARIES = rf"{_TOTALS}|sum|count|median|avg|std?\.? ?dev|standard deviation"
 _ALSO_CATEGORIES = {  # summary words that are data beside such values: a rating, or South Dakota
     "average": re.compile(r"(?i)good|poor|bad|fair|excellent|high|low|large|small|above|below"),
-    "sd": re.compile(r"^(?!SD|SE|NA)[A-Z]{2}$"),
+    "sd": re.compile(r"(?i)^(?!SD|SE|NA)[A-Z]{2}$"),
 }
 
 
