@@ -129,6 +129,7 @@ def validate(status: Status, configs: tuple[Path, ...], settings: tuple[str, ...
 @click.option("--date-format", metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y.")
 @click.option("--earliest-year", type=int, metavar="YEAR", help="Where the century of two-digit years begins.")
 @click.option("--missing", multiple=True, metavar="VALUE", help="A value that means missing. Repeat it for each.")
+@click.option("--filter", metavar="CONDITION", help="The rows to keep.")
 def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...], **reading_keys: Any) -> None:
     """Write a first config for a data file.
 

@@ -70,6 +70,14 @@ def test_init_takes_the_reading_keys_and_writes_them(cli):
     assert cli("run").results["models"]["main"]["n"] == 12
 
 
+def test_init_gets_past_subtotals(cli):
+    rows = [f"{'Subtotal' if x == 5 else 'a'},{x},{x * x % 7}.5\n" for x in range(12)]
+    cli.write({"d.csv": "g,x,y\n" + "".join(rows)})
+    assert "With init, use --filter" in cli("init", "d.csv").stderr
+    assert cli("init", "d.csv", "--filter", 'g != "Subtotal"').code == 0
+    assert cli("run").results["models"]["main"]["n"] == 11
+
+
 def test_init_offers_repeated_ids_as_clusters_and_flags_codes(cli):
     draw, n = np.random.default_rng(1), 120
     columns = {

@@ -33,6 +33,7 @@ def save(request, tmp_path):
     "footer",
     [
         [["Mean", 4, 17.5, None], ["SD", 2.4, 17.8, None]],
+        [["Min", 0.5, 0, None], ["Max", 7.5, 49, None], ["Mean", 4, 17.5, None]],
         [["Average", 4, 17.5, None]],
         [["Grand total:", 32, "n/a", None], [], ["Source: field book"]],
         [["Source:", None, None, None], [None, "field book", None, "checked twice"]],
@@ -85,7 +86,10 @@ def test_skip_footer_counts_lines(save):
 def test_further_header_rows_are_never_data(save, more):
     with pytest.raises(DataError, match=f"`header_rows: {len(more) + 1}`"):
         read(save(HEADER, *more, *ROWS), Needs(("note",)))
-    assert read(save(["A title"], HEADER, *more, *ROWS, header_rows=len(more) + 1), USED) == CLEAN
+    assert (
+        read(save(["A title", "2026 trial", None, None], HEADER, *more, *ROWS, header_rows=len(more) + 1), USED)
+        == CLEAN
+    )
 
 
 def test_names_above_a_fuller_header_row(save):
@@ -110,9 +114,18 @@ def test_only_columns_in_use_tell_the_decimal_mark(tmp_path):
         ('y,x,note\n1,2,"a' + "\n\t\tb" * 300 + '"\n3,4,c\n', ["a" + "\n\t\tb" * 300, "c"]),
         ('note\ty\tx\n"Best" so far\t1\t2\nc\t3\t4\n', ['"Best" so far', "c"]),
         ('y\tx\tnote\n1\t2\t"open\n3\t4\t5"\n', ['"open', '5"']),
+        ('note\ty\tx\n"a" b\t1\t2\n\t\t\n"c\t3\t4\n', ['"a" b', '"c']),
+        ('note,y,x\n"Best" so far,1,2\n"c,d",3,4\n', ['"Best" so far', "c,d"]),
         ("note,y,x\nx^0,1,2\nx^1,3,4\n", ["x^0", "x^1"]),
     ],
-    ids=["long cell", "quote in a tsv", "quotes on two lines of a tsv", "begins like zlib"],
+    ids=[
+        "long cell",
+        "quote in a tsv",
+        "quotes on two lines of a tsv",
+        "quotes in each row",
+        "quote in a csv",
+        "begins like zlib",
+    ],
 )
 def test_awkward_text(tmp_path, text, notes):
     assert read(write(tmp_path, text)) == {"y": [1, 3], "x": [2, 4], "note": notes}

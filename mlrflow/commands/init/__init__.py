@@ -17,8 +17,13 @@ CONFIG = Path("mlrflow.yaml")
 _MOST_COMMENTS = 40
 _READING_KEYS = (
     "format", "sheet", "encoding", "delimiter", "decimal", "skip_rows", "header_rows", "skip_footer", "date_format",
-    "earliest_year", "missing",
+    "earliest_year", "missing", "filter",
 )  # fmt: skip
+_HINTS = {
+    "missing": '[NA, "?", -9999]  # the values that mean missing',
+    "derive": "{ratio: a / b}  # new columns",
+    "filter": "a > 0  # the rows to keep",
+}
 _FAMILIES = {
     "binomial": "the outcome is yes or no: logistic regression",
     "poisson": "if the outcome counts events; negative_binomial allows for more spread",
@@ -32,9 +37,7 @@ title: {title}
 data:
 {source}\
   # id: rownames  # a column that names the rows; this one means the unnamed first column that R writes
-{missing}\
-  # derive: {{ratio: a / b}}  # new columns
-  # filter: a > 0  # the rows to keep
+{hints}\
 
 # Labels and units, for the report's sentences and figures:
 # variables:
@@ -85,7 +88,7 @@ def _config(keys: Mapping[str, Any], proposal: Proposal) -> str:
     return _TEXT.format(
         title=_scalar(f"What predicts {proposal.outcome}"),
         source="".join(f"  {key}: {_value(value)}\n" for key, value in keys.items()),
-        missing="" if "missing" in keys else '  # missing: [NA, "?", -9999]  # the values that mean missing\n',
+        hints="".join(f"  # {key}: {hint}\n" for key, hint in _HINTS.items() if key not in keys),
         outcome=_scalar(proposal.outcome),
         formula=_scalar(f"{proposal.response} ~ {' + '.join(terms)}"),
         comments="".join(

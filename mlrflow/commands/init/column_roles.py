@@ -12,7 +12,7 @@ _ID_NAME = re.compile(
     r"|(?i:^(subj|subject|participant|patient|respondent|resp|person|pid|case|customer|account|household|firm|school"
     r"|clinic|hospital|store|site|plot|cluster)[\W_]?(id|no|nr|num|number|code|key)?\W?$)"
 )
-_TIME_NAME = re.compile(r"(?i)year|month|week|day|time|period|wave|age|trial|dose")
+_TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|time|period|wave|age|trial|dose)s?([\W_]|$)")
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|fax|(^|[\W_])(tel|cell)([\W_]|$)")
 
 
@@ -66,10 +66,12 @@ def is_repeated_id(name: str, column: Column) -> bool:
     return bool(_ID_NAME.search(name) or (in_equal_runs and is_numbering and not _TIME_NAME.search(name)))
 
 
-def may_be_codes(column: Column) -> bool:
+def may_be_codes(name: str, column: Column) -> bool:
     """A few small whole numbers, as 1, 2 and 3 may stand for regions."""
     values, distinct = _whole_numbers(column), count_distinct(column)
-    return values is not None and 3 <= distinct <= min(10, len(values) / 3) and values.min() >= 0 and values.max() < 100
+    if values is None or _TIME_NAME.search(name):
+        return False
+    return 3 <= distinct <= min(10, len(values) / 3) and values.min() >= 0 and values.max() < 100
 
 
 def family_of(outcome: Column) -> str | None:

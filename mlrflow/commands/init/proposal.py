@@ -69,7 +69,7 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
         event=measured.levels[-1] if measured.kind == "category" else None,
         family=family_of(measured),
         clusters=[name for name in others if name in columns and is_repeated_id(name, columns[name])],
-        codes=[name for name in predictors if may_be_codes(columns[name])],
+        codes=[name for name in predictors if may_be_codes(name, columns[name])],
     )
 
 

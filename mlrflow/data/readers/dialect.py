@@ -38,6 +38,8 @@ def records(text: str, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
         text = re.sub(r" +(?=\r?$)", "", text.replace("\t", " "), flags=re.M)
     elif '" ' in text:
         text = re.sub(rf'" +(?={re.escape(delimiter)}|\r?$)', '"', text, flags=re.M)
+    if '"' in text and delimiter != WHITESPACE:
+        text = _with_plain_quotes_escaped(text, delimiter)
     reader = csv.reader(io.StringIO(text, newline="\n"), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 0
     try:
@@ -46,6 +48,14 @@ def records(text: str, delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
             line = reader.line_num
     except csv.Error:
         raise BadQuote(line) from None
+
+
+def _with_plain_quotes_escaped(text: str, delimiter: str) -> str:
+    """A cell such as `"Best" so far` is plain text. Between tabs, so is one whose quote is never closed."""
+    ends = re.escape(delimiter) + r"\r\n"
+    plain = f'"[^{ends}]*' if delimiter == "\t" else f'"[^"{ends}]*"[^"{ends}]+(?![^{ends}])'
+    cell = f'(?<![^{ends}])(?: *"(?:[^"]++|"")*+"(?![^{ends}])|({plain}))'
+    return re.sub(cell, lambda found: '"{}"'.format(found[1].replace('"', '""')) if found[1] else found[0], text)
 
 
 def plain_tabs(text: str, width: int) -> list[tuple[int, int, list[str]]] | None:

@@ -13,10 +13,11 @@ from mlrflow.errors import DataError
 
 Row = Sequence[str]  # trimmed cells
 SAMPLE = 100  # rows that are looked at, at each end
+_NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
 _TOTALS = "(grand |overall |sub-? ?)?totals?|mean"
 _SUMMARIES = rf"{_TOTALS}|sum|count|median|avg|std?\.? ?dev|standard deviation"
 _ALSO_CATEGORIES = {  # summary words that are data beside such values: a rating, or South Dakota
-    "average": re.compile(r"(?i)good|poor|bad|fair|excellent|high|low|large|small|above|below"),
+    "average": re.compile(r"(?i)\b(good|poor|bad|fair|excellent|high|low|large|small|above|below)\b"),
     "sd": re.compile(r"(?i)^(?!SD|SE|NA)[A-Z]{2}$"),
 }
 
@@ -65,9 +66,15 @@ class Layout:
             return min(declared + len(list(takewhile(lambda row: not any(row), reversed(rows)))), len(rows))
         read = {field.source for field in fields if not field.summary_pattern}
         used = [index for index, name in enumerate(self.names) if name in read or not read]
-        end = len(rows)
-        while end and (not any(row := rows[end - 1]) or is_summary(_label(row)) or self._is_note(row, used)):
-            end -= 1
+        extremes = {_label(row).lower() for row in rows[-10:] if any(row)} & {"min", "max", "minimum", "maximum"}
+
+        def is_footer(row: Row) -> bool:
+            """Min and Max are names too, unless they come together."""
+            if not any(row) or is_summary(label := _label(row)):
+                return True
+            return (len(extremes) > 1 and label.lower() in extremes) or self._is_note(row, used)
+
+        end = len(rows) - len(list(takewhile(is_footer, reversed(rows))))
         body = [*(row for row in self.sample if row not in rows[end:]), *rows[:end]]
         labels = [_label(row) for row in body if any(row)]
         data = {*labels, *(level for field in fields for level in field.variable.levels or ())}
@@ -118,7 +125,8 @@ def find_header(rows: Sequence[Row], source: Source, label: str) -> range:
     """The rows of the header, of which the first has the names. `rows` begin below `skip_rows`."""
     count = source.header_rows or 1
     first = found = _header_index(rows) if source.skip_rows is None else next(i for i, r in enumerate(rows) if any(r))
-    while first > max(found - count + 1, 0) and len(row := rows[first - 1]) == len(rows[found]) and any(row[1:]):
+    highest = max(found + 1 + len(_without_numbers(rows[found + 1 : found + count])) - count, 0)
+    while first > highest and len(row := rows[first - 1]) == len(rows[found]) and any(row[1:]):
         first -= 1
     if source.header_rows is None and (more := _further_header_rows(rows[first + 1 :], source.missing or ())):
         raise DataError(
@@ -128,15 +136,24 @@ def find_header(rows: Sequence[Row], source: Source, label: str) -> range:
     return range(first, min(first + count, len(rows)))
 
 
+def _without_numbers(rows: Sequence[Row]) -> list[Row]:
+    return list(takewhile(lambda row: any(row) and not any(map(looks_numeric, row)), rows))
+
+
 def _further_header_rows(rows: Sequence[Row], missing: Collection[str]) -> int:
     """Rows of units or questions: words that recur nowhere, over two or more columns of numbers or categories."""
-    wordy = list(takewhile(lambda row: any(row) and not any(map(looks_numeric, row)), rows[:3]))
+    wordy = _without_numbers(rows[:3])
 
     def is_header(position: int) -> bool:
         unlike = 0
         for index, cell in enumerate(rows[position]):
             below = _column(rows[max(position + 1, len(wordy)) :], index)
-            if cell in ("NA", *missing) or not re.search(r"[^\W\d]|[%°$€£]", cell) or len(below) < 3:
+            if (
+                cell in missing
+                or cell.lower() in _NO_VALUE
+                or not re.search(r"[^\W\d]|[%°$€£]", cell)
+                or len(below) < 3
+            ):
                 continue
             if cell in below or cell in _column(wordy[position + 1 :], index):
                 return False
