@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import MappingProxyType
@@ -66,7 +67,7 @@ class Catalog:
         selects = window if plan.request.clock and not reader.binds_period else None
         table = build(name, reader, self._extract(name, reader, plan), plan, selects, self._store, fingerprints=True)
         check_expectations(table, self._config.data[name].expect)
-        return table
+        return replace(table, cautions=tuple(map(self._project.redact, table.cautions)))
 
     def newest(self, name: str) -> datetime | None:
         """The newest value of the period's column."""

@@ -61,6 +61,9 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
     fit = evidence.fits[best] if best else Match(stray=evidence.text.stray)
     mostly = 2 * evidence.readable.rows > evidence.text.rows or 2 * evidence.readable.values > evidence.text.values
     mixed_ids = field.key and best and best.kind == "number" and re.search(r"\d", fit.stray or "")
+    if field.may_be_words and not evidence.readable.rows:
+        _check_levels(evidence.levels or set(), field)
+        return None
     if demanded == "number" and not evidence.readable.rows and evidence.text.values > 1:
         hint = 'To model a category, compare it with a level, as in I(x == "yes").'
         raise Doubt(fit.stray, f"which is not a number, and nor are its other values. {hint}")

@@ -49,7 +49,10 @@ def make_plan(
         known = Names([*sources, *(derived for derived, _ in derive)], reader.label)
     condition = _resolved(parse_expression(source.filter), known, " to filter on") if source.filter else None
 
-    asked = {name: known.require(name) for name in (*needs.columns, *needs.numeric, *needs.keys, *needs.ordered)}
+    asked = {
+        name: known.require(name)
+        for name in (*needs.columns, *needs.numeric, *needs.keys, *needs.ordered, *needs.outcomes)
+    }
     left_out = {known.require(name) for name in needs.excluded} | set(asked.values())
     header = list(dict.fromkeys([*sources, *source.derive]))
     spelled = {found: name for name in variables if (found := known.find(name))}
@@ -70,6 +73,7 @@ def make_plan(
     expressions = [*(expression for _, expression in steps), *filter(None, [condition])]
     case_matters = {*outputs.values()} - derived | {name for tree in expressions for name in _case_sensitive(tree)}
 
+    outcomes = {asked[name] for name in needs.outcomes} - numeric - derived
     ordered = frozenset(asked[name] for name in needs.ordered)
 
     fields, stored = [], Names(reader.names, reader.label)
@@ -80,6 +84,8 @@ def make_plan(
         kind = "date" if name == clock else _type(variable, name in numeric and name not in derived)
         field = _field(name, stored.only(sources[name]), variable, source, reader)
         field = replace(field, type=kind, key=name in keys, any_case=name not in case_matters, zone=zone)
+        if name in outcomes and kind is None and (field.order is None or field.value_labels):
+            field = replace(field, type="numeric", may_be_words=True)
         fields.append(replace(field, ordered=name in ordered & keys and name not in derived))
     fields = _with_decimal_mark(fields, source, reader)
     if unnamed_id:

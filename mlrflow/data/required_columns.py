@@ -21,6 +21,7 @@ class Needs:
     keys: tuple[str, ...] = ()  # only group or order rows, so many levels and odd numbers are normal
     scoring: bool = False  # new rows to predict for: any level and any number may occur
     ordered: tuple[str, ...] = ()  # put rows in order, so text must be dates or have an order of its own
+    outcomes: tuple[str, ...] = ()  # as `numeric`, except that plain text, or a declared or stored category, is kept
     expressions: tuple[Expression, ...] = ()  # of the formulas: the categories that they name must exist
 
 
@@ -55,6 +56,7 @@ class Field:
     date_format: str | None = None
     earliest_year: int | None = None
     ordered: bool = False  # it only puts rows in order, so months and weeks are dates too
+    may_be_words: bool = False  # its type is numeric, but text with no number in it is categories
     flagged: bool = False  # its values may end in Eurostat's flags
     summary_pattern: str | None = None  # it is read only to find the rows with such a label
     zone: str = "UTC"

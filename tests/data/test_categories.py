@@ -75,6 +75,19 @@ def test_labelled_items_are_their_codes_in_arithmetic(tmp_path):
     assert float(pickle.loads(pickle.dumps(describe(source).columns["x"].levels[0]))) == 3
 
 
+def test_an_outcome_is_numbers_unless_it_is_plain_text_or_a_category(tmp_path):
+    outcome = Needs(("x",), outcomes=("x",))
+    assert read(column(tmp_path, ["yes", "no", "NA"]), outcome)["x"] == ["yes", "no", None]
+    assert read(column(tmp_path, ["007", "012"]), outcome)["x"] == [7, 12]
+    assert read(column(tmp_path, ["TRUE", "FALSE"]), outcome)["x"] == [True, False]
+    assert read(labelled(tmp_path, [3, 1, 2], AGREE), outcome)["x"] == [3, 1, 2]
+    assert read(column(tmp_path, ["1", "2"]), outcome, variables={"x": {"reference": 2}})["x"] == ["1", "2"]
+    assert read({}, outcome, frames={"rows": pd.DataFrame({"x": pd.Categorical([1, 2])})})["x"] == ["1", "2"]
+    for cells, message in ((["?", "?", "1"], "which is not a number"), (["yes", "Yes", "no"], "`levels`")):
+        with pytest.raises(DataError, match=message):
+            read(column(tmp_path, cells), outcome)
+
+
 def test_labelled_items_in_a_formula(cli):
     labelled(cli.path, [1, 1, 2, 2, 3, 3], AGREE)  # y is 0 to 5, so it rises by 2 with each code
     found = cli.run("data: d.sav\nmodels: {m: y ~ I(4 - x)}").results["models"]["m"]["coefficients"]
