@@ -29,12 +29,18 @@ def needs_of(*specs: ModelSpec) -> Needs:
     named = _distinct(column for formula in formulas for column in formula.columns)
     dotted = [formula for formula in formulas if formula.has_dot]
     removed = _distinct(column for formula in formulas for column in formula.removed)
+    # Without a family, text with two values implies binomial. Under binomial, labelled codes are categories too.
+    outcomes = [
+        (f.outcome.name, spec.family) for spec in specs for f in formulas_of(spec) if isinstance(f.outcome, Name)
+    ]
     return Needs(
         columns=_distinct((*named, *weights, *roles)),
         everything=bool(dotted),
         excluded=tuple(column for column in removed if all(column in formula.removed for formula in dotted)),
-        numeric=_distinct((*(f.outcome.name for f in formulas if isinstance(f.outcome, Name)), *weights)),
+        numeric=_distinct((*(name for name, family in outcomes if family not in (None, "binomial")), *weights)),
+        outcomes=_distinct(name for name, family in outcomes if family is None),
         keys=tuple(column for column in roles if column not in named and column not in weights),
+        expressions=tuple({one: None for f in formulas for one in (f.outcome, *f.variables, *f.offsets)}),
         ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
     )
 

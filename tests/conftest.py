@@ -18,3 +18,12 @@ def shared() -> Path:
     """Reference cases and data that are kept beside the repository, so a clone may lack them."""
     require((folder := ROOT.parent / "shared").is_dir(), "../shared is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a Dask cluster with one worker process."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=1, threads_per_worker=1, dashboard_address=None, silence_logs=50) as cluster:
+        yield cluster.scheduler_address

@@ -1,22 +1,41 @@
 """One entry of `models`, and how it inherits from `extends` and `defaults`."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from mlrflow.config.base import FormulaText, Section, Text, Texts, shorthand, switch
 from mlrflow.config.standard_errors import StandardErrors, StandardErrorsKey
 from mlrflow.config.steps import Anova, Diagnostics, Effects, Importance, Predict, Select, Sensitivity, Validation
 from mlrflow.formula import amend
 
-Method = Literal["ols", "ridge", "lasso", "elastic_net", "pcr", "pls"]
+Method = Literal["ols", "firth", "ridge", "lasso", "elastic_net", "pcr", "pls"]
 TUNING_KEYS: dict[str, tuple[Method, ...]] = {
     "penalty": ("ridge", "lasso", "elastic_net"),
     "mixture": ("elastic_net",),
     "components": ("pcr", "pls"),
     "select": ("ols",),
-    "by": ("ols",),
+    "by": ("ols", "firth"),
 }
+FamilyName = Literal["gaussian", "binomial", "poisson", "quasipoisson", "negative_binomial", "gamma"]
+LinkName = Literal["identity", "logit", "probit", "cloglog", "log"]
+# The links of each family, with its default first, and the families of each method that does not take them all.
+LINKS: dict[str, tuple[LinkName, ...]] = {
+    "gaussian": ("identity",),
+    "binomial": ("logit", "probit", "cloglog"),
+    **dict.fromkeys(("poisson", "quasipoisson", "negative_binomial", "gamma"), ("log",)),
+}
+FAMILIES: dict[str, tuple[FamilyName, ...]] = {
+    "firth": ("binomial",),
+    **dict.fromkeys(("ridge", "lasso", "elastic_net"), ("gaussian", "binomial", "poisson")),
+    **dict.fromkeys(("pcr", "pls"), ("gaussian",)),
+}
+
+
+def _lowered(value: Any) -> Any:
+    """R spells one family `Gamma`."""
+    return value.lower() if isinstance(value, str) else value
 
 
 class By(Section):
@@ -33,7 +52,12 @@ class ModelSpec(Section):
     add: Texts = Field(default=[], description="Terms to add to the formula.")
     drop: Texts = Field(default=[], description="Terms to drop from the formula.")
     data: Text | None = Field(default=None, description="The source to fit; needed only with several.")
-    weights: Text | None = Field(default=None, description="A column of weights, for weighted least squares.")
+    family: Annotated[FamilyName, BeforeValidator(_lowered, json_schema_input_type=FamilyName)] | None = Field(
+        default=None,
+        description="How the outcome varies. By default `gaussian`, or `binomial` for `cbind` or text with two values.",
+    )
+    link: LinkName | None = Field(default=None, description="For `binomial`, where `logit` is the default.")
+    weights: Text | None = Field(default=None, description="A column of precision weights.")
     se: StandardErrorsKey = Field(
         default=StandardErrors.model_construct(),
         description="`classical`, `hc0` to `hc3`, `{cluster: COLUMN}` or `{newey_west: LAGS}`.",
@@ -45,7 +69,9 @@ class ModelSpec(Section):
     by: Annotated[By | None, shorthand("column", str, By)] = Field(
         default=None, description="Fit each group separately."
     )
-    method: Method = Field(default="ols", description="The estimator.")
+    method: Method = Field(
+        default="ols", description="The estimator. `ols` is the plain one: least squares, or a family's likelihood."
+    )
     penalty: float | None = Field(
         default=None, ge=0, description="glmnet's lambda. By default, cross-validation chooses."
     )
@@ -102,3 +128,17 @@ class ModelSpec(Section):
         order = self.order if self.se.kind == "newey_west" else None
         roles = (self.weights, self.se.cluster, self.by.column if self.by else None, order, *split)
         return tuple(column for column in roles if column is not None)
+
+
+def family_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, str]]:
+    """Each key that does not go with the family, and why. Without `family`, the data are yet to settle it."""
+    if family is None:
+        return
+    if spec.link and spec.link not in LINKS[family]:
+        yield "link", f"family: {family} takes link: {' or '.join(LINKS[family])}, not {spec.link}."
+    if family not in (families := FAMILIES.get(spec.method, (family,))):
+        yield "method", f"{spec.method} goes with family: {' or '.join(families)}, not {family}."
+    elif spec.method != "ols" and spec.link not in (None, LINKS[family][0]):
+        yield "method", f"{spec.method} goes with link: {LINKS[family][0]}, not {spec.link}."
+    if spec.select and family == "quasipoisson":
+        yield "select", "it needs a likelihood, which quasipoisson lacks. Use family: negative_binomial."

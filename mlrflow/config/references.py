@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from mlrflow.config.document import Document, KeyPath
-from mlrflow.config.models import TUNING_KEYS, ModelSpec
+from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems
 from mlrflow.config.schema import Config
 from mlrflow.config.steps import Validation
 from mlrflow.errors import FormulaError, listing, suggest
@@ -88,8 +88,10 @@ def _complete(name: str, model: ModelSpec, config: Config, document: Document) -
     for key, methods in TUNING_KEYS.items():
         if model.method not in methods and key in config.models[name].model_fields_set and getattr(model, key):
             document.complain((*path, key), f"it goes with method: {' or '.join(methods)}, not {model.method}.")
-    if model.by and (model.select or model.method != "ols"):
-        document.complain(path, "'by' fits least squares on one shared formula, so it takes no 'select' or 'method'.")
+    if model.by and (model.select or model.method not in TUNING_KEYS["by"]):
+        document.complain(path, "'by' fits one shared formula, so it takes no 'select' or 'method' that shrinks.")
+    for key, message in family_problems(model, model.family):
+        document.complain((*path, key), message)
     for label, variant in (model.sensitivity.variants if model.sensitivity else {}).items():
         try:
             amend(variant.formula or model.formula, variant.add, variant.drop)

@@ -124,8 +124,7 @@ def _totals(
     varied: Predictor | None,
 ) -> tuple[Array, float]:
     block = set_to(design.rows.select(block), case)
-    weights = design.prior_weights(block)
-    weights = np.ones(len(block)) if weights is None else weights
+    weights = design.weights_or_ones(block)
     if varied is None:
         return crossed(encoder.columns(block, every_level) for encoder, every_level in parts) @ weights, weights.sum()
     return derivative(block, parts, varied) @ weights, weights.sum()

@@ -64,6 +64,8 @@ class Design:
     outcome: Encoder
     encoders: Mapping[Expression, Encoder]  # the formula's variables and offsets
     weights: str | None = None
+    trials: Encoder | None = None  # where the outcome is the share of so many trials that succeed
+    event: str | None = None  # where the outcome is 1 for this category, and 0 for the other
 
     @cached_property
     def terms(self) -> tuple[TermColumns, ...]:
@@ -143,13 +145,22 @@ class Design:
 
     def predictors(self, block: Block, shift: Array | None = None) -> Array:
         """X as R builds it, less any shift."""
-        return self._fill(np.empty((self.width, len(block))), block, np.zeros(self.width) if shift is None else shift)
+        return self.fill(np.empty((self.width, len(block))), block, np.zeros(self.width) if shift is None else shift)
 
     def offset(self, block: Block) -> Array | float:
         return sum((offset.values(block) for offset in self.offsets), 0.0)
 
     def prior_weights(self, block: Block) -> Array | None:
-        return block.columns[self.weights].values if self.weights else None
+        weights = block.columns[self.weights].values if self.weights else None
+        return self.trials.values(block) * (1.0 if weights is None else weights) if self.trials else weights
+
+    def weights_or_ones(self, block: Block) -> Array:
+        weights = self.prior_weights(block)
+        return np.ones(len(block)) if weights is None else weights
+
+    def trials_of(self, block: Block) -> Array:
+        """For a share of successes. As in R, weights count the trials unless cbind does."""
+        return self.trials.values(block) if self.trials else self.weights_or_ones(block)
 
     def root_weights(self, block: Block) -> Array | None:
         weights = self.prior_weights(block)
@@ -158,7 +169,7 @@ class Design:
     def matrix(self, block: Block, shift: Array | None = None) -> Array:
         """[X, y - offset] less the shift, times the root of each row's weight."""
         shift = self.shift if shift is None else shift
-        matrix = self._fill(np.empty((self.width + 1, len(block))), block, shift)
+        matrix = self.fill(np.empty((self.width + 1, len(block))), block, shift)
         outcome = self.outcome.values(block)
         np.subtract(outcome - self.offset(block) if self.offsets else outcome, shift[-1], out=matrix[-1])
         if (root_weights := self.root_weights(block)) is not None:
@@ -169,7 +180,8 @@ class Design:
         """The positions of the intercept and of these terms' columns."""
         return [0] * self.formula.intercept + [at for term in terms for at in self.terms[term].positions]
 
-    def _fill(self, matrix: Array, block: Block, shift: Array) -> Array:
+    def fill(self, matrix: Array, block: Block, shift: Array) -> Array:
+        """Writes X less the shift into the first rows of `matrix`."""
         matrix[: self.formula.intercept] = 1.0
         for term in self.terms:
             if shift[term.start]:

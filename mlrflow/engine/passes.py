@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -17,7 +18,9 @@ from mlrflow.columns import Block
 from mlrflow.data import Partition, Table, Workers
 
 T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
 Task = Coroutine[Any, Any, T]
+Work = Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]  # functions of a block, with their further arguments
 _CACHE_ELEMENTS = 1_300_000
 _MOST_ELEMENTS = 1 << 24
 
@@ -81,24 +84,52 @@ async def until(is_ready: Callable[[], bool]) -> None:
         await _served([])
 
 
+def once(compute: Callable[[Key], Task[T]]) -> Callable[[Key], Task[T]]:
+    """Computations that ask for the same key share one answer. They must be gathered, so that a failure stops all."""
+    started: set[Key] = set()
+    answers: dict[Key, T] = {}
+
+    async def answer(key: Key) -> T:
+        if key not in started:
+            started.add(key)
+            answers[key] = await compute(key)
+        await until(lambda: key in answers)
+        return answers[key]
+
+    return answer
+
+
 async def gather_named(tasks: Mapping[Any, Task[T]]) -> dict[Any, T]:
     return dict(zip(tasks, await gather(*tasks.values()), strict=True))
 
 
 def run(task: Task[T], workers: Workers) -> T:
+    numbers = count(1)
+
+    def serve(table: Table, work: Work) -> tuple[Any, ...]:
+        label = f"Pass {next(numbers)} over the rows"
+        return reduce(merge, workers.map(partial(_summarize_partition, work), table.partitions, label))
+
+    return _drive(task, serve)
+
+
+def run_on(task: Task[T], block: Block) -> T:
+    """Here and now, with one block, such as a sample, standing in for the rows of every table."""
+    return _drive(task, lambda table, work: _summarize(work, block))
+
+
+def _drive(task: Task[T], serve: Callable[[Table, Work], tuple[Any, ...]]) -> T:
     summaries: dict[Scan, Any] | None = None
-    passes = 0
     with np.errstate(all="ignore"):  # an undefined statistic is NaN, and the steps say why
         while True:
             try:
                 scans = list(dict.fromkeys(task.send(summaries)))
             except StopIteration as stop:
                 return stop.value
-            summaries, passes = {}, passes + bool(scans)
+            summaries = {}
             for table in dict.fromkeys(request.table for request in scans):
                 own = [request for request in scans if request.table is table]
-                work = partial(_summarize, [(request.function, request.arguments) for request in own])
-                merged = reduce(merge, workers.map(work, table.partitions, f"Pass {passes} over the rows"))
+                merged = serve(table, [(request.function, request.arguments) for request in own])
                 summaries.update(zip(own, merged, strict=True))
 
 
@@ -113,10 +144,14 @@ def merge(first: Any, second: Any) -> Any:
     return first + second
 
 
-def _summarize(work: Sequence[tuple[Callable[..., Any], tuple[Any, ...]]], partition: Partition) -> tuple[Any, ...]:
+def _summarize_partition(work: Work, partition: Partition) -> tuple[Any, ...]:
+    return _summarize(work, partition.load())
+
+
+def _summarize(work: Work, block: Block) -> tuple[Any, ...]:
     width = max((getattr(argument, "width", 1) for _, arguments in work for argument in arguments), default=1) + 1
     with np.errstate(all="ignore"):
-        pieces = _split(partition.load(), width)
+        pieces = _split(block, width)
         return reduce(merge, (tuple(_attempt(function, piece, given) for function, given in work) for piece in pieces))
 
 

@@ -1,7 +1,7 @@
 """Exact quantiles of a column that need not fit in memory.
 
-Floats sort as their bit patterns do, once the negative ones are mirrored. A pass counts the rows in equal slices of those
-patterns, which tells in which slice the wanted rank lies. The next pass looks only there, and collects the values once
+Floats sort as their bit patterns do, once the negative ones are mirrored. A pass counts the rows in equal slices of
+those patterns, which tells in which slice the wanted rank lies. The next looks only there, and collects the values once
 they are few. Small data take one pass, large data nearly always two, and none more than five.
 """
 

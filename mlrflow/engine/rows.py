@@ -29,12 +29,8 @@ class Omitted:
     reason: str = "omitted"
 
     def excludes(self, block: Block) -> Array:
-        excluded = np.zeros(len(block), bool)
-        if len(block):
-            first, last = np.searchsorted(self.rows, [block.rows[0], block.rows[-1] + 1])
-            places = np.searchsorted(block.rows, self.rows[first:last])
-            excluded[places[block.rows[places] == self.rows[first:last]]] = True
-        return excluded
+        first, last = np.searchsorted(self.rows, [block.rows.min(initial=2**62), block.rows.max(initial=0) + 1])
+        return np.isin(block.rows, self.rows[first:last])
 
 
 @dataclass(frozen=True)

@@ -3,33 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from mlrflow.columns import Array
+from mlrflow.columns import Array, Block
 from mlrflow.data import Table
 from mlrflow.design.average_design import AverageDesign, Settings
 from mlrflow.design.predictors import Predictor
+from mlrflow.estimands.estimand import Estimand
+from mlrflow.estimands.response_averages import ResponseAverages
 from mlrflow.estimators.models import Model
 from mlrflow.formula import Expression
-from mlrflow.inference.estimates import Estimate
-from mlrflow.inference.wald import Inference
-
-
-@dataclass(frozen=True, eq=False)
-class Estimand:
-    """Some functions of a model's coefficients."""
-
-    values: Array
-    jacobian: Array  # values by coefficients
-
-    @classmethod
-    def linear(cls, model: Model, rows: Array) -> "Estimand":
-        """`rows` multiply the coefficients, and have a known offset as an extra last column."""
-        return cls(model.combined(rows[:, :-1]) + rows[:, -1], rows[:, :-1])
-
-    def differences(self, later: Array, earlier: Array) -> "Estimand":
-        return Estimand(self.values[later] - self.values[earlier], self.jacobian[later] - self.jacobian[earlier])
-
-    def estimates(self, inference: Inference) -> list[Estimate]:
-        return inference.estimates(self.values, self.jacobian)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +41,9 @@ class LinearAverages:
         return along, Estimand.linear(self.model, rows)
 
 
-Averages = LinearAverages
+Averages = LinearAverages | ResponseAverages
 
 
-def averages_of(table: Table, model: Model) -> Averages:
-    """In the units of the formula's left side."""
-    return LinearAverages(table, model)
+def averages_of(table: Table, model: Model, sample: Block | None = None) -> Averages:
+    """In the units of the formula's left side. Where each value costs work on every row, `sample` stands in."""
+    return LinearAverages(table, model) if model.link.is_linear else ResponseAverages(table, model, sample)

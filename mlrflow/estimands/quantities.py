@@ -15,7 +15,7 @@ from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.design.average_design import AverageDesign, has_slope
 from mlrflow.design.predictors import Predictor, Value
 from mlrflow.engine.passes import gather
-from mlrflow.estimands.averages import Estimand
+from mlrflow.estimands.estimand import Estimand
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.formula import Expression, Name
 from mlrflow.inference.estimates import Estimate
@@ -34,6 +34,7 @@ class Quantity:
     contrast: Array  # with the average offset last
     level: str | None = None
     reference: str | None = None
+    ends: tuple[Value, Value] | None = None  # values of the column that give the reference and the level
 
 
 def estimates_of(model: Model, inference: Inference, found: dict[str, Quantity]) -> dict[str, Estimate]:
@@ -65,19 +66,27 @@ async def _main(averages: AverageDesign, predictor: Predictor, alone: set[TermCo
     if not terms or len(encoder.levels) > _MOST_LEVELS:
         return {}
     if encoder.levels:
+        values = _one_value_for_each_level(predictor, encoder) if encoder.reads == (name,) else None
         if simple:
             rows = np.eye(len(encoder.levels), design.width + 1, terms[0].span.stop - len(encoder.levels))
             rows[0] *= terms[0].parts[0][1]
-        elif values := _one_value_for_each_level(predictor, encoder):
+        elif values:
             rows = await averages.at({predictor: values})
         else:
             return {}
         kind: Kind = "difference" if simple else "average_difference"
         return {
             f"{encoder.written}[{level}]": Quantity(
-                kind, None, encoder.written, encoder.reads, row - rows[0], level, encoder.levels[0]
+                kind,
+                None,
+                encoder.written,
+                encoder.reads,
+                rows[at] - rows[0],
+                level,
+                encoder.levels[0],
+                (values[0], values[at]) if values else None,
             )
-            for level, row in zip(encoder.levels[1:], rows[1:], strict=True)
+            for at, level in enumerate(encoder.levels[1:], 1)
         }
     if simple:
         return {terms[0].label: _coefficient("slope", design, terms[0], terms[0].start)}

@@ -3,17 +3,34 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mlrflow.config.models import family_problems
 from mlrflow.design import Design, Rows
+from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators.context import Context
+from mlrflow.estimators.generalized import Generalized
+from mlrflow.estimators.generalized.outcome import implies_binomial, is_counted
 from mlrflow.estimators.least_squares import LeastSquares
 from mlrflow.estimators.models import Model
 from mlrflow.estimators.penalized import Penalized
 from mlrflow.estimators.protocol import Estimator
 from mlrflow.estimators.summary import Selection
+from mlrflow.formula import Name
 
 
 def estimator_for(context: Context) -> Estimator[Any]:
-    return LeastSquares(context) if context.spec.method == "ols" else Penalized(context)
+    spec, outcome = context.spec, context.formula().outcome
+    family = spec.family or ("binomial" if implies_binomial(context.table, outcome) else "gaussian")
+    if isinstance(outcome, Name) and context.table.columns[outcome.name].kind == "date":
+        raise ModelError(f"the outcome {outcome} holds dates. Subtract a starting date from it, to give days.")
+    for key, message in family_problems(spec, family):
+        raise ConfigError(f"'{key}': {message}")
+    if is_counted(outcome) and family != "binomial":
+        raise ConfigError(f"cbind(successes, failures) goes with family: binomial, not {family}.")
+    if family != "gaussian":
+        if spec.method not in ("ols", "firth"):
+            raise ConfigError(f"'method: {spec.method}' is built for family: gaussian alone.")
+        return Generalized(context, family)
+    return LeastSquares(context) if spec.method == "ols" else Penalized(context)
 
 
 @dataclass(frozen=True, eq=False)

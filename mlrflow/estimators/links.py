@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from mlrflow.columns import Array
+
+_EPSILON = float(np.finfo(float).eps)  # means stay this far inside their bounds, as in R
+_FLOOR = 230.0  # a mean's square must not underflow
 
 
 @dataclass(frozen=True)
@@ -45,3 +49,70 @@ class Identity(Link):
 
     def bend(self, eta: Array, mean: Array) -> Array:
         return np.zeros_like(eta)
+
+
+class Log(Link):
+    name = "log"
+
+    def of(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return np.exp(np.clip(eta, -_FLOOR, 300))
+
+    def slope(self, eta: Array, mean: Array) -> Array:
+        return mean
+
+    def bend(self, eta: Array, mean: Array) -> Array:
+        return mean
+
+
+class Logit(Link):
+    name = "logit"
+
+    def of(self, mean: Array) -> Array:
+        return special.logit(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return 1 / (1 + np.exp(-np.clip(eta, -36, 36)))
+
+    def slope(self, eta: Array, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def bend(self, eta: Array, mean: Array) -> Array:
+        return mean * (1 - mean) * (1 - 2 * mean)
+
+
+class Probit(Link):
+    name = "probit"
+
+    def of(self, mean: Array) -> Array:
+        return special.ndtri(mean)
+
+    def mean(self, eta: Array) -> Array:
+        return np.clip(special.ndtr(eta), _EPSILON, 1 - _EPSILON)
+
+    def slope(self, eta: Array, mean: Array) -> Array:
+        return np.maximum(np.exp(-np.square(eta) / 2) / np.sqrt(2 * np.pi), _EPSILON)
+
+    def bend(self, eta: Array, mean: Array) -> Array:
+        return -eta * self.slope(eta, mean)
+
+
+class Cloglog(Link):
+    name = "cloglog"
+
+    def of(self, mean: Array) -> Array:
+        return np.log(-np.log1p(-mean))
+
+    def mean(self, eta: Array) -> Array:
+        return np.clip(-np.expm1(-np.exp(eta)), _EPSILON, 1 - _EPSILON)
+
+    def slope(self, eta: Array, mean: Array) -> Array:
+        return np.maximum(np.exp(eta - np.exp(eta)), _EPSILON)
+
+    def bend(self, eta: Array, mean: Array) -> Array:
+        return self.slope(eta, mean) * -np.expm1(np.minimum(eta, 30))
+
+
+LINKS = {link.name: link for link in (Identity(), Log(), Logit(), Probit(), Cloglog())}

@@ -60,7 +60,11 @@ class Model:
         """With the offset, for any rows that have the model's columns."""
         solution, design = self.solution, self.design
         centred = solution.shifted @ design.predictors(block, solution.shift)
-        return centred + (solution.shift[-1] + design.offset(block))
+        return centred + (solution.shift[-1] + design.offset(block) + self.group_effects(block))
+
+    def group_effects(self, block: Block) -> Array | float:
+        """The part of each row's linear predictor that no column of the design carries."""
+        return 0.0
 
     def combined(self, contrasts: Array) -> Array:
         """Each row of `contrasts` times the coefficients; NaN where aliased columns leave that undetermined."""

@@ -55,6 +55,19 @@ class Estimator(ABC, Generic[M]):
         return await build_design(self.table, formula, rows, self.spec.weights, encoders)
 
     @property
+    def method(self) -> str:
+        return self.spec.method
+
+    @property
+    def tests_by_likelihood(self) -> bool:
+        """Whether terms are judged by the deviance of refits, which `deviance_of` then gives."""
+        return False
+
+    async def deviance_of(self, model: M, terms: frozenset[int]) -> float:
+        """Of the model with only these of its terms."""
+        return float((await self.fit(model.design.keeping(terms))).deviance)
+
+    @property
     def errors(self) -> StandardErrors:
         """Those that the model asks for, or this estimator's default."""
         return self.spec.se

@@ -21,6 +21,7 @@ SIGNATURES: dict[str, tuple[str, ...]] = {
     "factor": ("x", "levels?"),
     "relevel": ("x", "ref"),
     "scale": ("x", "center?", "scale?"),
+    "cbind": ("successes", "failures"),
     "poly": ("x", "degree", "raw?"),
 }
 _WHOLE_TERMS = ("poly", "offset")
@@ -46,7 +47,7 @@ def bind(call: Call) -> dict[str, Expression]:
     return bound
 
 
-def check(tree: Expression, *, whole_term: bool = False) -> None:
+def check(tree: Expression, *, whole_term: bool = False, outcome: bool = False) -> None:
     """Refuse unknown functions, wrong arguments and excessive nesting."""
     levels = [[tree]]
     while levels[-1]:
@@ -57,6 +58,8 @@ def check(tree: Expression, *, whole_term: bool = False) -> None:
         for node in level:
             if node == Name("."):
                 raise FormulaError("'.' stands for all other columns, and cannot be used inside a function.")
+            if isinstance(node, Call) and node.function == "cbind" and not (outcome and node is tree):
+                raise FormulaError("cbind(successes, failures) can only stand alone on the left of a formula.")
             if isinstance(node, Call):
                 _check_call(node, whole_term and node is tree)
 

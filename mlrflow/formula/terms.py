@@ -95,7 +95,7 @@ def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
     if not (isinstance(tree, Call) and tree.function == "~"):
         raise FormulaError("a formula needs an outcome, '~' and predictors, as in y ~ x + z.")
     outcome, right = tree.arguments
-    check(outcome)
+    check(outcome, outcome=True)
     own = columns_of(outcome)
     if not own:
         raise FormulaError("the left side of '~' must name the outcome column.")
@@ -121,6 +121,8 @@ def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
         grouped, terms=tuple(terms), intercept=algebra.intercept, offsets=tuple(offsets), has_dot=algebra.has_dot
     )
     used = {*formula.columns, "."}
+    if algebra.has_dot:  # x:. uses x, even before the other columns are known
+        used.update(columns_of(*(variable for term in _Algebra(["."]).terms_of(right) for variable in term)))
     return replace(formula, removed=tuple(column for column in columns_of(right) if column not in used))
 
 

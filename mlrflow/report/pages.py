@@ -189,7 +189,8 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     elif view.brief and not lead:
         blocks += [coefficients.coefficient_table(view), Paragraph("Its other steps are under tables/.", "small")]
     else:
-        blocks += [Section(title, list(build(view)), key) for key, (title, build) in _STEPS.items()]
+        titles = {} if view.fit.sums_of_squares else {"anova": "Tests of terms"}
+        blocks += [Section(titles.get(key, title), list(build(view)), key) for key, (title, build) in _STEPS.items()]
     reasons: dict[str, list[str]] = {}
     for step, reason in result.skipped.items():
         reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))

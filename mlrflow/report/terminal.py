@@ -22,7 +22,7 @@ def summary(results: Results) -> str:
         fit = (
             f"{len(view.result.grouped.groups):,} groups"
             if view.result.grouped
-            else f"R² {numbers.fixed(view.fit.performance.r2, 3)}"
+            else f"{view.explained[0]} {numbers.fixed(view.fit.performance.r2, 3)}"
         )
         lines.append(
             f"{name}: {numbers.count(view.fit.n, 'row')}, {fit}"
@@ -43,7 +43,8 @@ def cautions(results: Results) -> list[str]:
         for view in views
         for group, result in (view.result.group_details or {}).items()
     ]
-    return [one_line(f"{view.name}: ") + _line(callout) for view in views for callout in words.cautions(view)]
+    own = [one_line(f"{view.name}: ") + _line(callout) for view in views for callout in words.cautions(view)]
+    return [*map(_line, words.about_the_data(results)), *own]
 
 
 def alerts(results: Results) -> list[str]:

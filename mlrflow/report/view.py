@@ -4,9 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mlrflow.estimators.penalized import Tuning
-from mlrflow.report.words.names import Names, Scale, level_percent
+from mlrflow.report.words.names import Names, level_percent
+from mlrflow.report.words.scale import Scale
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.pipeline import ModelResult
+
+_EXPLAINED = {
+    "centred": ("R²", "variance"),
+    "uncentred": ("uncentred R²", "uncentred sum of squares"),
+    "deviance": ("deviance R²", "deviance"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,18 @@ class View:
 
     @cached_property
     def outcome(self) -> Scale:
-        return self.names.outcome(self.fit.design)
+        """The scale of the coefficients."""
+        return self.names.outcome(self.fit.model)
+
+    @cached_property
+    def response(self) -> Scale:
+        """The scale of means and predictions, which differs from that only under a link."""
+        return self.names.response(self.fit.model)
+
+    @property
+    def explained(self) -> tuple[str, str]:
+        """What the model's R² is called, and what it is a share of."""
+        return _EXPLAINED[self.fit.performance.r2_kind]
 
     @cached_property
     def coefficients(self) -> dict[str, str]:

@@ -2,15 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from mlrflow.design.sum_contrasts import averaged_over_levels
+from mlrflow.engine.passes import gather, gather_named, once
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.summary import SumsOfSquares
-from mlrflow.inference.estimates import FTest
+from mlrflow.inference.estimates import ChiSquareTest, FTest
 from mlrflow.inference.wald import Hypothesis
 from mlrflow.steps.fit import Fit
+
+_REFITTING_BUDGET = 3e7  # refits times rows times columns; about a second
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class TermTest:
     p_value: float
     partial_eta_squared: float | None
     df_denominator: float | None = None  # where it is not the model's own
+    test: str | None = None  # where there are no sums of squares: "likelihood_ratio" or "wald"
 
 
 @dataclass(frozen=True)
@@ -35,16 +40,29 @@ async def anova(fit: Fit) -> Anova:
     (model, inference), design = fit.inferred, fit.design
     if not design.terms:
         raise NotApplicable("the model has no predictors")
-    type1 = {term.label: _wald(fit, inference.in_sequence(term.span)) for term in design.terms}
-    if not model.kept.all():
-        return Anova(fit.sums_of_squares, type1, None, None)
-    unit, type2, type3 = np.eye(design.width), {}, {}
-    for term, higher in zip(design.terms, design.containing, strict=True):
-        above = [position for other in higher for position in design.terms[other].positions]
-        type2[term.label] = type3[term.label] = _wald(fit, inference.hypothesis(unit[term.span], unit[above]))
-        if higher or any(every_level for _, every_level in term.parts):
-            type3[term.label] = _wald(fit, inference.hypothesis(averaged_over_levels(design, term)))
-    return Anova(fit.sums_of_squares, type1, type2, type3)
+    unit, everything = np.eye(design.width), frozenset(range(len(design.terms)))
+    by_likelihood = fit.estimator.tests_by_likelihood and inference.errors.kind == "classical"
+    by_likelihood &= 2 * len(design.terms) * design.n * (design.width + 10) <= _REFITTING_BUDGET
+
+    async def test(hypothesis: Hypothesis, position: int, given: frozenset[int]) -> TermTest:
+        if not by_likelihood:
+            return _wald(fit, hypothesis)
+        without, within = await gather(*map(deviance, (given - {position}, given | {position})))
+        ratio = ChiSquareTest.of((without - within) / model.dispersion, hypothesis.directions.shape[1])
+        return TermTest(ratio.df, None, max(ratio.statistic, 0.0), ratio.p_value, None, test="likelihood_ratio")
+
+    deviance = once(partial(fit.estimator.deviance_of, model))
+    first, second, third = {}, {}, {}
+    for position, (term, higher) in enumerate(zip(design.terms, design.containing, strict=True)):
+        first[term.label] = test(inference.in_sequence(term.span), position, frozenset(range(position)))
+        if model.kept.all():
+            above = [column for other in higher for column in design.terms[other].positions]
+            hypothesis = inference.hypothesis(unit[term.span], unit[above])
+            second[term.label] = test(hypothesis, position, everything.difference(higher))
+            if higher or any(every_level for _, every_level in term.parts):
+                third[term.label] = _wald(fit, inference.hypothesis(averaged_over_levels(design, term)))
+    type1, type2 = await gather(gather_named(first), gather_named(second))
+    return Anova(fit.sums_of_squares, type1, type2 or None, type2 | third or None)
 
 
 def _wald(fit: Fit, hypothesis: Hypothesis) -> TermTest:
@@ -54,4 +72,12 @@ def _wald(fit: Fit, hypothesis: Hypothesis) -> TermTest:
         squares = inference.sum_of_squares(hypothesis)
         share = squares / ((squares + fit.sums_of_squares.residual) or math.nan)
     own_df = test.df2 if isinstance(test, FTest) and test.df2 != fit.df_test else None
-    return TermTest(hypothesis.directions.shape[1], squares, test.statistic, test.p_value, share, own_df)
+    return TermTest(
+        hypothesis.directions.shape[1],
+        squares,
+        test.statistic,
+        test.p_value,
+        share,
+        own_df,
+        None if fit.sums_of_squares else "wald",
+    )

@@ -116,6 +116,8 @@ async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
         "derived columns": "; ".join(f"{name} = {text}" for name, text in derived.items()),
         "filter": source.filter or "",
     }
+    if not fit.model.link.is_linear:
+        specification["family"] = f"{fit.model.family.name} ({fit.model.link.name})"
     errors = ROBUST if fit.inference.errors.kind == "classical" else None
     robust = (await fit.estimator.infer(fit.model, errors) if errors else None) or fit.inference
     values = np.array([estimate.estimate for estimate in fit.coefficients.values()])
@@ -178,12 +180,12 @@ def changes(
 
 def _compare(now: Baseline | None, before: Baseline | None, level: float) -> Change:
     if now is None:
-        return Change("only least-squares models with an intercept are tested for change")
+        return Change("only models with standard errors and an intercept are tested for change")
     if before is None:
         return Change("the previous period has no results for this model")
-    if differing := [key for key, value in now.specification.items() if before.specification.get(key) != value]:
-        key = differing[0]
-        return Change(f"its {key} changed from '{before.specification.get(key, '')}' to '{now.specification[key]}'")
+    for key in now.specification | before.specification:
+        if (old_value := before.specification.get(key, "")) != (new_value := now.specification.get(key, "")):
+            return Change(f"its {key} changed from '{old_value}' to '{new_value}'")
     same = [
         name
         for name, one in now.columns.items()
@@ -202,7 +204,9 @@ def _compare(now: Baseline | None, before: Baseline | None, level: float) -> Cha
     pooled = [one for one in slopes if one.group is None]
     untested = [name for name in now.columns if name not in {one.coefficient for one in pooled}]
     drift = {name: _drift(before.columns[name], now.columns[name], before.n, now.n) for name in same}
-    return Change(None, slopes, untested, drift, _bridge(now, before, pooled))
+    return Change(
+        None, slopes, untested, drift, None if "family" in now.specification else _bridge(now, before, pooled)
+    )
 
 
 def _welch(pairs: Iterable[tuple[Slope, Slope]], level: float) -> list[Estimate]:

@@ -73,6 +73,7 @@ def _model_values(result: ModelResult) -> dict[str, float]:
         "cautions": list(diagnostics.verdicts.values()).count("caution") if diagnostics else math.nan,
         "held_out_rmse": held_out.rmse.estimate if held_out else math.nan,
         "held_out_r2": held_out.r2.estimate if held_out else math.nan,
+        **{f"held_out_{name}": one.estimate for name, one in (held_out.losses if held_out else {}).items()},
     }
 
 

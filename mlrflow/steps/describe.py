@@ -44,6 +44,10 @@ class Description:
     def origin(self) -> Origin:
         return self.table.origin
 
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        return self.table.cautions
+
 
 async def describe(table: Table, names: Sequence[str], seed: int) -> Description:
     numeric = tuple(name for name in names if table.columns[name].kind == "number")[:CORRELATED]

@@ -101,7 +101,7 @@ async def fit(estimation: Estimation) -> Fit:
             notes = [*notes, *_about_the_errors(context, design, inference, summary.row_statistics)]
     return Fit(
         str(design.formula),
-        context.spec.method,
+        estimator.method,
         design.n,
         rows,
         dict(zip(design.names, estimates, strict=True)),

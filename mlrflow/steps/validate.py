@@ -10,15 +10,18 @@ from mlrflow.config.steps import Validation
 from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets
 from mlrflow.engine.passes import gather, scan
+from mlrflow.engine.summaries import Keyed
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.links import Link
 from mlrflow.estimators.models import LinearizedModel, Model
+from mlrflow.estimators.ranking import Ranking, rank_summary
 from mlrflow.inference.estimates import Measured, critical_t
 from mlrflow.steps.fit import Fit
-from mlrflow.storing import HIDDEN
+from mlrflow.storing import HIDDEN, INLINE
 
 # What is summed over the held-out rows of each bucket. The baseline predicts the training rows' mean.
 _ROWS, _WEIGHT, _SQUARES, _ABSOLUTE, _DEVIANCE, _BASELINE, _COVERED, _UNSEEN = range(8)
+_Sums = tuple[Array, tuple[Keyed, ...]]  # those, and for probabilities each split's ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,19 @@ class HeldOut:
     coverage: float  # of classical prediction intervals at the model's level
     instability: float  # the root mean square jackknife error of the standardized slopes
     unseen_rows: int  # held-out rows with a level, or a combination of columns, that their training rows lacked
+    losses: dict[str, Measured] = field(metadata=INLINE)  # a family's own: deviance, or log_loss, brier and auc
+    training_loss: float | None  # the first of those, on the rows used for fitting
     sums: Array = field(metadata=HIDDEN)  # repeats by sums by buckets
     points: Array = field(metadata=HIDDEN)  # predicted and observed, for a sample of the rows
+
+    @property
+    def loss_name(self) -> str:
+        """The measure that models are ranked by."""
+        return next(iter(self.losses), "rmse")
+
+    @property
+    def loss(self) -> Measured:
+        return self.losses.get(self.loss_name, self.rmse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +67,20 @@ async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
     design = fit.estimation.candidates
     repeats = await gather(*(_repeat(fit, options, repeat) for repeat in range(options.repeats)))
     buckets, trained, _ = repeats[0]
-    sums = np.array([sums for _, _, sums in repeats])
+    sums = np.array([sums for _, _, (sums, _) in repeats])
     mse, unexplained = ratio(sums[:, _SQUARES], sums[:, _WEIGHT]), ratio(sums[:, _DEVIANCE], sums[:, _BASELINE])
-    rmse, training = math.sqrt(mse.estimate), math.sqrt(np.mean([one.training_loss for one in trained]))
+    rmse, training_loss = math.sqrt(mse.estimate), float(np.mean([one.training_loss for one in trained]))
+    losses, training = {}, math.sqrt(training_loss) if fit.model.link.is_linear else math.nan
+    if (
+        fit.model.family.bounds[1] == 1
+        and not design.trials
+        and np.isin(design.outcome.values(fit.sample), (0, 1)).all()
+    ):
+        areas = np.array([[Ranking.of(one).auc for one in ranks] for _, _, (_, ranks) in repeats])
+        log_loss, training_loss = ratio(sums[:, _DEVIANCE] / 2, sums[:, _WEIGHT]), training_loss / 2
+        losses = {"log_loss": log_loss, "brier": mse, "auc": ratio(np.nan_to_num(areas), 1.0 * np.isfinite(areas))}
+    elif not fit.model.link.is_linear:
+        losses = {"deviance": ratio(sums[:, _DEVIANCE], sums[:, _WEIGHT])}
     jackknifed = len(trained) > 1 and options.order is None and design.terms
     return HeldOut(
         options,
@@ -69,13 +94,18 @@ async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
         float(sums[:, _COVERED].sum() / sums[:, _ROWS].sum()),
         _instability(fit, [one.model for one in trained]) if jackknifed else math.nan,
         int(sums[0, _UNSEEN].sum()),
+        losses,
+        training_loss if losses else None,
         sums,
         _points(fit.sample, design, buckets, trained),
     )
 
 
-def paired_difference(one: HeldOut, other: HeldOut) -> Measured:
-    """In RMSE, on the same folds."""
+def paired_difference(one: HeldOut, other: HeldOut, loss: str) -> Measured:
+    """On the same folds."""
+    if loss != "rmse":
+        scale = 2.0 if loss == "log_loss" else 1.0
+        return ratio((one.sums[:, _DEVIANCE] - other.sums[:, _DEVIANCE]) / scale, one.sums[:, _WEIGHT])
     gap = ratio(one.sums[:, _SQUARES] - other.sums[:, _SQUARES], one.sums[:, _WEIGHT])
     scale = one.rmse.estimate + other.rmse.estimate or 1.0
     return Measured(gap.estimate / scale, gap.std_error / scale)
@@ -89,7 +119,7 @@ def ratio(tops: Array, bottoms: Array) -> Measured:
     return Measured(float(ratios.mean()), float(np.sqrt(variances.mean())) if buckets.min() > 1 else math.nan)
 
 
-async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, tuple[_Trained, ...], Array]:
+async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, tuple[_Trained, ...], _Sums]:
     design, table, link = fit.estimation.candidates, fit.context.table, fit.model.link
     folds = await fit.estimator.folds(design, options, repeat)
     splits = folds.outer_splits()
@@ -110,26 +140,25 @@ async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, 
     return folds.buckets, tuple(trained), await scan(table, _held_out_sums, design, folds.buckets, tuple(trained))
 
 
-def _weights(design: Design, block: Block) -> Array:
-    weights = design.prior_weights(block)
-    return np.ones(len(block)) if weights is None else weights
-
-
 def _totals(block: Block, design: Design, link: Link, buckets: Buckets) -> Array:
     """By bucket: the weights, and weighted sums of the outcome and of the mean that the offset alone gives."""
     block = design.rows.select(block)
-    own, weights = buckets.of(block), _weights(design, block)
+    own, weights = buckets.of(block), design.weights_or_ones(block)
     values = (1.0, design.outcome.values(block), link.mean(np.asarray(design.offset(block))))
     return np.array([np.bincount(own, weights * value, buckets.count) for value in values])
 
 
-def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> Array:
-    block = design.rows.select(block)
+def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> _Sums:
+    block, ranks = design.rows.select(block), []
     own, sums = buckets.of(block), np.zeros((_UNSEEN + 1, buckets.count))
     for one in trained:
         model, index = one.model, np.flatnonzero(np.isin(own, one.test))
         held = block.take(index)
-        outcome, weights, rows = design.outcome.values(held), _weights(design, held), model.design.predictors(held).T
+        outcome, weights, rows = (
+            design.outcome.values(held),
+            design.weights_or_ones(held),
+            model.design.predictors(held).T,
+        )
         mean = model.link.mean(model.linear_predictor(held))
         errors = np.abs(outcome - mean)
         margin = one.critical * np.sqrt(model.noise_variance * (1 / weights + model.reach(rows)))
@@ -144,14 +173,16 @@ def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tupl
             np.isnan(model.combined(rows)),
         )
         sums += [np.bincount(own[index], value, buckets.count) for value in values]
-    return sums
+        if model.family.bounds[1] == 1:
+            ranks.append(rank_summary(outcome, mean, weights, design.n))
+    return sums, tuple(ranks)
 
 
 def _instability(fit: Fit, models: list[Model]) -> float:
     """Columns are standardized on the plot sample. A term that selection left out has a slope of zero."""
     design = fit.estimation.candidates
     columns = np.vstack([design.predictors(fit.sample), design.outcome.values(fit.sample) - design.offset(fit.sample)])
-    weights = _weights(design, fit.sample)
+    weights = design.weights_or_ones(fit.sample)
     spreads = np.sqrt(np.square(columns - np.average(columns, 1, weights, keepdims=True)) @ weights / weights.sum())
     scales = spreads[:-1] / (spreads[-1] if fit.model.link.is_linear else 1.0)
     by_name = [dict(zip(model.design.names, model.coefficients, strict=True)) for model in models]

@@ -42,7 +42,8 @@ class WhatIf:
     offsets: list[Lookup]
     intercept: bool
     numbers: Portable = field(metadata=INLINE)
-    variance: float
+    link: str
+    variance: float  # undefined where a new row has no normal interval
     critical: float
     widest_reach: float
 
@@ -71,6 +72,7 @@ async def what_if(fit: Fit) -> WhatIf | None:
         [lookup(offset, False) for offset in design.offsets],
         design.formula.intercept,
         inference.portable(),
+        model.link.name,
         model.noise_variance,
         float(critical_t(inference.df, inference.level)),
         fit.row_statistics.widest_reach,

@@ -1,9 +1,7 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlrflow
@@ -70,14 +68,12 @@ def test_any_text_gives_a_fit_or_an_mlrflow_error():
     @settings(max_examples=1500, derandomize=True, deadline=None, database=None)
     @given(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | WELL_FORMED | st.text(max_size=12))
     def attempt(text):
-        assume(not ("." in text.replace("2.5", "") and re.search(":|%in%", text)))  # as in the next test
         outcomes[text] = fits(text)
 
     attempt()
     assert 25 <= sum(outcomes.values()) < len(outcomes)
 
 
-@pytest.mark.xfail(raises=KeyError, reason="a column that only interacts with '.' is not loaded")
 def test_an_interaction_with_every_other_column():
     assert fits("x:.")
 

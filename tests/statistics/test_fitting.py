@@ -251,8 +251,8 @@ def test_a_root_of_zero_has_no_likelihood_on_the_raw_scale():
     assert compared(B.assign(y=B.y - 2), raw="y ~ x", root="sqrt(y) ~ x")["verdict"]["basis"] == "not_ranked"
 
 
-def test_a_text_outcome_is_told_how_to_become_a_number():
-    frame = B.assign(kind=["yes", "no"] * 3)
-    with pytest.raises(mlrflow.DataError, match=r'I\(x == "yes"\)'):
+def test_a_text_outcome_with_three_values_is_told_how_to_become_an_event():
+    frame = B.assign(kind=["yes", "no", "yes", "perhaps", "yes", "no"])
+    with pytest.raises(mlrflow.ModelError, match=r'3 categories.*I\(kind == "yes"\)'):
         mlrflow.fit("kind ~ x", frame)
     assert stored('I(kind == "yes") ~ 1', frame)["coefficients"]["(Intercept)"]["estimate"] == approx(0.5)

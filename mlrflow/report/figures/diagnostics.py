@@ -5,7 +5,7 @@ from scipy import special
 
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
-from mlrflow.report.figures import marks
+from mlrflow.report.figures import distribution, marks
 from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, ORANGE, Axes
 from mlrflow.report.view import View
 from mlrflow.steps.diagnostics import Diagnostics
@@ -31,13 +31,22 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
         marks.trend(ax, sample[0], np.sqrt(np.abs(sample[2])))
         ax.set(xlabel=fitted, ylabel="√|standardized residual|")
 
-    drawn = [_predictive_check(view, found)]
-    if view.fit.design.terms:
-        drawn.append(Figure("Residuals against fitted", "The curve should stay flat along zero.", residuals))
-        drawn.append(
-            Figure("Scale-location", "The curve should stay flat; a rise means that spread grows with the fit.", spread)
-        )
-    drawn.append(_quantiles(points.standardized, view.points))
+    if own := found.distribution:
+        drawn = [distribution.binned_residuals(view, points)] * bool(view.fit.design.terms)
+        if own.roc is not None and view.fit.design.terms:
+            observed = points.fitted + points.residuals
+            drawn += [distribution.calibration(view, "Calibration", points.fitted, observed), distribution.roc(own.roc)]
+        if own.frequencies is not None:
+            drawn.append(distribution.frequencies(view, own.frequencies))
+        if own.quantile_residuals is not None:
+            drawn.append(_quantiles("Quantile residuals", "Quantile residual", own.quantile_residuals, view.points))
+    else:
+        drawn = [_predictive_check(view, found)]
+        if view.fit.design.terms:
+            rising = "The curve should stay flat; a rise means that spread grows with the fit."
+            drawn.append(Figure("Residuals against fitted", "The curve should stay flat along zero.", residuals))
+            drawn.append(Figure("Scale-location", rising, spread))
+        drawn.append(_quantiles("Normal Q-Q", "Standardized residual", points.standardized, view.points))
     if view.points and view.fit.design.terms:
         drawn.append(_influence(view, found, shown))
     return drawn + ([_inflation(view, found.design.collinearity)] if found.design.collinearity else [])
@@ -70,7 +79,7 @@ def _predictive_check(view: View, found: Diagnostics) -> Figure:
     return Figure("Predictive check", "The observed curve should look like the simulated ones.", draw)
 
 
-def _quantiles(standardized: Array, most: int) -> Figure:
+def _quantiles(title: str, axis: str, standardized: Array, most: int) -> Figure:
     def draw(ax: Axes) -> None:
         values = np.sort(standardized[np.isfinite(standardized)])
         n = len(values)
@@ -87,9 +96,9 @@ def _quantiles(standardized: Array, most: int) -> Figure:
         else:
             shares = np.linspace(0.05, 0.95, 19)
             ax.plot(special.ndtri(shares), np.quantile(values, shares), color=BLUE, lw=2)
-        ax.set(xlabel="Normal quantile", ylabel="Standardized residual")
+        ax.set(xlabel="Normal quantile", ylabel=axis)
 
-    return Figure("Normal Q-Q", "Residuals should stay within the 95% pointwise band.", draw)
+    return Figure(title, "Residuals should stay within the 95% pointwise band.", draw)
 
 
 def _influence(view: View, found: Diagnostics, shown: Array) -> Figure:

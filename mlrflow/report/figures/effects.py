@@ -8,19 +8,20 @@ from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Ax
 from mlrflow.report.view import View
 from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane
 
-_ESTIMATE_AND_BOUNDS = [0, 4, 5]
-
 
 def effect(view: View, curves: Curves) -> Figure:
     names, name, second = view.names, curves.predictor.name, curves.second
-    outcome, values = names.opening(view.outcome.axis), curves.values[..., _ESTIMATE_AND_BOUNDS]
+    outcome, values = names.opening(view.response.axis), curves.values * view.response.factor
     labels = [marks.shortened(names.value(second.name, line), 22) if second else None for line in curves.lines]
     points = curves.points[:, : view.points] if curves.points is not None and view.points else None
+    binned = curves.binned
 
     def along_numbers(ax: Axes) -> None:
         if points is not None and curves.points is not None:
             marks.dots(ax, *points, color=GREY)
             marks.trend(ax, *curves.points)
+        if binned is not None:
+            ax.plot(binned[0], binned[1] * view.response.factor, "o", color=GREY, ms=4)
         for place, (line, label) in enumerate(zip(values, labels, strict=True)):
             ax.fill_between(curves.grid, line[:, 1], line[:, 2], color=PALETTE[place], alpha=0.2, lw=0, zorder=2.5)
             ax.plot(curves.grid, line[:, 0], color=PALETTE[place], ls=DASHES[place % 4], lw=2, label=label, zorder=3)
@@ -49,7 +50,11 @@ def effect(view: View, curves: Curves) -> Figure:
     title = names.opening(names.column(name)) + (f" by {names.column(second.name)}" if second else "")
     look_for = f"Predictions averaged over the rows, with {view.level} intervals."
     if second:
-        look_for += " Lines that are not parallel show an interaction." if not curves.predictor.levels else ""
+        look_for += " Lines that are not parallel show an interaction." * (
+            view.fit.model.link.is_linear and not curves.predictor.levels
+        )
+    elif binned is not None:
+        look_for += " Grey points are adjusted averages of the data, and should follow the curve."
     elif points is not None:
         look_for += " Grey points are partial residuals" + (
             "." if curves.predictor.levels else "; their orange trend should follow the line."

@@ -102,6 +102,27 @@ def forest(
     return Figure(title, look_for, draw, rows_height(len(labels)))
 
 
+def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, axis: str) -> Figure:
+    """`logs` are natural logarithms, and the axis shows the ratios themselves."""
+    plain = forest(title, look_for, labels, logs, axis)
+
+    def draw(ax: Axes) -> None:
+        plain.draw(ax)
+        ratio_ticks(ax.xaxis, *ax.get_xlim())
+
+    return Figure(title, look_for, draw, plain.height)
+
+
+def ratio_ticks(axis: Any, low: float, high: float) -> None:
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    ends = np.exp(np.clip([low, high], -300, 300))
+    wide = LogLocator(subs=(1, 2, 5) if high - low < 5.5 else (1,), numticks=6)
+    ratios = np.asarray((MaxNLocator(5, steps=[1, 2, 5, 10]) if high - low < 2 else wide).tick_values(*ends))
+    ratios = ratios[ratios > 0]
+    ticks(axis, np.log(ratios), [f"{ratio:.6g}" for ratio in ratios])
+
+
 def bars(
     title: str, look_for: str, labels: Sequence[str], sizes: Array, axis: str, ends: Array | None = None
 ) -> Figure:

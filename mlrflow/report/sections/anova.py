@@ -1,11 +1,13 @@
 """Tests of whole terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from mlrflow.inference.estimates import FTest
 from mlrflow.report.document import MOST_ROWS, Element, ReportTable
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
+from mlrflow.steps.anova import TermTest
 
 _TYPES = {
     1: ("I", "each term is added to those before it"),
@@ -16,9 +18,15 @@ _TYPES = {
 
 def anova(view: View) -> Iterator[Element]:
     found, fit, options = view.result.anova, view.fit, view.result.spec.anova
-    if not (found and options and found.sums_of_squares and isinstance(fit.f_test, FTest)):
+    if not (found and options):
         return
     kind = options.type if found.type2 else 1
+    note = f"Type {_TYPES[kind][0]}: {_TYPES[kind][1]}. " + (
+        "The other types are in tables/anova.csv." if found.type2 else "Types II and III need every coefficient."
+    )
+    if not (found.sums_of_squares and isinstance(fit.f_test, FTest)):
+        yield _without_squares(view, getattr(found, f"type{kind}"), note)
+        return
     sums, decimals = found.sums_of_squares, numbers.decimals_for(found.sums_of_squares.total / 1000)
     df_model, df_residual = fit.f_test.df1, fit.df_residual or 0
 
@@ -46,9 +54,20 @@ def anova(view: View) -> Iterator[Element]:
         ),
     ]
     header = ["Source", "df", "Sum of squares", "Mean square", "F", "p", "Partial η²"]
-    note = f"Type {_TYPES[kind][0]}: {_TYPES[kind][1]}. " + (
-        "The other types are in tables/anova.csv." if found.type2 else "Types II and III need every coefficient."
-    )
     note += " F is a Wald test with the model's standard errors." if fit.se and fit.se.kind != "classical" else ""
     yield ReportTable("Overall", header[:-1], [cells[:-1] for cells in rows[:3]])
     yield ReportTable("By term", header, rows[3:], note, total=len(tests))
+
+
+def _without_squares(view: View, tests: Mapping[str, TermTest], note: str) -> ReportTable:
+    def name(one: TermTest) -> str:
+        if one.test == "likelihood_ratio":
+            return "Likelihood ratio χ²"
+        df = one.df_denominator or view.fit.df_test
+        return "Wald χ²" if df is None else f"Wald F, on {numbers.number(df, 0 if df % 1 == 0 else 1)} df"
+
+    rows = [
+        [view.terms[key], name(one), f"{one.df:,}", numbers.fixed(one.statistic), numbers.p_value(one.p_value)]
+        for key, one in islice(tests.items(), MOST_ROWS)
+    ]
+    return ReportTable("By term", ["Term", "Test", "df", "Statistic", "p"], rows, note, "ll", total=len(tests))

@@ -6,15 +6,19 @@ from itertools import islice
 
 import numpy as np
 
+from mlrflow.design import INTERCEPT
 from mlrflow.errors import listing
 from mlrflow.estimators.penalized import Tuning
 from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
+from mlrflow.report.estimators import compared_rows, wordings
+from mlrflow.report.estimators.tuning import tuning_sentence
 from mlrflow.report.figures import marks, prediction
 from mlrflow.report.sections.summary import strongest
 from mlrflow.report.view import View
 from mlrflow.report.words import findings, model, numbers
+from mlrflow.report.words.indices import INDICES, index_text
 from mlrflow.report.words.names import errors_name
 from mlrflow.steps.standardized import Slopes
 
@@ -30,8 +34,8 @@ def coefficients(view: View) -> Iterator[Element]:
         yield from _selection(view, result.selection)
     narrated = strongest([one for one in findings.statements(view) if one.stands_alone], _MOST_SENTENCES)
     if narrated:
-        if len(view.fit.design.terms) > 1:
-            yield Paragraph("Comparing rows that are alike in the other predictors:")
+        if rows := compared_rows(view):
+            yield Paragraph(f"Comparing {rows}:")
         yield Bullets([*(findings.narrate(view, one) for one in narrated), *islice(findings.shapes(view), 4)])
     involved = [view.names.term(term) for term in view.fit.design.terms if term not in view.fit.design.alone]
     together = (
@@ -42,6 +46,7 @@ def coefficients(view: View) -> Iterator[Element]:
         yield Paragraph(equation, "formula")
     yield coefficient_table(view)
     yield _indices(view)
+    yield from (block for one in wordings(view) for block in one.blocks())
     yield from (Paragraph(note.text, "small") for note in view.fit.notes if not note.caution)
     if result.slopes:
         yield from _comparable(view, result.slopes)
@@ -75,7 +80,7 @@ def with_references(view: View) -> Iterator[tuple[str, str | None]]:
 
 
 def coefficient_table(view: View) -> ReportTable:
-    fit, entries = view.fit, list(with_references(view))
+    fit, scale, entries = view.fit, view.outcome, list(with_references(view))
     rows = [
         [label, *(estimate_cells(fit.coefficients[key]) if key else ["reference", "", "", "", ""])]
         for label, key in entries[:MOST_ROWS]
@@ -89,35 +94,29 @@ def coefficient_table(view: View) -> ReportTable:
     note = f"Per unit of each term. Standard errors are {errors_name(fit.se)}." + (
         f" Joint tests: {listing(joint, 8)}." if joint else ""
     )
-    return ReportTable(
-        "Estimates", ["Term", "Estimate", "SE", f"{view.level} CI", "t", "p"], rows, note, total=len(entries)
-    )
+    header = ["Term", "Estimate", "SE", f"{view.level} CI", "z" if fit.df_test is None else "t", "p"]
+    if scale.ratio:
+        header.append(f"{numbers.sentence(scale.ratio)} ({view.level} CI)")
+        for row, (_, key) in zip(rows, entries, strict=False):
+            row.append(scale.change_text(scale.change(fit.coefficients[key], 1.0)) if key and key != INTERCEPT else "")
+    note = note if fit.model.link.is_linear else f"Estimates are changes in the {scale.label}. {note}"
+    return ReportTable("Estimates", header, rows, note, total=len(entries))
 
 
 def _indices(view: View) -> ReportTable:
-    indices, quantiles = view.fit.performance, view.fit.residuals
-    assert quantiles
-    shares = {"R": indices.multiple_r, "R²": indices.r2, "Adj. R²": indices.r2_adjusted}
-    errors = {"RMSE": indices.rmse, "Sigma": indices.sigma, "Leave-one-out RMSE": indices.loo_rmse}
-    criteria = {"AIC": indices.aic, "AICc": indices.aicc, "BIC": indices.bic}
-    decimals = numbers.decimals_for(indices.rmse / 100)
-    cells = [
-        *(numbers.fixed(value, 3) for value in shares.values()),
-        *(numbers.number(value, decimals) for value in errors.values()),
-        *(numbers.fixed(value, 1) for value in criteria.values()),
+    fit, values = view.fit, view.fit.performance.indices
+    shown = [key for key in INDICES if key in values and (fit.sums_of_squares or not math.isnan(values[key]))]
+    shown = [key for key in shown if key != "rmse" or view.response.factor == 1]
+    note = ""
+    if fit.residuals:
+        five = [numbers.number(value) for value in vars(fit.residuals).values()]
+        kind = "Pearson r" if not fit.model.link.is_linear else "Weighted r" if fit.design.weights else "R"
+        note = f"{kind}esiduals run from {five[0]} to {five[4]}, with quartiles {listing(five[1:4])}."
+    note += " R and R² are uncentred." if fit.performance.r2_kind == "uncentred" else ""
+    header = [
+        numbers.sentence(view.explained[0].removeprefix("uncentred ")) if key == "r2" else INDICES[key] for key in shown
     ]
-    five = [numbers.number(value) for value in vars(quantiles).values()]
-    note = (
-        f"{'Weighted r' if view.fit.design.weights else 'R'}esiduals run from {five[0]} to {five[4]}, with quartiles"
-        f" {listing(five[1:4])}."
-    )
-    return ReportTable(
-        "Fit",
-        [*shares, *errors, *criteria],
-        [cells],
-        note + (" R and R² are uncentred." if indices.r2_kind != "centred" else ""),
-        "r",
-    )
+    return ReportTable("Fit", header, [[index_text(key, values[key], values["rmse"]) for key in shown]], note, "r")
 
 
 def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
@@ -186,7 +185,7 @@ def _biased(view: View, tuning: Tuning) -> Iterator[Element]:
     zeros = sum(not value for value in tuning.standardized.values())
     removed = f" It sets {zeros:,} of {len(tuning.standardized):,} slopes to zero." if zeros else ""
     yield Paragraph(
-        f"{model.tuning_sentence(view)}{removed} The slopes are shrunk on purpose, so they have no standard errors or"
+        f"{tuning_sentence(view)}{removed} The slopes are shrunk on purpose, so they have no standard errors or"
         " p-values."
     )
     if equation := model.equation(view):

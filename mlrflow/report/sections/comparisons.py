@@ -6,20 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from mlrflow.errors import listing
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
+from mlrflow.report.estimators import method_name, wordings
 from mlrflow.report.figures.overview import radar
 from mlrflow.report.sections.coefficients import with_references
-from mlrflow.report.sections.validation import measured_cells
+from mlrflow.report.sections.validation import LOSSES, measured_cells
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.comparison import verdict
-from mlrflow.report.words.names import METHODS, errors_name
+from mlrflow.report.words.indices import INDICES
+from mlrflow.report.words.names import errors_name
 from mlrflow.steps.compare_performance import Comparison
 from mlrflow.steps.compare_performance.verdict import Indices, PairTest
 
-INDICES = {
-    "r2": "R²", "r2_adjusted": "Adj. R²", "rmse": "RMSE", "sigma": "Sigma", "loo_rmse": "Leave-one-out RMSE",
-    "aic": "AIC", "aicc": "AICc", "bic": "BIC",
-}  # fmt: skip
 _SIDE_BY_SIDE = 4  # models in one table
 
 
@@ -35,6 +33,8 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
     yield Paragraph(text)
     if any(one.held_out_rmse for one in found.models.values()):
         yield _held_out(found.models)
+    metrics = [key for key in metrics if not all(math.isnan(getattr(one, key)) for one in found.models.values())]
+    labels = INDICES | {"r2": _r2_label([View(model, result) for model, result in found.members.items()])}
     rows = [
         [model, *(_index(one, metric) for metric in metrics), numbers.percent(one.performance_score)]
         for model, one in found.models.items()
@@ -43,16 +43,22 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
         "Weights are in brackets. The score is easystats' mean of the rescaled indices; it depends on which models are"
         " listed, so the verdict ignores it."
     )
-    yield ReportTable("Fit indices", ["Model", *map(INDICES.__getitem__, metrics), "Score"], rows, note)
+    yield ReportTable("Fit indices", ["Model", *map(labels.__getitem__, metrics), "Score"], rows, note)
     tests = {model: one for model, one in found.tests.items() if not math.isnan(one.log_bayes_factor)}
     if tests:
         note = (
-            "The Bayes factor comes from BIC; above 1 it favours the model named first. F uses the larger model's"
-            " standard errors."
+            "The Bayes factor comes from BIC; above 1 it favours the model named first. The nested test uses the larger"
+            " model's standard errors."
         )
         yield ReportTable(
             "Tests",
-            ["Models", "ΔR²", "Nested F", "Likelihood ratio", "Bayes factor"],
+            [
+                "Models",
+                "ΔR²",
+                "Nested F" if all(one.fit.sums_of_squares for one in found.members.values()) else "Nested Wald test",
+                "Likelihood ratio",
+                "Bayes factor",
+            ],
             [_test_row(*pair) for pair in tests.items()],
             note,
         )
@@ -79,25 +85,31 @@ def _index(indices: Indices, metric: str) -> str:
     )
 
 
+def _r2_label(views: Sequence[View]) -> str:
+    kinds = {view.explained[0] for view in views}
+    return numbers.sentence(kinds.pop()) if len(kinds) == 1 else "R²"
+
+
 def _held_out(models: Mapping[str, Indices]) -> ReportTable:
+    name = next(one.held_out_loss[0] for one in models.values() if one.held_out_loss)
     rows = [
         [
             model,
             *(
                 "{} ({})".format(*measured_cells(cell)) if cell.estimate else "best"
-                for cell in (one.held_out_rmse, one.behind_best, one.held_out_r2)
+                for cell in (one.held_out_loss[1], one.behind_best, one.held_out_r2)
             ),
             numbers.number(one.instability),
         ]
         for model, one in models.items()
-        if one.held_out_rmse and one.behind_best and one.held_out_r2
+        if one.held_out_loss and one.behind_best and one.held_out_r2
     ]
     note = (
         "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of"
         " a standardized slope."
     )
     return ReportTable(
-        "Held-out error on the same folds", ["Model", "RMSE", "Behind the best", "R²", "Instability"], rows, note
+        "Held-out error on the same folds", ["Model", LOSSES[name], "Behind the best", "R²", "Instability"], rows, note
     )
 
 
@@ -127,18 +139,20 @@ def regression_tables(views: Sequence[View], caption: str, standardized: bool = 
         chunk = views[start : start + _SIDE_BY_SIDE]
         columns = [_column(view, _standardized(view) if standardized else view.fit.coefficients) for view in chunk]
         labels = {key: label for column in columns for key, (label, _) in column.items()}
-        shown = list(labels)[: MOST_ROWS - 4]
+        shown = list(labels)[: MOST_ROWS - 8]
         rows = [[labels[key], *(column[key][1] if key in column else "" for column in columns)] for key in shown]
         if not standardized:
             rows.append(["Outcome", *(view.outcome.label for view in chunk)])
             rows.append(["Rows", *(f"{view.fit.n:,}" for view in chunk)])
+            feet = [{key: text for one in wordings(view) for key, text in one.table_rows().items()} for view in chunk]
             rows += [
-                [INDICES[key], *(numbers.fixed(getattr(view.fit.performance, key), 3) for view in chunk)]
-                for key in ("r2", "r2_adjusted")
+                [key, *(foot.get(key, "") for foot in feet)] for key in {key: None for foot in feet for key in foot}
             ]
+            rows.append([_r2_label(chunk), *(numbers.fixed(view.fit.performance.r2, 3) for view in chunk)])
+            if any(view.fit.sums_of_squares for view in chunk):
+                rows.append(["Adj. R²", *(numbers.fixed(view.fit.performance.r2_adjusted, 3) for view in chunk)])
         kinds = {
-            view.name: errors_name(view.fit.se) if view.fit.se else f"none for {METHODS[view.fit.method]}"
-            for view in chunk
+            view.name: errors_name(view.fit.se) if view.fit.se else f"none for {method_name(view)}" for view in chunk
         }
         errors = (
             next(iter(kinds.values()))

@@ -18,6 +18,8 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
     left_out = listing(f"{count:,} by the {reason}" for reason, count in description.dropped.items() if count)
     text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
     yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
+    if condition := views[0].result.config.data[str(views[0].result.spec.data)].filter:
+        yield Paragraph(f"filter: {condition}", "formula")
     if any(view.fit.rows.dropped for view in views):
         rows = [
             [

@@ -33,7 +33,8 @@ def diagnostics(view: View) -> Iterator[Element]:
             [one.row, *map(numbers.fixed, (one.cooks_distance, one.leverage, one.studentized))]
             for one in found.influence.most_influential
         ]
-        yield ReportTable("Most influential rows", ["Row", "Cook's distance", "Leverage", "Studentized residual"], rows)
+        residual = "Studentized residual" if found.tests else "Standardized residual"
+        yield ReportTable("Most influential rows", ["Row", "Cook's distance", "Leverage", residual], rows)
 
 
 def _collinearity(view: View, design: Collinearity, inflated: bool) -> Iterator[Element]:

@@ -7,9 +7,10 @@ import numpy as np
 from mlrflow.formula import Name
 from mlrflow.report.document import Element, Figures, ReportTable
 from mlrflow.report.figures import effects as plots
+from mlrflow.report.sections.summary import change_header
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.findings import change_text, step_of
+from mlrflow.report.words.findings import step_of
 from mlrflow.steps.effects import Effect
 
 _MOST_CONTRASTS = 15
@@ -27,20 +28,20 @@ def effects(view: View) -> Iterator[Element]:
     if rows:
         yield ReportTable(
             "Simple slopes",
-            ["Step", "Where", f"Difference in {view.outcome.subject} ({view.level} CI)", "p"],
+            ["Step", "Where", change_header(view, view.response), "p"],
             rows,
             align="ll",
         )
     factors = {view.names.opening(view.names.column(name)): one for name, one in focal.items() if one.means}
     means = [
-        [f"{label}: {level}", numbers.with_interval(mean)]
+        [f"{label}: {level}", numbers.with_interval(view.response.scaled(mean))]
         for label, one in factors.items()
         for level, mean in (one.means or {}).items()
     ]
     if means:
         note = "The average prediction if every row had that level and kept its other values."
         yield ReportTable(
-            "Adjusted means", ["Level", f"{view.names.opening(view.outcome.axis)}, with {view.level} CI"], means, note
+            "Adjusted means", ["Level", f"{view.names.opening(view.response.axis)}, with {view.level} CI"], means, note
         )
         yield _contrasts(view, factors)
 
@@ -54,7 +55,7 @@ def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]
             yield [
                 label,
                 f"{view.names.column(other)} is {where}",
-                change_text(view, view.outcome.change(slope, size)),
+                view.response.change_text(view.response.change(slope, size)),
                 numbers.p_value(slope.p_value),
             ]
 
@@ -71,14 +72,14 @@ def _contrasts(view: View, factors: dict[str, Effect]) -> ReportTable:
     rows = [
         [
             label,
-            numbers.with_interval(one.difference, signed=True),
+            numbers.with_interval(view.response.scaled(one.difference), signed=True),
             numbers.p_value(one.difference.p_value),
             numbers.p_value(one.p_adjusted),
         ]
         for label, one in every
         if label in clearest
     ]
-    options = view.result.spec.effects
+    options, unit = view.result.spec.effects, ", percentage points" if view.response.factor != 1 else ""
     method = options.adjust.capitalize() if options and options.adjust != "none" else None
     note = (
         f"{method}'s adjustment is within each factor; the intervals are not adjusted."
@@ -91,5 +92,5 @@ def _contrasts(view: View, factors: dict[str, Effect]) -> ReportTable:
         else ""
     )
     return ReportTable(
-        "Pairwise contrasts", ["Contrast", f"Difference ({view.level} CI)", "p", "Adjusted p"], rows, note
+        "Pairwise contrasts", ["Contrast", f"Difference{unit} ({view.level} CI)", "p", "Adjusted p"], rows, note
     )

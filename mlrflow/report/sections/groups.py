@@ -24,9 +24,9 @@ def headline(view: View, grouped: Grouped) -> str:
         return f"There are too few groups of {by}, or too few slopes, to compare."
     differing = [view.mention(key) for key, one in tests.items() if one.p_adjusted < 0.05]
     if not differing:
-        return f"No slope for {view.outcome.subject} clearly differs by {by}."
+        return f"No slope for {view.response.subject} clearly differs by {by}."
     rest = " The others do not clearly differ." if len(differing) < len(tests) else ""
-    return f"Between groups of {by}, the slopes for {view.outcome.subject} differ in {listing(differing, 4)}.{rest}"
+    return f"Between groups of {by}, the slopes for {view.response.subject} differ in {listing(differing, 4)}.{rest}"
 
 
 def differences(view: View, grouped: Grouped) -> Iterator[Element]:
@@ -58,6 +58,7 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
             "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that"
             " is more than noise."
         )
+        note += "" if view.fit.model.link.is_linear else f" Slopes are changes in the {view.outcome.label}."
         yield ReportTable("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
 
 
@@ -98,7 +99,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
     note = f"Estimates with {view.level} intervals. tables/groups.csv has every coefficient."
     yield ReportTable(
         "Each group",
-        [view.names.opening(by), "n", "R²", *map(view.coefficients.__getitem__, keys)],
+        [view.names.opening(by), "n", numbers.sentence(view.explained[0]), *map(view.coefficients.__getitem__, keys)],
         rows,
         note,
         total=len(grouped.groups),

@@ -44,8 +44,11 @@ def importance(view: View) -> Iterator[Element]:
         *names.values(),
         *([f"{names[metric]} {view.level} CI", "Rank"] if ranks else []),
     ]
-    note = "In units of R²." + (
-        " First is a term's R² alone; last is its unique part." if {"first", "last"} <= names.keys() else ""
+    symbol, whole = view.explained
+    note = (
+        f"In units of {symbol}."
+        + " The shares are from a quadratic approximation, without refits." * bool(found.approximate)
+        + (" First is a term's R² alone; last is its unique part." if {"first", "last"} <= names.keys() else "")
     )
     if found.sampled:
         note += (
@@ -57,7 +60,7 @@ def importance(view: View) -> Iterator[Element]:
     if view.illustrated:
         shown, unique = ranked[: marks.MOST_BARS], found.commonality.unique
         ends = np.array([(ranks[key].conf_low, ranks[key].conf_high) for key in shown]) * 100 if ranks else None
-        look_for = f"Each term's part of R² by {names[metric]}" + (
+        look_for = f"Each term's part of {symbol} by {names[metric]}" + (
             f", with {view.level} bootstrap intervals." if ranks else "."
         )
         figures = [
@@ -66,32 +69,30 @@ def importance(view: View) -> Iterator[Element]:
                 look_for,
                 [view.terms[key] for key in shown],
                 np.array([100 * values[key] for key in shown]),
-                "% of the outcome's variance",
+                f"% of the outcome's {whole}",
                 ends,
             )
         ]
-        if len(unique) == 2 and found.commonality.shared >= 0:
+        if len(unique) == 2 and view.fit.sums_of_squares and found.commonality.shared >= 0:
             figures.append(venn([view.terms[key] for key in unique], list(unique.values()), found.commonality.shared))
         yield Figures(figures)
 
 
 def _importance_text(view: View, found: Importance, metric: str, name: str, ranked: list[str]) -> str:
     top, shared = ranked[0], found.commonality.shared
+    own = numbers.percent(sum(found.commonality.unique.values()))
     text = (
         f"By {name}, {view.mention(top)} has the largest share in this sample,"
         f" {numbers.percent(found.shares[metric][top])}"
     )
     if not found.bootstrap:
-        text += ". Ranks often change between samples; 'importance: {bootstrap: 1000}' tests them."
+        text += ". Ranks often change between samples"
+        text += "; 'importance: {bootstrap: 1000}' tests them." if view.fit.sums_of_squares else "."
     elif tied := found.bootstrap[metric][top].tied_with:
         text += f", but it is tied with {listing(map(view.mention, tied))}: resampling cannot tell them apart."
     else:
         text += ", clearly ahead of every other term."
-    unique = (
-        f" The terms' unique parts add up to {numbers.percent(sum(found.commonality.unique.values()))} of the variance"
-    )
+    unique = f" The terms' unique parts add up to {own} of the {view.explained[1]}"
     if shared < -1e-9:
-        return (
-            f"{text}{unique}, which is more than R²: they suppress noise in each other, so the shared part is negative."
-        )
+        return f"{text}{unique}, which is more than the model explains: the terms suppress noise in each other."
     return f"{text}{unique}, and a further {numbers.percent(shared)} is shared between them."

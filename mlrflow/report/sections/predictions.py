@@ -13,7 +13,7 @@ from mlrflow.storing import plain
 
 
 def predictions(view: View) -> Iterator[Element]:
-    result, outcome = view.result, view.outcome
+    result, outcome = view.result, view.response
     if result.predictions:
         rows = [_prediction_row(view, one) for one in result.predictions]
         header = [
@@ -28,10 +28,12 @@ def predictions(view: View) -> Iterator[Element]:
         note = "Back-transformed from the log scale, so these are geometric means." if outcome.base else ""
         note += (
             " Prediction intervals are for a row of weight 1, unless the weight is given."
-            if view.fit.design.weights
+            if view.fit.design.weights and view.fit.model.link.is_linear
             else ""
         )
-        yield ReportTable("At given values", header, rows, note.strip(), "lrrrl")
+        if not view.fit.model.link.is_linear:  # a single new row has no normal interval
+            header, rows = [*header[:3], header[4]], [[*row[:3], row[4]] for row in rows]
+        yield ReportTable("At given values", header, rows, note.strip(), "l".ljust(len(header) - 1, "r") + "l")
         if lines := list(dict.fromkeys(text for one in result.predictions[:6] if (text := _line_text(view, one)))):
             yield Bullets(lines)
     if result.scores:
@@ -47,6 +49,7 @@ def predictions(view: View) -> Iterator[Element]:
             "outcome": outcome.subject + (" (geometric mean)" if outcome.base else ""),
             "unit": outcome.subject_unit,
             "base": outcome.base,
+            "factor": outcome.factor,
             "level": view.level,
         }
         yield Panel(plain(model) | scale | {"labels": labels, "texts": texts})
@@ -64,7 +67,7 @@ def _settings(view: View, prediction: Prediction, apart_from: str = "") -> str:
 
 
 def _prediction_row(view: View, one: Prediction) -> list[str | Cell]:
-    estimate, *ends = map(view.outcome.raw, (one.estimate, one.conf_low, one.conf_high, one.pred_low, one.pred_high))
+    estimate, *ends = map(view.response.raw, (one.estimate, one.conf_low, one.conf_high, one.pred_low, one.pred_high))
     flag = Cell("No", "warn", one.flag) if one.flag else Cell("Yes", "good")
     return [
         _settings(view, one) or "any row",

@@ -20,15 +20,13 @@ def sensitivity(view: View) -> Iterator[Element]:
             if (other := one.finding.variants.get(name)) is None:
                 cells.append(numbers.UNDEFINED)
             else:
-                outcome = view.names.outcome(variant.design)
-                cells.append(
-                    numbers.with_interval(outcome.change(other, one.size), True, ("%" if outcome.base else ""))
-                )
+                scale = view.names.outcome(variant.model)
+                cells.append(scale.change_text(scale.change(other, one.size)))
         rows.append(
             [
                 view.names.opening(one.label),
                 findings.verdict(view, one, detailed=False),
-                findings.change_text(view, one.change),
+                view.outcome.change_text(one.change),
                 *cells,
             ]
         )
@@ -44,4 +42,4 @@ def sensitivity(view: View) -> Iterator[Element]:
         " more than half."
     )
     header = ["Predictor", "Holds up?", "As fitted", *map(numbers.sentence, checked.variants)]
-    yield ReportTable(change_header(view), header, rows, " ".join(described), "ll", total=len(everything))
+    yield ReportTable(change_header(view, view.outcome), header, rows, " ".join(described), "ll", total=len(everything))

@@ -5,14 +5,21 @@ from collections.abc import Iterator
 
 from mlrflow.inference.estimates import Measured
 from mlrflow.report.document import Element, Figures, Paragraph, ReportTable
+from mlrflow.report.figures.distribution import calibration
 from mlrflow.report.figures.prediction import observed_against_predicted
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.model import scheme_name
+from mlrflow.steps.validate import HeldOut
+
+LOSSES = {"log_loss": "Log loss", "brier": "Brier score", "auc": "AUC", "deviance": "Mean deviance", "rmse": "RMSE"}
 
 
 def validation(view: View) -> Iterator[Element]:
     if not (held_out := view.result.validate):
+        return
+    if held_out.losses:
+        yield from _by_deviance(view, held_out)
         return
     text = (
         f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)},"
@@ -38,6 +45,30 @@ def validation(view: View) -> Iterator[Element]:
     )
     if view.illustrated and held_out.points.size:
         yield Figures([observed_against_predicted(view, held_out.points)])
+
+
+def _by_deviance(view: View, held_out: HeldOut) -> Iterator[Element]:
+    loss, training = held_out.loss.estimate, held_out.training_loss or math.nan
+    name = LOSSES[held_out.loss_name].lower()
+    text = (
+        f"By {scheme_name(view)}, the {name} on new rows is {numbers.number(loss)}, against"
+        f" {numbers.number(training)} on the rows used for fitting. Lower is better."
+    )
+    if loss > 1.2 * training:
+        text += " A gap that large means that the model fits noise, or that the held-out rows differ."
+    yield Paragraph(text)
+    measures = {LOSSES[name]: one for name, one in held_out.losses.items()} | {"Deviance explained": held_out.r2}
+    note = "Deviance explained is against predicting the training rows' mean, so it can be negative."
+    if "auc" in held_out.losses:
+        note += (
+            " The Brier score is the mean squared error of the probabilities. An AUC of 0.5 is chance, and 1 perfect."
+        )
+    else:
+        measures |= {"RMSE": held_out.rmse, "MAE": held_out.mae}
+    rows = [[name, *measured_cells(one)] for name, one in measures.items()]
+    yield ReportTable("Held-out error", ["Measure", "Estimate", "SE"], rows, note)
+    if view.illustrated and held_out.points.size:
+        yield Figures([calibration(view, "Calibration on held-out rows", *held_out.points)])
 
 
 def measured_cells(one: Measured) -> list[str]:

@@ -46,7 +46,11 @@ def about_the_fit(view: View) -> list[Callout]:
             Callout("warn", AFTER_SELECTION.title, AFTER_SELECTION.text, "" if result.validate else AFTER_SELECTION.fix)
         )
     if result.grouped and (left_out := [name for name, group in result.grouped.groups.items() if group.skipped]):
-        found.append(Callout("warn", "Some groups were not fitted", f"Too few rows in {listing(left_out)}."))
+        found.append(
+            Callout(
+                "warn", "Some groups were not fitted", f"Too few rows, or too little variation, in {listing(left_out)}."
+            )
+        )
     if result.validate and result.validate.unseen_rows:
         text = (
             f"{numbers.count(result.validate.unseen_rows, 'held-out row')} had a level that the training rows lacked,"
@@ -65,6 +69,10 @@ def about_the_fit(view: View) -> list[Callout]:
             )
         )
     return found
+
+
+def about_the_data(results: Results) -> list[Callout]:
+    return [Callout("warn", "Check the data", text) for source in results.data.values() for text in source.cautions]
 
 
 def alerts(results: Results) -> list[Callout]:

@@ -61,9 +61,11 @@ def _likelihood(comparison: Comparison) -> str:
 
 def _held_out(comparison: Comparison) -> str:
     decided, models = comparison.verdict, comparison.models
-    errors = {name: one.held_out_rmse.estimate for name, one in models.items() if one.held_out_rmse}
-    least = min(errors, key=errors.__getitem__)
-    text = f"On the same folds, {quoted(least)} has the least held-out error (RMSE {numbers.number(errors[least])})"
+    errors = {name: one.held_out_loss for name, one in models.items() if one.held_out_loss}
+    least = min(errors, key=lambda name: errors[name][1].estimate)
+    measure = errors[least][0].replace("_", " ").replace("rmse", "RMSE")
+    size = numbers.number(errors[least][1].estimate)
+    text = f"On the same folds, {quoted(least)} has the least held-out error ({measure} {size})"
     if decided.basis == "held_out":
         gap = models[decided.contenders[1]].behind_best
         assert gap

@@ -88,26 +88,28 @@ def _robust(view: View, found: Diagnostics) -> str:
 
 def _outcome(view: View, found: Diagnostics) -> Advice:
     outcome, name = found.outcome, view.outcome.label
+    assert outcome
     end, share = max(("lowest", outcome.share_at_min), ("highest", outcome.share_at_max), key=lambda pair: pair[1])
     what, better = {
         "continuous": ("varies over many values, with no pile at either end", ""),
-        "binary": ("takes only two values", "logistic regression"),
-        "count": ("is a small count or score", "Poisson, negative binomial or ordinal regression"),
-        "proportion": ("lies between 0 and 1, and comes near a bound", "beta or fractional regression"),
-        "bounded": (f"has {numbers.percent(share)} of its rows at its {end} value", "a censored or two-part model"),
+        "binary": ("takes only two values", "logistic regression ('family: binomial')"),
+        "count": ("is a small count or score", "for a count 'family: poisson'"),
+        "proportion": ("lies between 0 and 1, and comes near a bound", "'family: binomial' with them"),
+        "bounded": (f"has {numbers.percent(share)} of its rows at its {end} value", "a censored model in another tool"),
     }[outcome.kind]
     return Advice(
         "Suits linear regression",
         f"{view.names.opening(name)} {what}.",
         "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
         f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible"
-        f" values and the error variance cannot be constant. Use robust errors, or {better} in another tool.",
+        f" values and the error variance cannot be constant. Use robust errors, or {better}.",
         _robust(view, found),
     )
 
 
 def _linearity(view: View, found: Diagnostics) -> Advice:
-    tests = found.tests
+    if not (tests := found.tests):
+        return _link(view, found)
     if math.isnan(tests.curvature_share):
         return Advice("Linearity", "There are too few rows, or too few distinct fitted values, for a curve to show.")
     size = f"curvature accounts for {numbers.percent(tests.curvature_share)} of the residual variance"
@@ -126,8 +128,67 @@ def _linearity(view: View, found: Diagnostics) -> Advice:
     )
 
 
+def _link(view: View, found: Diagnostics) -> Advice:
+    assert found.distribution
+    test = found.distribution.link_test
+    if math.isnan(test.statistic):
+        return Advice("Linearity", "There are too few distinct fitted values for a curve to show.")
+    return Advice(
+        "Linearity",
+        f"Test of a bend in the {view.outcome.label}: {numbers.test(test)}.",
+        "The relationship is curved",
+        f"The {view.outcome.label} does not follow the predictors in a straight line, so each slope is an average"
+        " over a curve and predictions are off at the ends. A power, a log or an interaction may be missing.",
+        _yaml("add", f"I({found.curved_term}^2)") if found.curved_term else "",
+    )
+
+
+def _dispersion(view: View, found: Diagnostics) -> Advice:
+    dispersion = found.distribution and found.distribution.dispersion
+    assert dispersion
+    size = f"the outcome varies {numbers.fixed(dispersion.ratio)} times as much as its family expects"
+    return Advice(
+        "Overdispersion",
+        f"By Pearson's χ², {size} ({numbers.p_is(dispersion.p_value)} for an excess).",
+        "The outcome is overdispersed",
+        f"{numbers.sentence(size)}, so classical intervals are too narrow and p-values too small.",
+        _robust(view, found),
+    )
+
+
+def _zeros(view: View, found: Diagnostics) -> Advice:
+    zeros = found.distribution and found.distribution.zeros
+    assert zeros
+    size = f"{zeros.observed:,} rows are zero, where the model expects {numbers.number(zeros.expected, 0)}"
+    return Advice(
+        "Excess zeros",
+        f"{size} ({numbers.p_is(zeros.p_value)} for an excess).",
+        "There are more zeros than the model expects",
+        f"{size}. The ratios still describe the mean, but classical intervals are too narrow.",
+        _robust(view, found),
+    )
+
+
+def _events(view: View, found: Diagnostics) -> Advice:
+    own = found.distribution
+    assert own and own.events is not None
+    each = numbers.fixed(own.events_per_slope, 1)
+    size = f"the rarer outcome has {numbers.number(own.events, 0)} rows, {each} for each slope"
+    return Advice(
+        "Enough events",
+        f"{numbers.sentence(size)}.",
+        "There are too few events for this many terms",
+        f"{numbers.sentence(size)}. With fewer than five, ratios are biased away from 1 and intervals are unreliable.",
+        "method: firth"
+        if view.fit.model.link.name == "logit" and view.fit.se and view.fit.se.kind == "classical"
+        else "",
+        "Ten or more is the usual advice, but from five up the bias is seldom serious.",
+    )
+
+
 def _variance(view: View, found: Diagnostics) -> Advice:
     tests = found.tests
+    assert tests
     if math.isnan(tests.variance_p_value):
         return Advice("Constant variance", "There is no predictor for the variance to depend on.")
     ratio = tests.spread_ratio
@@ -155,6 +216,7 @@ def _variance(view: View, found: Diagnostics) -> Advice:
 
 def _normality(view: View, found: Diagnostics) -> Advice:
     tests, shapiro = found.tests, found.shapiro_wilk
+    assert tests
     test = (
         f"Shapiro-Wilk W = {numbers.fixed(shapiro.statistic, 3)}, {numbers.p_is(shapiro.p_value)}"
         if shapiro
@@ -208,7 +270,7 @@ def _collinearity(view: View, found: Diagnostics) -> Advice:
         f" with other predictors: the interval for {view.mention(key)} is {numbers.fixed(worst.gvif_adjusted, 1)} times"
         " as wide as it would be without that. Separate slopes are unstable, though predictions are not. Drop or"
         " combine some, or shrink them.",
-        "method: ridge",
+        "method: ridge" if view.fit.sums_of_squares else "",
         "That seldom harms prediction." if real else "It comes only from interactions or powers, and is harmless.",
     )
 
@@ -217,11 +279,14 @@ def _influence(view: View, found: Diagnostics) -> Advice:
     influence = found.influence
     row = influence.most_influential[0].row if influence.most_influential else "one row"
     distance = numbers.fixed(influence.max_cooks_distance)
+    outlier = ""
+    if not math.isnan(p_value := influence.bonferroni_p_value):
+        size = numbers.fixed(influence.max_abs_studentized, 1)
+        outlier = f" largest studentized residual {size}, Bonferroni {numbers.p_is(p_value)};"
+    leverage = numbers.fixed(influence.max_leverage)
     return Advice(
         "Outliers and influence",
-        f"Largest Cook's distance {distance} ({row}); largest studentized residual"
-        f" {numbers.fixed(influence.max_abs_studentized, 1)}, Bonferroni {numbers.p_is(influence.bonferroni_p_value)};"
-        f" largest leverage {numbers.fixed(influence.max_leverage)}.",
+        f"Largest Cook's distance {distance} ({row});{outlier} largest leverage {leverage}.",
         "A single row moves the fit",
         f"Leaving out {row} shifts the coefficients noticeably (Cook's distance {distance}). Check it against the"
         " source, and remove it with the source's 'filter' only if it is an error.",
@@ -233,6 +298,9 @@ def _influence(view: View, found: Diagnostics) -> Advice:
 _ADVISERS: dict[str, Callable[[View, Diagnostics], Advice]] = {
     "outcome": _outcome,
     "linearity": _linearity,
+    "dispersion": _dispersion,
+    "zeros": _zeros,
+    "events": _events,
     "variance": _variance,
     "normality": _normality,
     "independence": _independence,

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mlrflow.errors import listing
+from mlrflow.estimands.increments import LOGGED_INCREASE, logarithm
 from mlrflow.formula import Call, Expression, Name
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import Cell, Tone
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.names import difference_of, logarithm
+from mlrflow.report.words.scale import difference_of
 from mlrflow.steps import sensitivity
 from mlrflow.steps.sensitivity import Finding
 
@@ -70,17 +71,19 @@ def _statement(view: View, key: str, finding: Finding) -> Statement:
 def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
     """What moves, by how much in words, and by how much in the variable's units."""
     if isinstance(variable, Name):
-        size, step = view.names.step(variable.name, view.fit.predictors[variable.name].encoder.moments.sd)
+        size, step = view.names.step(view.fit.predictors[variable.name])
         return view.names.variable(variable), f"+{step}", size
     if logged := logarithm(variable):
-        return view.names.column(logged[0]), "+10%", math.log(1.1, logged[1])
+        return view.names.column(logged[0]), "+10%", math.log(LOGGED_INCREASE, logged[1])
     if isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
         return view.names.variable(variable.children[0]), "+1 SD", 1.0
     return view.names.variable(variable), "+1", 1.0
 
 
-def change_text(view: View, change: Estimate) -> str:
-    return numbers.with_interval(change, signed=True, unit=("%" if view.outcome.base else ""))
+def difference_text(view: View, statement: Statement) -> str:
+    """In the outcome's own units, beside a ratio."""
+    difference = statement.finding.difference
+    return numbers.with_interval(view.response.scaled(difference), signed=True) if difference else ""
 
 
 def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
@@ -90,7 +93,13 @@ def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
     if finding.verdict == "no_clear_association":
         bound = max(statement.change.conf_low, statement.change.conf_high, key=abs)
         size = numbers.number(bound, numbers.precision(statement.change), signed=True)
-        details = [f"the data allow as much as {size}{'%' if view.outcome.base else ''}"]
+        details = [f"the data allow as much as {size}{view.outcome.change_unit}"]
+        if difference := finding.difference:
+            moved = view.response.scaled(difference)
+            size = numbers.number(max(moved.conf_low, moved.conf_high, key=abs), numbers.precision(moved), signed=True)
+            details = [f"the data allow as much as {difference_of(size, view.response.unit)}"]
+        elif view.outcome.ratio:
+            details = []
     adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
     if adjustment and adjustment.pattern == "reversed":
         details.append("it has the opposite sign when unadjusted")
@@ -101,6 +110,8 @@ def narrate(view: View, statement: Statement) -> str:
     change, outcome, quantity = statement.change, view.outcome, statement.finding.quantity
     if math.isnan(change.estimate):
         return f"{view.names.opening(statement.label)}: not estimable from these data."
+    if outcome.ratio:
+        return _narrate_ratio(view, statement)
     size = numbers.number(abs(change.estimate), numbers.precision(change))
     amount = f"{size}%" if outcome.base else difference_of(size, outcome.unit)
     direction = "higher" if change.estimate > 0 else "lower"
@@ -118,12 +129,36 @@ def narrate(view: View, statement: Statement) -> str:
         text += " on average over these rows"
     if math.isnan(change.conf_low):
         return f"{text}."
-    unit = "%" if outcome.base else ""
+    unit, plainly = outcome.change_unit, _plainly(view, statement)
     if not change.side:
         evidence = f"{view.level} CI of the difference {numbers.interval(change, unit)}, {numbers.p_is(change.p_value)}"
-        return f"{text} ({evidence}), which is compatible with no association."
+        return f"{text} ({evidence}){plainly}, which is compatible with no association."
     low, high = sorted((abs(change.conf_low), abs(change.conf_high)))
-    return f"{text} ({view.level} CI {numbers.span(low, high, unit=unit)}, {numbers.p_is(change.p_value)})."
+    return f"{text} ({view.level} CI {numbers.span(low, high, unit=unit)}, {numbers.p_is(change.p_value)}){plainly}."
+
+
+def _narrate_ratio(view: View, statement: Statement) -> str:
+    change, subject, quantity = statement.change, view.outcome.subject, statement.finding.quantity
+    (ratio, low, high), verb = view.outcome.ratios(change), "are" if subject.startswith("the odds") else "is"
+    if quantity.level is not None:
+        text = f"Where {statement.subject} is {quantity.level}, {subject} {verb} {ratio} times as high as where it is"
+        text += f" {quantity.reference}"
+    else:
+        text = f"With each {statement.step[1:]} more in {statement.subject}, {subject} {verb} {ratio} times as high"
+    if statement.finding.kind.startswith("average"):
+        text += " on average over these rows"
+    if not math.isnan(change.conf_low):
+        text += f" ({view.level} CI {low} to {high}, {numbers.p_is(change.p_value)})"
+    unclear = ", which is compatible with no association" if not (change.side or math.isnan(change.conf_low)) else ""
+    return f"{text}{_plainly(view, statement)}{unclear}."
+
+
+def _plainly(view: View, statement: Statement) -> str:
+    if not (difference := statement.finding.difference) or math.isnan(difference.estimate):
+        return ""
+    moved = view.response.scaled(difference)
+    amount = difference_of(numbers.number(abs(moved.estimate), numbers.precision(moved)), view.response.unit)
+    return f"; on average {amount} {'more' if moved.estimate > 0 else 'less'}"
 
 
 def shapes(view: View) -> Iterator[str]:
@@ -150,7 +185,7 @@ def shapes(view: View) -> Iterator[str]:
 
 def headline(view: View) -> str:
     """Only what is clear and has not been shaken is stated as a finding."""
-    outcome, found = view.outcome, statements(view)
+    outcome, found = view.response, statements(view)
     groups: dict[str, dict[str, None]] = {"rises with": {}, "falls with": {}, "differs by": {}, "curves with": {}}
     fragile: dict[str, None] = {}
     interactions: dict[str, None] = {}

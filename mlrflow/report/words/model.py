@@ -2,38 +2,64 @@
 
 import math
 
+import numpy as np
+
 from mlrflow.errors import listing
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.estimators import method_name, wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.names import METHODS, errors_name, with_unit
+from mlrflow.report.words.names import errors_name
+from mlrflow.report.words.scale import with_unit
 from mlrflow.steps.standardized import Adjustment
 
 _MOST_IN_EQUATION = 12
+_CHECKS = {
+    "linearity": "linearity (RESET)",
+    "variance": "constant variance (studentized Breusch-Pagan and score tests)",
+    "dispersion": "overdispersion (Pearson's χ²)",
+    "zeros": "excess zeros",
+    "events": "the events for each slope",
+    "collinearity": "collinearity (generalized variance inflation factors)",
+    "influence": "influence (Cook's distance)",
+}
 CRITERIA = {"aic": "AIC", "aicc": "AICc", "bic": "BIC", "cv": "cross-validated error"}
 SEARCHES = {"both": "stepwise search in both directions", "exhaustive": "exhaustive search"}
 
 
 def fit_sentence(view: View) -> str:
-    fit, indices = view.fit, view.fit.performance
-    method = ("weighted " if fit.design.weights and fit.method == "ols" else "") + METHODS[fit.method]
+    fit, indices, (symbol, whole) = view.fit, view.fit.performance, view.explained
+    method = ("weighted " if fit.design.weights and fit.inference else "") + method_name(view)
     text = f"Fitted by {method} to {numbers.count(fit.n, 'row')}"
     if not fit.design.terms:
         return f"{text}, with no predictors."
-    about = "variance in" if indices.r2_kind == "centred" else "uncentred sum of squares of"
-    details = [f"{'uncentred ' * (indices.r2_kind != 'centred')}R² = {numbers.fixed(indices.r2, 3)}"]
+    details = [f"{symbol} = {numbers.fixed(indices.r2, 3)}"]
     if not math.isnan(indices.r2_adjusted):
         details.append(f"adjusted R² = {numbers.fixed(indices.r2_adjusted, 3)}")
+    if "auc" in indices.others:
+        details.append(f"AUC = {numbers.fixed(indices.others['auc'], 3)}")
     if fit.f_test and not math.isnan(fit.f_test.statistic):
-        details.append(numbers.test(fit.f_test))
-    outcome = view.outcome.label + (" less the offset" if fit.design.offsets else "")
+        details.append(("" if fit.sums_of_squares else "Wald ") + numbers.test(fit.f_test))
+    about = f"{whole} {'of' if indices.r2_kind == 'uncentred' else 'in'} {outcome_name(view)}"
+    about += " less the offset" if fit.design.offsets and fit.model.link.is_linear else ""
+    return f"{text}, the model accounts for {numbers.percent(indices.r2)} of the {about} ({', '.join(details)})."
+
+
+def outcome_name(view: View) -> str:
+    """Of what was observed, where the scales speak of its probability."""
+    label = view.response.label
     return (
-        f"{text}, the model accounts for {numbers.percent(indices.r2)} of the {about} {outcome} ({', '.join(details)})."
+        label.replace("probability that", "whether").removeprefix("probability of ")
+        if view.response.factor != 1
+        else label
     )
 
 
 def intercept_sentence(view: View) -> str:
     fit, outcome = view.fit, view.outcome
     if not fit.design.formula.intercept:
+        if not fit.model.link.is_linear:
+            return "The model has no intercept."
         return (
             "The model has no intercept, so its R² is uncentred and cannot be compared with that of a model that has"
             " one."
@@ -43,9 +69,10 @@ def intercept_sentence(view: View) -> str:
     numeric = [
         one for one in encoders if not one.levels and not (one.polynomial and one.polynomial.recombination is not None)
     ]
+    what = "prediction" if fit.model.link.is_linear else outcome.label
     if outside := [view.names.variable(one.written) for one in numeric if not one.moments.min <= 0 <= one.moments.max]:
         return (
-            f"The intercept, {numbers.point(value)}, is the prediction where every term is zero. Zero lies outside the"
+            f"The intercept, {numbers.point(value)}, is the {what} where every term is zero. Zero lies outside the"
             f" data for {listing(outside, 3)}, so it only anchors the equation."
         )
     where = [
@@ -53,6 +80,13 @@ def intercept_sentence(view: View) -> str:
         for one in encoders
         if not one.polynomial
     ]
+    if not fit.model.link.is_linear:
+        where += ["the offset is 0"] * bool(fit.design.offsets)
+        ends = fit.model.link.mean(np.array([value.estimate, value.conf_low, value.conf_high])) * view.response.factor
+        mean = Estimate(ends[0], conf_low=ends[1], conf_high=ends[2])
+        text = f"The expected {view.response.label}" + (f" where {listing(where, 4)}" if where else "")
+        amount = with_unit(numbers.point(mean), view.response.unit)
+        return f"{text} is {amount} ({view.level} CI {numbers.interval(mean)})."
     text = f"The {'expected' if encoders else 'mean'} {outcome.label}" + (
         f" where {listing(where, 4)}" if where else ""
     )
@@ -74,7 +108,8 @@ def equation(view: View) -> str | None:
         for name, one in values.items()
     ]
     right = " ".join([*parts, *(f"+ {offset.written}" for offset in design.offsets)]).removeprefix("+ ")
-    return f"predicted {design.formula.outcome} = {right.replace('− ', '−', right.startswith('−'))}"
+    left = f"predicted {design.formula.outcome}" if view.fit.model.link.is_linear else view.outcome.label
+    return f"{left} = {right.replace('− ', '−', right.startswith('−'))}"
 
 
 def line(label: str, intercept: float, slope: float, predictor: str) -> str:
@@ -112,24 +147,6 @@ def adjustment_sentence(view: View, key: str, adjustment: Adjustment) -> str | N
     }.get(adjustment.pattern)
 
 
-def tuning_sentence(view: View) -> str:
-    tuning = view.tuning
-    assert tuning
-    value = (
-        numbers.count(int(tuning.value), "component")
-        if tuning.parameter == "components"
-        else f"a penalty of {numbers.exact(tuning.value)}"
-    )
-    if view.fit.method == "elastic_net":
-        value += f" and a mixture of {numbers.exact(tuning.mixture or 0)}"
-    how = {
-        "config": "as the config sets",
-        "min": "which gave the least cross-validated error",
-        "one_se": "the simplest choice within one standard error of the least cross-validated error",
-    }[tuning.chosen_by]
-    return f"It uses {value}, {how}."
-
-
 def selection_sentence(view: View) -> str:
     selection = view.result.selection
     assert selection
@@ -161,7 +178,7 @@ def methods_paragraph(view: View) -> str:
     terms = listing([view.names.term(term) for term in result.candidates.terms], 15) or "a constant"
     weights = f", weighted by {view.names.column(design.weights)}" if design.weights else ""
     each = f", separately for each {view.names.column(result.grouped.by)}" if result.grouped else ""
-    parts = [f"We regressed {view.outcome.label} on {terms} by {METHODS[fit.method]}{weights}{each}."]
+    parts = [f"We regressed {outcome_name(view)} on {terms} by {method_name(view)}{weights}{each}."]
     dropped = listing(f"{count:,} ({reason})" for reason, count in fit.rows.dropped.items())
     parts.append(
         f"Of {numbers.count(fit.rows.read, 'row')}, "
@@ -172,24 +189,20 @@ def methods_paragraph(view: View) -> str:
     ]
     if references and design.formula.intercept:
         parts.append(f"Categorical predictors were dummy coded, with reference {listing(references, 10)}.")
-    if view.tuning:
-        parts.append(
-            f"Predictors were standardized for fitting; coefficients are on the original scale. {tuning_sentence(view)}"
-        )
+    parts += [sentence for one in wordings(view) for sentence in one.methods()]
     if result.selection:
         parts.append(f"{selection_sentence(view)} Intervals and p-values do not allow for that search.")
     if fit.se:
         df = "" if result.grouped else f" on {numbers.count(fit.df_test or 0, 'degree')} of freedom"
         parts.append(
             f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use"
-            f" the t distribution{df}."
+            f" the {f't distribution{df}' if fit.df_test is not None else 'normal distribution'}."
         )
-    if result.diagnostics:
-        normality = "Shapiro-Wilk" if result.diagnostics.shapiro_wilk else "Jarque-Bera"
-        parts.append(
-            "We checked linearity (RESET), constant variance (studentized Breusch-Pagan and score tests), normality"
-            f" ({normality}), collinearity (generalized variance inflation factors) and influence (Cook's distance)."
-        )
+    if found := result.diagnostics:
+        checks = _CHECKS | {"normality": f"normality ({'Shapiro-Wilk' if found.shapiro_wilk else 'Jarque-Bera'})"}
+        checks |= {"linearity": "linearity (a link test)"} if found.distribution else {}
+        made = [checks[key] for key, status in found.verdicts.items() if key in checks and status != "not_assessed"]
+        parts.append(f"We checked {listing(made, 10)}.")
     if result.sensitivity and result.sensitivity.variants:
         parts.append(
             f"Sensitivity analyses were: {'; '.join(one.description for one in result.sensitivity.variants.values())}."

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 from mlrflow.columns import level_name
@@ -10,18 +10,14 @@ from mlrflow.config import Variable
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.data import ColumnInfo
 from mlrflow.design import Design, Encoder, TermColumns
+from mlrflow.design.predictors import Predictor
+from mlrflow.estimands.increments import increment, logarithm
+from mlrflow.estimators.models import Model
 from mlrflow.formula import Call, Constant, Expression, Name
-from mlrflow.inference.estimates import Estimate
+from mlrflow.formula.functions import bind
 from mlrflow.report.words import numbers
+from mlrflow.report.words.scale import Scale, difference_of, with_unit
 
-METHODS = {
-    "ols": "least squares",
-    "ridge": "ridge regression",
-    "lasso": "the lasso",
-    "elastic_net": "the elastic net",
-    "pcr": "principal components regression",
-    "pls": "partial least squares",
-}
 _UNDECLARED = Variable.model_construct()
 
 
@@ -36,7 +32,7 @@ class Names:
 
     def opening(self, label: str) -> str:
         """At the start of a sentence or a row. A column's own name keeps its case."""
-        declared = (one.label for one in self.variables.values() if one.label)
+        declared = ("the ", "probability ", *(one.label for one in self.variables.values() if one.label))
         return (
             numbers.sentence(label) if any(label.startswith(one) and one[:2].islower() for one in declared) else label
         )
@@ -59,11 +55,9 @@ class Names:
             return level_name(math.floor(value), "date")
         return with_unit(numbers.exact(value), self.unit(name))
 
-    def step(self, name: str, sd: float) -> tuple[float, str]:
-        """As declared; else 1, or a power of ten near the spread where 1 would be far too small or too large."""
-        size = self.variables.get(name, _UNDECLARED).per
-        if size is None:
-            size = 10.0 ** math.floor(math.log10(sd)) if sd >= 100 or 0 < sd < 0.25 else 1.0
+    def step(self, predictor: Predictor) -> tuple[float, str]:
+        name = predictor.name
+        size = increment(predictor, self.variables.get(name, _UNDECLARED).per)
         unit = "day" + ("s" if size != 1 else "") if self.columns[name].kind == "date" else self.unit(name)
         return size, difference_of(f"{size:,.0f}" if size >= 1000 else numbers.exact(size), unit)
 
@@ -99,73 +93,32 @@ class Names:
         label = self.variable(encoder.written)
         return [f"{label}: {level}" for level in encoder.levels[not every_level :]] or [label]
 
-    def outcome(self, design: Design) -> "Scale":
-        written = design.formula.outcome
-        if logged := logarithm(written):
+    def outcome(self, model: Model) -> Scale:
+        """The scale of the coefficients."""
+        design, response = model.design, self.response(model)
+        if model.link.is_linear:
+            return response
+        if model.link.name == "log":
+            subject = f"the rate of {response.label}" if design.offsets else f"mean {response.label}"
+            ratio = "rate ratio" if design.offsets else "mean ratio"
+            return Scale(f"log(mean {response.label})", "", subject, response.unit, math.e, ratio)
+        event = response.label.removeprefix("probability ")
+        if model.link.name == "probit":
+            return Scale(f"probit {event}", "", f"the probit {event}", "")
+        measure = "odds" if model.link.name == "logit" else "hazard"
+        return Scale(f"log {measure} {event}", "", f"the {measure} {event}", "", math.e, f"{measure} ratio")
+
+    def response(self, model: Model) -> Scale:
+        """The scale of means and predictions: the formula's left side, with a probability in percent."""
+        design, written = model.design, model.design.formula.outcome
+        if model.family.bounds[1] == 1:
+            name = self.variable(bind(written)["successes"] if design.trials and isinstance(written, Call) else written)
+            event = f"that {name} is {design.event}" if design.event else f"of {name}"
+            return Scale(f"probability {event}", "%", f"the probability {event}", "%", factor=100.0)
+        if model.link.is_linear and (logged := logarithm(written)):
             return Scale(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])
         label, unit = self.variable(written), self.unit(written.name) if isinstance(written, Name) else ""
         return Scale(label, unit, label, unit)
-
-
-@dataclass(frozen=True)
-class Scale:
-    label: str  # of the formula's left side
-    unit: str
-    subject: str  # what sentences speak of: for a logged outcome, the raw column
-    subject_unit: str
-    base: float | None = None  # of the logarithm
-
-    @property
-    def axis(self) -> str:
-        return f"{self.label} ({self.unit})" if self.unit else self.label
-
-    def amount(self, value: float, decimals: int | None = None) -> str:
-        return with_unit(numbers.number(value, decimals), self.unit)
-
-    def error(self, value: float) -> str:
-        """On a log scale an error is a factor."""
-        return (
-            f"a factor of {numbers.number(self.raw(value))}"
-            if self.base
-            else difference_of(numbers.number(value), self.unit)
-        )
-
-    def change(self, estimate: Estimate, step: float) -> Estimate:
-        """For a step in a predictor: in the outcome's unit, or in percent if it is logged."""
-
-        def scaled(value: float) -> float:
-            return 100 * math.expm1(min(value * step * math.log(self.base), 700)) if self.base else value * step
-
-        return replace(
-            estimate,
-            estimate=scaled(estimate.estimate),
-            conf_low=scaled(estimate.conf_low),
-            conf_high=scaled(estimate.conf_high),
-        )
-
-    def raw(self, value: float) -> float:
-        """Back from the log scale, where a mean becomes a geometric mean."""
-        return math.exp(min(value * math.log(self.base), 700)) if self.base else value
-
-
-def logarithm(expression: Expression) -> tuple[str, float] | None:
-    """The column and the base, if the expression is the logarithm of a column."""
-    match expression:
-        case Call("log" | "log10" | "log2" as function, (Name(name),), ()):
-            return name, {"log": math.e, "log10": 10.0, "log2": 2.0}[function]
-        case Call("log", (Name(name), Constant(float(base)))) | Call(
-            "log", (Name(name),), (("base", Constant(float(base))),)
-        ):
-            return (name, base) if base > 1 else None
-    return None
-
-
-def with_unit(text: str, unit: str) -> str:
-    return text + unit if unit in ("", "%", "°") else f"{text} {unit}"
-
-
-def difference_of(text: str, unit: str) -> str:
-    return with_unit(text, "percentage point" + ("s" if text != "1" else "") if unit in ("%", "percent") else unit)
 
 
 def errors_name(errors: StandardErrors | None) -> str:

@@ -19,6 +19,7 @@ from mlrflow.design.build import count_rows
 from mlrflow.engine.passes import gather, gather_named
 from mlrflow.estimands.nesting import nesting_hypothesis
 from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.families import GAUSSIAN
 from mlrflow.inference.estimates import ChiSquareTest
 from mlrflow.steps.compare_performance.outcome_scales import log_jacobians
 from mlrflow.steps.compare_performance.verdict import (
@@ -29,6 +30,7 @@ from mlrflow.steps.compare_performance.verdict import (
     by_likelihood,
     closest_rival,
 )
+from mlrflow.steps.fit import Fit
 from mlrflow.steps.pipeline import ModelResult, analyse_model
 from mlrflow.steps.validate import HeldOut, paired_difference, validate
 from mlrflow.storing import HIDDEN
@@ -54,6 +56,12 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
     context = next(iter(given.values())).fit.context
     table, predicting = context.table, context.config.goal == "predict"
     plain = all(one.fit.inference and not one.selection for one in given.values())
+    families = [one.fit.model.family for one in given.values()]
+    # A probability and a density are not comparable, and some fits have neither.
+    comparable = len({family.is_discrete for family in families}) == 1
+    plain &= comparable and all(
+        one.fit.model.link.is_linear or one.fit.performance.aic > -math.inf for one in given.values()
+    )
     declared = [one.spec.validation for one in given.values() if one.spec.validation]
     scheme = declared[0] if declared else None if plain and not predicting else Validation()
     rows = reduce(operator.and_, (one.fit.design.rows for one in given.values()))
@@ -62,7 +70,8 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
     designs = [one.fit.design for one in members.values()]
     same_outcome = len({design.formula.outcome for design in designs}) == 1
     held_out = await _held_out(members, scheme) if scheme and same_outcome else {}
-    indices, radar = _indices(members, await log_jacobians(table, designs), same_outcome, options.metrics, held_out)
+    jacobians = await log_jacobians(table, designs) if comparable else [math.nan] * len(designs)
+    indices, radar = _indices(members, jacobians, same_outcome, options.metrics, held_out)
 
     async def test(earlier: str, later: str) -> PairTest:
         return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
@@ -122,7 +131,7 @@ def _indices(
         values = (
             columns[f"{name}_weight"] if name in _CRITERIA else columns[name] * (1 if name.startswith("r2") else -1)
         )
-        mixed_r2 = name.startswith("r2") and len({fit.performance.r2_kind for fit in fits}) > 1
+        mixed_r2 = name.startswith("r2") and len(set(map(_r2_meaning, fits))) > 1
         if np.ptp(values) > 1e-12 * np.abs(values).max() and not mixed_r2:
             radar[name] = (values - values.min()) / np.ptp(values)
     columns["performance_score"] = np.mean(list(radar.values()), axis=0) if radar else np.full(len(fits), np.nan)
@@ -133,26 +142,39 @@ def _indices(
         name: Indices(sum(not math.isnan(one.estimate) for one in fit.coefficients.values()), **row)
         for name, fit, row in zip(members, fits, rows, strict=True)
     }
-    best = min(held_out.values(), key=lambda one: one.rmse.estimate, default=None)
+    # Deviances compare within one family, where θ is not estimated. Squared error serves for any other mix.
+    own_loss = len({replace(fit.model.family, link=fits[0].model.link) for fit in fits}) == 1
+    loss = next((one.loss_name for one in held_out.values() if own_loss), "rmse")
+    best = min(held_out.values(), key=lambda one: (one.loss if own_loss else one.rmse).estimate, default=None)
     for name, one in held_out.items():
         assert best
         indices[name] = replace(
             indices[name],
             held_out_rmse=one.rmse,
             held_out_r2=one.r2,
-            behind_best=paired_difference(one, best),
+            behind_best=paired_difference(one, best, loss),
+            held_out_losses={loss: one.loss} if loss != "rmse" else None,
             instability=one.instability,
         )
     return indices, radar
 
 
+def _r2_meaning(fit: Fit) -> tuple[object, ...]:
+    """Equal for fits whose R² are shares of the same total."""
+    formula = fit.design.formula
+    return (
+        formula.outcome,
+        formula.offsets,
+        formula.intercept,
+        fit.performance.r2_kind,
+        replace(fit.model.family, link=GAUSSIAN.link),
+    )
+
+
 async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Indices, after: Indices) -> PairTest:
     """The nested F uses the larger model's standard errors."""
     one, other = earlier.fit, later.fit
-    comparable = (one.design.formula.outcome, one.performance.r2_kind) == (
-        other.design.formula.outcome,
-        other.performance.r2_kind,
-    )
+    comparable = _r2_meaning(one) == _r2_meaning(other)
     result = PairTest(name, False, (before.bic - after.bic) / 2, after.r2 - before.r2 if comparable else math.nan)
     if not (one.inference and other.inference):
         return result
@@ -161,4 +183,5 @@ async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Ind
     if added is None or not (count := added.directions.shape[1]):
         return replace(result, nested=added is not None)
     ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), count)
-    return replace(result, nested=True, f_test=large.inferred[1].joint_test(added), likelihood_ratio=ratio)
+    wald = large.inferred[1].joint_test(added)
+    return replace(result, nested=True, f_test=wald, likelihood_ratio=None if math.isnan(ratio.statistic) else ratio)

@@ -41,8 +41,15 @@ class Indices:
     performance_score: float
     held_out_rmse: Measured | None = None
     held_out_r2: Measured | None = None
-    behind_best: Measured | None = None  # in held-out RMSE, paired by fold
+    held_out_losses: dict[str, Measured] | None = None  # the family's own, by name, if all models share it
+    behind_best: Measured | None = None  # in that loss, or else in RMSE, paired by fold
     instability: float | None = None
+
+    @property
+    def held_out_loss(self) -> tuple[str, Measured] | None:
+        """The measure that ranks the models."""
+        own = next(iter((self.held_out_losses or {}).items()), None)
+        return own or (("rmse", self.held_out_rmse) if self.held_out_rmse else None)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Name
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Collinearity, collinearity
+from mlrflow.steps.diagnostics.distribution import Distribution, distribution
 from mlrflow.steps.diagnostics.independence import DurbinWatson, durbin_watson
 from mlrflow.steps.diagnostics.influence import Influence, influence
 from mlrflow.steps.diagnostics.normality import ShapiroWilk, shapiro_wilk
@@ -43,9 +44,12 @@ class Points:
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
+    """Under the identity link the errors should be normal, and `tests` check that. Otherwise `distribution` does."""
+
     verdicts: dict[str, Status]
-    outcome: OutcomeShape
-    tests: ResidualTests = field(metadata=INLINE)
+    outcome: OutcomeShape | None
+    tests: ResidualTests | None = field(metadata=INLINE)
+    distribution: Distribution | None = field(metadata=INLINE)
     shapiro_wilk: ShapiroWilk | None
     durbin_watson: DurbinWatson
     design: Collinearity = field(metadata=INLINE)
@@ -55,34 +59,67 @@ class Diagnostics:
 
 
 async def diagnose(estimation: Estimation) -> Diagnostics:
-    context, model = estimation.context, estimation.model
+    context, model, errors = estimation.context, estimation.model, estimation.estimator.errors.kind
     assert isinstance(model, LinearizedModel)
     if np.isnan(model.dispersion):
         raise NotApplicable("a perfect fit leaves no residuals to check")
     if model.df < 2:
         raise NotApplicable("one residual degree of freedom is too little to check anything")
-    table = context.table
-    kind, tests, serial, extremes, drawn = await gather(
-        outcome(table, model.design),
-        residual_tests(table, model),
-        durbin_watson(table, model, context.spec.order),
-        influence(context, model),
-        context.plot_sample(model.design),
-    )
-    normal = shapiro_wilk(model.residuals(drawn).values) if 3 <= len(drawn) == model.n <= 5000 else None
+    table, seed, robust = context.table, context.seed("diagnostics"), errors != "classical"
+    shared = gather(durbin_watson(table, model, context.spec.order), influence(context, model))
+    kind = tests = normal = spread = None
+    if model.link.is_linear:
+        own = gather(outcome(table, model.design), residual_tests(table, model), context.plot_sample(model.design))
+        (serial, extremes), (kind, tests, drawn) = await gather(shared, own)
+        normal = shapiro_wilk(model.residuals(drawn).values) if 3 <= len(drawn) == model.n <= 5000 else None
+        curvature, verdicts = (
+            tests.curvature_share,
+            _of_normal_errors(context, kind, tests, normal, robust, int(model.n)),
+        )
+    else:
+        (serial, extremes), (spread, drawn) = await gather(shared, _distribution(context, model, seed))
+        curvature = spread.link_test.statistic * float(model.dispersion / model.pearson)
+        verdicts = _of_distribution(context, spread, robust)
     design = collinearity(model, context.spec.level)
-    verdicts: dict[str, Status] = {
-        "outcome": "ok" if kind.kind == "continuous" else "caution",
-        "linearity": _linearity(tests),
-        "variance": _variance(context, tests),
-        "normality": _normality(context, tests, normal, int(model.n)),
+    verdicts |= {
         "independence": _independence(context, serial),
         "collinearity": _collinearity(context, design),
-        "influence": _influence(extremes),
+        "influence": _influence(extremes, model.link.is_linear),
     }
-    points = _points(model, drawn, context.seed("diagnostics"))
-    curved = _curved_term(model, drawn, tests.curvature_share) if verdicts["linearity"] == "caution" else None
-    return Diagnostics(verdicts, kind, tests, normal, serial, design, extremes, curved, points)
+    curved = _curved_term(model, drawn, curvature) if verdicts["linearity"] == "caution" else None
+    points = _points(model, drawn, seed)
+    return Diagnostics(verdicts, kind, tests, spread, normal, serial, design, extremes, curved, points)
+
+
+async def _distribution(context: Context, model: LinearizedModel, seed: int) -> tuple[Distribution, Block]:
+    drawn = await context.plot_sample(model.design)
+    return await distribution(context.table, model, drawn, seed), drawn
+
+
+def _of_normal_errors(
+    context: Context, kind: OutcomeShape, tests: ResidualTests, normal: ShapiroWilk | None, robust: bool, n: int
+) -> dict[str, Status]:
+    handled = robust and context.config.goal == "explain"
+    return {
+        "outcome": "ok" if kind.kind == "continuous" else "caution",
+        "linearity": _linearity(tests),
+        "variance": _by_size(tests.variance_p_value, tests.variance_variation >= 0.25, handled),
+        "normality": _normality(context, tests, normal, n),
+    }
+
+
+def _of_distribution(context: Context, found: Distribution, robust: bool) -> dict[str, Status]:
+    """Robust errors keep the tests of a right mean valid, whatever the variance or the zeros."""
+    verdicts = {"linearity": _by_size(found.link_test.p_value, found.curvature_gain >= 0.05)}
+    if found.dispersion:
+        verdicts["dispersion"] = _by_size(found.dispersion.p_value, found.dispersion.ratio >= 1.25, robust)
+    if zeros := found.zeros:
+        large = zeros.observed > 1.15 * zeros.expected + 5
+        verdicts["zeros"] = _by_size(zeros.p_value, large, robust and context.config.goal == "explain")
+    if (each := found.events_per_slope) is not None:  # the bounds of Vittinghoff and McCulloch (2007)
+        scarce: Status = "handled" if context.spec.method == "firth" else "caution"
+        verdicts["events"] = "ok" if each >= 10 else "minor" if each >= 5 else scarce
+    return verdicts
 
 
 def _by_size(p_value: float, large: bool, handled: bool = False) -> Status:
@@ -117,11 +154,6 @@ def _curved_term(model: LinearizedModel, drawn: Block, share: float) -> str | No
     return terms[gains.argmax()].label if gains.max() > share / 2 * (rows.values @ rows.values) else None
 
 
-def _variance(context: Context, tests: ResidualTests) -> Status:
-    robust = context.spec.se.kind != "classical" and context.config.goal == "explain"
-    return _by_size(tests.variance_p_value, tests.variance_variation >= 0.25, robust)
-
-
 def _normality(context: Context, tests: ResidualTests, normal: ShapiroWilk | None, n: int) -> Status:
     matters = context.config.goal == "predict" or context.spec.predict is not None or n < 100
     large = abs(tests.skewness) > 0.5 or abs(tests.excess_kurtosis) > 1
@@ -146,8 +178,8 @@ def _collinearity(context: Context, design: Collinearity) -> Status:
     return "minor" if inflated else "ok"
 
 
-def _influence(extremes: Influence) -> Status:
-    outlying = extremes.bonferroni_p_value < ALPHA
+def _influence(extremes: Influence, normal_errors: bool) -> Status:
+    outlying = normal_errors and extremes.bonferroni_p_value < ALPHA
     if extremes.max_cooks_distance > (0.2 if outlying else 0.5):
         return "caution"
     return "minor" if outlying else "ok"
@@ -155,5 +187,5 @@ def _influence(extremes: Influence) -> Status:
 
 def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:
     rows = model.residuals(drawn)
-    error_sd = np.sqrt(model.dispersion) / (1.0 if rows.root_weights is None else rows.root_weights)
+    error_sd = np.sqrt(model.dispersion * model.family.variance(rows.fitted) / model.design.weights_or_ones(drawn))
     return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, error_sd, seed)

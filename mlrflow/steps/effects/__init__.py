@@ -51,6 +51,7 @@ async def effects(fit: Fit) -> Effects:
     if not fit.predictors:
         raise NotApplicable("the model has no predictors")
     averages, ranked = averages_of(context.table, model), _by_strength(context, fit)
+    for_plots = averages_of(context.table, model, fit.sample)
     pairs = _interacting(fit, ranked)
     alone = [[one] for one in ranked if not any(one in pair for pair in pairs)]
     shown = [*pairs, *alone][:_DEFAULT_PLOTS]
@@ -66,8 +67,8 @@ async def effects(fit: Fit) -> Effects:
                 for name, one in fit.predictors.items()
             }
         ),
-        gather(*(curves(averages, fit, *predictors) for predictors in shown)),
-        plane(averages, fit),
+        gather(*(curves(for_plots, fit, *predictors) for predictors in shown)),
+        plane(for_plots, fit),
     )
     plots = [plot for one in partialled if (plot := added_variable(fit, one))]
     return Effects(found, lines, plots, surface)

@@ -10,6 +10,7 @@ from mlrflow.columns import Array
 from mlrflow.design.predictors import Predictor, Value
 from mlrflow.estimands.averages import Averages
 from mlrflow.formula import Name
+from mlrflow.linalg.binning import binned_means
 from mlrflow.steps.fit import Fit
 
 _GRID = 25
@@ -23,8 +24,9 @@ class Curves:
     grid: Sequence[Value]
     second: Predictor | None
     lines: Sequence[Value]  # the values of the second predictor
-    values: Array  # lines by grid by the fields of Estimate
+    values: Array  # lines by grid by the estimate and its bounds
     points: Array | None  # position along the axis, and partial residual
+    binned: Array | None = None  # their means, where single rows would say little
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,9 @@ async def curves(averages: Averages, fit: Fit, predictor: Predictor, second: Pre
     lines = spread_of(second) if second else [""]
     settings = {predictor: [*grid] * len(lines)} | ({second: [line for line in lines for _ in grid]} if second else {})
     (model, inference), means = fit.inferred, await averages.at(settings)
-    values = inference.table(means.values, means.jacobian).reshape(len(lines), len(grid), -1)
+    eta = model.link.of(means.values)  # an interval on the link's scale stays within the outcome's bounds
+    table = inference.table(eta, means.jacobian / model.link.slope(eta, means.values)[:, None])
+    values = model.link.mean(table[:, [0, 4, 5]]).reshape(len(lines), len(grid), -1)
     if second:
         return Curves(predictor, grid, second, lines, values, None)
     axis, positions = np.array(grid), fit.sample.columns[predictor.name].values
@@ -71,7 +75,10 @@ async def curves(averages: Averages, fit: Fit, predictor: Predictor, second: Pre
         place = np.array([*(grid.index(level) if level in grid else np.nan for level in predictor.levels), np.nan])
         axis, positions = np.arange(len(grid)), place[predictor.encoder.codes(fit.sample)]
     partial = np.interp(positions, axis, values[0, :, 0]) + model.residuals(fit.sample).raw
-    return Curves(predictor, grid, None, lines, values, np.array([positions, partial]))
+    points = np.array([positions, partial])
+    if model.link.is_linear:
+        return Curves(predictor, grid, None, lines, values, points)
+    return Curves(predictor, grid, None, lines, values, None, None if predictor.levels else binned_means(*points)[:2])
 
 
 def added_variable(fit: Fit, predictor: Predictor) -> AddedVariable | None:
@@ -86,7 +93,7 @@ def added_variable(fit: Fit, predictor: Predictor) -> AddedVariable | None:
 
 async def plane(averages: Averages, fit: Fit) -> Plane | None:
     predictors = tuple(fit.predictors.values())
-    if len(predictors) != 2 or any(predictor.levels for predictor in predictors):
+    if len(predictors) != 2 or not fit.model.link.is_linear or any(predictor.levels for predictor in predictors):
         return None
     grids = np.meshgrid(*(_range(predictor, 9) for predictor in predictors))
     means = await averages.at(

@@ -8,9 +8,11 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.config import steps as options
 from mlrflow.design import Design
+from mlrflow.engine.passes import gather
+from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.resampling import WIDEST, replicates
-from mlrflow.linalg.subsets import correlations
+from mlrflow.linalg.subsets import correlations, hierarchical
 from mlrflow.linalg.triangles import gram
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.importance import metrics
@@ -19,6 +21,8 @@ from mlrflow.storing import INLINE
 
 EXACT_TERMS = 15
 MOST_EXACT_TERMS = 25
+_REFITTED_TERMS = 6
+_REFITTING_BUDGET = 3e7  # refits times rows times columns; about a second
 _ANY_TERMS = {"lmg": metrics.lmg, "first": metrics.first, "last": metrics.last}
 _NUMERIC_TERMS = {
     "pmvd": metrics.pmvd,
@@ -59,6 +63,7 @@ class Importance:
     sampled: Sampling | None
     bootstrap: dict[str, dict[str, Ranked]] | None
     left_out: dict[str, str]  # what was asked for but does not apply, and why
+    approximate: bool | None = None
 
 
 async def importance(fit: Fit) -> Importance:
@@ -72,6 +77,12 @@ async def importance(fit: Fit) -> Importance:
     terms = Terms([[position - 1 for position in term.positions] for term in design.terms], design.formula.parents)
     matrix = correlations(gram(model.centred_triangle[None]), intercept=False)
     functions, left_out = _applicable(design, chosen)
+    if chosen.exact and "lmg" in functions and len(labels) > MOST_EXACT_TERMS:
+        raise ModelError(
+            f"'exact: true' takes at most {MOST_EXACT_TERMS} terms, not {len(labels)}. Leave it out to sample."
+        )
+    if not model.link.is_linear:
+        return await _of_deviance(fit, terms, matrix, chosen)
     sampled, seed = None, context.seed("importance")
     values: dict[str, Array] = {}
     if "lmg" in functions and len(labels) > (MOST_EXACT_TERMS if chosen.exact else EXACT_TERMS):
@@ -109,6 +120,34 @@ def _applicable(design: Design, chosen: options.Importance) -> tuple[dict[str, M
     every: dict[str, Metric] = {**_ANY_TERMS, **_NUMERIC_TERMS}
     functions = {name: every[name] for name in chosen.metrics or every if name not in reasons}
     return functions or {"lmg": metrics.lmg}, {name: reasons[name] for name in chosen.metrics or () if name in reasons}
+
+
+async def _of_deviance(fit: Fit, terms: Terms, matrix: Array, chosen: options.Importance) -> Importance:
+    """LMG of the explained deviance, by refitting every subset where that is quick (Azen and Traxel 2009).
+
+    Otherwise the model's last least-squares problem, a quadratic approximation of the deviance, gives the proportions.
+    """
+    design, explained, count = fit.design, fit.performance.r2, len(terms.columns)
+    exact = count <= _REFITTED_TERMS and 2**count * design.n * (design.width + 10) <= _REFITTING_BUDGET
+    if exact := exact and fit.estimator.tests_by_likelihood:
+        subsets = [frozenset(term for term in range(count) if index >> term & 1) for index in range(2**count)]
+        allowed, losses = np.flatnonzero(hierarchical(terms.parents)), np.zeros((2**count, 1))
+        losses[allowed, 0] = await gather(*(fit.estimator.deviance_of(fit.model, subsets[index]) for index in allowed))
+        shares, unique = metrics.lmg_and_last(losses / losses[0], terms)
+    else:
+        orders, seed = int(np.clip(4e8 / design.width**3, 16, 500)), fit.context.seed("importance")
+        shares = (
+            metrics.lmg(matrix, terms) if count <= EXACT_TERMS else metrics.sampled_lmg(matrix, terms, orders, seed)[0]
+        )[0]
+        shares, unique = np.array([shares, metrics.last(matrix, terms)[0]]) * explained / shares.sum()
+    lmg, last, scaled = (
+        dict(zip((term.label for term in design.terms), row.tolist(), strict=True))
+        for row in (shares, unique, shares / shares.sum())
+    )
+    asked = [*(name for name in chosen.metrics or () if name != "lmg"), *["bootstrap"] * bool(chosen.bootstrap)]
+    left_out = dict.fromkeys(asked, "it is defined for sums of squares")
+    commonality = Commonality(last, explained - float(unique.sum()))
+    return Importance({"lmg": lmg}, {"lmg": scaled}, commonality, None, None, left_out, None if exact else True)
 
 
 async def _bootstrap(

@@ -41,6 +41,15 @@ def lmg(matrices: Array, terms: Terms) -> Array:
     return _averaged_gains(subset_rss(matrices, terms.columns), *terms.equal_orders)
 
 
+def lmg_and_last(losses: Array, terms: Terms) -> tuple[Array, Array]:
+    """For one fit, from any loss of each subset in place of the residual sum of squares."""
+    count, last = len(terms.columns), []
+    for term in range(count):
+        within = 2**count - 1 - sum(1 << other for other, parents in enumerate(terms.parents) if term in parents)
+        last.append(max(losses[within - (1 << term), 0] - losses[within, 0], 0.0))
+    return _averaged_gains(losses, *terms.equal_orders)[0], np.array(last)
+
+
 def pmvd(matrices: Array, terms: Terms) -> Array:
     """The same average with Feldman's (2005) weights, which favour orders that explain much early."""
     rss = subset_rss(matrices, terms.columns)

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from mlrflow.config import standard_errors
 from mlrflow.config import steps as options
 from mlrflow.config.standard_errors import StandardErrors
-from mlrflow.design import Design
+from mlrflow.design import Design as Design
 from mlrflow.design.predictors import learn_predictors
 from mlrflow.engine.passes import Task, gather_named
 from mlrflow.errors import ModelError
+from mlrflow.estimands.increments import plain_difference
 from mlrflow.estimands.quantities import Quantity, estimates_of, quantities
 from mlrflow.estimators import Estimation, estimate
 from mlrflow.estimators.context import NotApplicable
@@ -32,7 +33,7 @@ ROBUST, TRIMMED, LOGGED, CORRECTED = "robust errors", "without influential rows"
 class Variant:
     description: str
     n: int
-    design: Design = field(metadata=HIDDEN)
+    model: Model = field(metadata=HIDDEN)
     same_scale: bool  # if not, only the interval's side is compared
     estimates: dict[str, Estimate] = field(metadata=HIDDEN)
     omitted_rows: list[str] | None = None
@@ -43,6 +44,7 @@ class Finding:
     kind: str
     value: Estimate = field(metadata=INLINE)
     quantity: Quantity = field(metadata=HIDDEN)
+    difference: Estimate | None = None  # under a curved link, for the narrated step, in the outcome's own units
     verdict: Verdict = "not_assessed"
     breaks: dict[str, str] = field(default_factory=dict)  # by variant: "unclear", "reversed", "moved" or "clear"
     variants: dict[str, Estimate] = field(default_factory=dict)
@@ -64,7 +66,17 @@ async def findings(fit: Fit) -> dict[str, Finding]:
     ]
     found = await quantities(context.table, model, focal)
     values = estimates_of(model, inference, found)
-    return {key: Finding(quantity.kind, values[key], quantity) for key, quantity in found.items()}
+    differences = await gather_named({key: _difference(fit, quantity) for key, quantity in found.items()})
+    return {key: Finding(quantity.kind, values[key], quantity, differences[key]) for key, quantity in found.items()}
+
+
+async def _difference(fit: Fit, quantity: Quantity) -> Estimate | None:
+    (model, inference), name, variables = fit.inferred, quantity.columns[0], fit.context.config.variables
+    if model.link.is_linear or len(quantity.columns) > 1:
+        return None
+    per = variables[name].per if name in variables else None
+    found = await plain_difference(fit.context.table, model, fit.sample, quantity, fit.predictors[name], per)
+    return found.estimates(inference)[0] if found else None
 
 
 async def sensitivity(fit: Fit, found: dict[str, Finding] | None, diagnostics: Diagnostics | None) -> Sensitivity:
@@ -145,7 +157,7 @@ async def _robust(fit: Fit, own: dict[str, Quantity]) -> Variant | None:
     description = f"{robust.errors.kind.upper()} standard errors"
     if errors.newey_west:
         description = f"Newey-West standard errors, up to lag {errors.newey_west}"
-    return Variant(description, fit.n, fit.design, True, estimates_of(model, robust, own))
+    return Variant(description, fit.n, fit.model, True, estimates_of(model, robust, own))
 
 
 def robust_errors(fit: Fit) -> StandardErrors:
@@ -162,9 +174,7 @@ async def _trimmed(fit: Fit, own: dict[str, Quantity]) -> Variant | None:
     estimates = await _estimates(fit.estimator, await fit.estimator.without(fit.model, rows), own)
     which = "the row" if len(rows) == 1 else f"the {len(rows):,} rows"
     description = f"without {which} with the largest Cook's distance"
-    return Variant(
-        description, fit.n - len(rows), fit.design, True, estimates, fit.context.name_rows(rows[:10]) or None
-    )
+    return Variant(description, fit.n - len(rows), fit.model, True, estimates, fit.context.name_rows(rows[:10]) or None)
 
 
 async def _logged(fit: Fit, own: dict[str, Quantity], diagnostics: Diagnostics | None) -> Variant | None:
@@ -173,13 +183,13 @@ async def _logged(fit: Fit, own: dict[str, Quantity], diagnostics: Diagnostics |
         return None
     if not model.link.is_linear:
         return None
-    tests = diagnostics.tests if diagnostics else await residual_tests(fit.context.table, model)
+    tests = (diagnostics and diagnostics.tests) or await residual_tests(fit.context.table, model)
     if not (tests.variance_score.p_value < 0.05 and tests.spread_ratio > 1.1):
         return None
     formula = replace(design.formula, outcome=Call("log", (design.formula.outcome,)))
     logged = await _refit(fit, formula=str(formula))
     estimates = await _estimates(logged.estimator, logged.model, own)
-    return Variant(f"{formula.outcome} as the outcome", design.n, logged.model.design, False, estimates)
+    return Variant(f"{formula.outcome} as the outcome", design.n, logged.model, False, estimates)
 
 
 async def _corrected(fit: Fit, own: dict[str, Quantity]) -> Variant | None:
@@ -189,7 +199,7 @@ async def _corrected(fit: Fit, own: dict[str, Quantity]) -> Variant | None:
         return None
     described = ", ".join(f"{name} {reliability:g}" for name, reliability in reliabilities.items())
     estimates = estimates_of(*await fit.estimator.corrected(fit.model, reliabilities), own)
-    return Variant(f"corrected for attenuation, with reliability {described}", fit.n, fit.design, False, estimates)
+    return Variant(f"corrected for attenuation, with reliability {described}", fit.n, fit.model, False, estimates)
 
 
 async def _declared(fit: Fit, variant: options.Variant) -> Variant:
@@ -210,4 +220,4 @@ async def _declared(fit: Fit, variant: options.Variant) -> Variant:
         *([f"{variant.se.kind} errors"] if variant.se else []),
     ]
     same_scale = design.formula.outcome == fit.design.formula.outcome
-    return Variant("; ".join(changes), design.n, design, same_scale, await _estimates(other.estimator, model, found))
+    return Variant("; ".join(changes), design.n, model, same_scale, await _estimates(other.estimator, model, found))

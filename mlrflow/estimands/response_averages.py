@@ -1,0 +1,127 @@
+"""Average predictions under a curved link, where the mean of the predictions is not the prediction at the mean.
+
+With η_i = x_i'b under some settings, and r_i = (dx_i/dv)'b for a predictor v, the values and their Jacobians are
+
+    a prediction    mean μ(η_i)         mean μ'(η_i) x_i
+    a slope         mean μ'(η_i) r_i    mean [μ''(η_i) r_i x_i + μ'(η_i) dx_i/dv]
+
+Settings change only the terms that read them, so the other columns, and their part of η, are worked out once.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Column
+from mlrflow.data import Table
+from mlrflow.design.average_design import Case, Settings, count_of, derivative, set_to
+from mlrflow.design.predictors import Predictor
+from mlrflow.engine.passes import run_on, scan
+from mlrflow.estimands.estimand import Estimand
+from mlrflow.estimators.models import Model
+from mlrflow.formula import Expression, Name
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseAverages:
+    """Each method gives one value for each setting."""
+
+    table: Table
+    model: Model
+    sample: Block | None = None
+
+    async def at(self, settings: Settings) -> Estimand:
+        return self._estimand(await self._means(settings, None))
+
+    async def differences(self, settings: Settings, later: Array, earlier: Array) -> Estimand:
+        means = await self._means(settings, None)
+        return self._estimand(means[later] - means[earlier])
+
+    async def slope(self, predictor: Predictor, settings: Settings) -> Estimand:
+        """A predictor with two values goes from one to the other, since nothing lies between."""
+        if not predictor.is_two_valued:
+            return self._estimand(await self._means(settings, predictor))
+        count, ends = count_of(settings), (predictor.encoder.moments.min, predictor.encoder.moments.max)
+        both = {one: [*values, *values] for one, values in settings.items()}
+        means = await self._means(both | {predictor: [end for end in ends for _ in range(count)]}, None)
+        return self._estimand((means[count:] - means[:count]) / (ends[1] - ends[0]))
+
+    async def rate(self, predictor: Predictor, settings: Settings) -> tuple[Expression, Estimand]:
+        return Name(predictor.name), await self.slope(predictor, settings)
+
+    def change(self, predictor: Predictor, added: float, times: float) -> Estimand:
+        """On the sample, as each row's value x becomes x · times + added."""
+        assert self.sample
+        moved = Column(predictor.kind, self.sample.columns[predictor.name].values * times + added)
+        before, after = (
+            _sums(block, self.model, ((),), None)[0]
+            for block in (self.sample, self.sample.with_columns({predictor.name: moved}))
+        )
+        return self._estimand((after - before) / self.model.design.weights_or_ones(self.sample).sum())
+
+    async def _means(self, settings: Settings, varied: Predictor | None) -> Array:
+        cases = tuple(tuple((one, values[at]) for one, values in settings.items()) for at in range(count_of(settings)))
+        task = scan(self.table, _sums, self.model, cases, varied)
+        totals, weight = await task if self.sample is None else run_on(task, self.sample)
+        return totals / weight
+
+    def _estimand(self, means: Array) -> Estimand:
+        jacobian = means[:, :-1]
+        return Estimand(np.where(np.isnan(self.model.combined(jacobian)), np.nan, means[:, -1]), jacobian)
+
+
+class _Predicted:
+    """A block's rows as they stand."""
+
+    def __init__(self, block: Block, model: Model) -> None:
+        selected = model.design.rows.select(block)
+        self.model, self.block = model, Block(selected.rows, selected.columns)
+        self.columns, self.weights = model.design.predictors(self.block), model.design.weights_or_ones(self.block)
+        self.eta = model.coefficients @ self.columns + model.design.offset(self.block) + model.group_effects(self.block)
+
+    @cached_property
+    def slope_sums(self) -> tuple[Array, Array]:
+        """Σ μ' and Σ μ'' x, which give the slope of every plain number."""
+        link = self.model.link
+        mean = link.mean(self.eta)
+        return link.slope(self.eta, mean) @ self.weights, self.columns @ (link.bend(self.eta, mean) * self.weights)
+
+
+def _sums(block: Block, model: Model, cases: tuple[Case, ...], varied: Predictor | None) -> tuple[Array, float]:
+    """For each case, the Jacobian and then the value, as weighted sums; and the sum of the weights."""
+    rows, design, link = block.shared(_Predicted, model), model.design, model.link
+    slopes, sums = np.append(model.coefficients, 1.0), np.zeros((len(cases), design.width + 1))
+    every, names = (*design.terms, *design.offset_terms), {one.name for one, _ in cases[0]}
+    moving = [term for term in every if varied and varied.name in term.reads]
+    if varied and not names and [one.written for term in moving for one, _ in term.parts] == [Name(varied.name)]:
+        (total, bends), at = rows.slope_sums, moving[0].start
+        sums[0] = np.append(bends, total) * slopes[at]
+        sums[0, at] += total
+        return sums, rows.weights.sum()
+    changed = [term for term in every if term.reads & names]
+    rest = rows.eta - sum(slopes[term.span] @ term.columns(rows.block) for term in changed)
+    others = np.setdiff1d(np.arange(design.width), [at for term in changed for at in term.positions])
+    unchanged = rows.columns[others] if 2 * len(others) < design.width else None
+    for case, row in zip(cases, sums, strict=True):
+        given = set_to(rows.block, case)
+        columns = {term: term.columns(given.take(slice(1)) if term.reads <= names else given) for term in changed}
+        eta = rest + sum(slopes[term.span] @ values for term, values in columns.items())
+        values = mean = link.mean(eta)
+        factors = steepness = link.slope(eta, mean) * rows.weights
+        derivatives = {term: derivative(given, term.parts, varied) for term in moving if varied}
+        if varied:
+            rate = sum(slopes[term.span] @ own for term, own in derivatives.items())
+            values, factors = link.slope(eta, mean) * rate, link.bend(eta, mean) * rate * rows.weights
+        row[others] = (rows.columns @ factors)[others] if unchanged is None else unchanged @ factors
+        for term, own in columns.items():
+            row[term.span] = _weighted_sum(own, factors)
+        for term, own in derivatives.items():
+            row[term.span] += own @ steepness
+        row[-1] = values @ rows.weights
+    return sums, rows.weights.sum()
+
+
+def _weighted_sum(columns: Array, factors: Array) -> Array:
+    """Columns that are the same in every row are held for one row only."""
+    return columns @ factors if columns.shape[1] == len(factors) else columns[:, 0] * factors.sum()

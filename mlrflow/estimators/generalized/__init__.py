@@ -1,0 +1,151 @@
+"""Generalized linear models, as R's glm: yes/no outcomes, counts and costs."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, evaluate
+from mlrflow.config.models import LINKS as FAMILY_LINKS
+from mlrflow.config.standard_errors import ROBUST, StandardErrors
+from mlrflow.design import Design, Rows
+from mlrflow.design.build import build_design, rows_for
+from mlrflow.engine.buckets import Buckets, count_buckets
+from mlrflow.engine.passes import gather, run_on
+from mlrflow.engine.sampling import sample
+from mlrflow.estimators.context import Context
+from mlrflow.estimators.families import FAMILIES, Family, NegativeBinomial
+from mlrflow.estimators.generalized.firth import firth
+from mlrflow.estimators.generalized.indices import performance
+from mlrflow.estimators.generalized.irls import irls, linearize
+from mlrflow.estimators.generalized.model import GeneralizedModel, Working
+from mlrflow.estimators.generalized.negative_binomial import LARGEST_THETA, negative_binomial
+from mlrflow.estimators.generalized.outcome import binomial_outcome, check_outcome
+from mlrflow.estimators.links import LINKS
+from mlrflow.estimators.notes import aliasing_notes, check_enough_rows
+from mlrflow.estimators.protocol import Estimator, NoConvergence
+from mlrflow.estimators.row_statistics import row_statistics
+from mlrflow.estimators.summary import GroupFits, Note, Summary
+from mlrflow.formula import Expression
+
+# With many rows, a fit to a sample comes first, and the last step may be larger: it is still taken, and only the
+# weights behind the standard errors lag by it.
+_MANY_ROWS = 200_000
+_STARTING_ROWS = 50_000
+_TOLERANCE, _MANY_ROWS_TOLERANCE, _DEVIANCE_TOLERANCE = 1e-10, 1e-5, 1e-5
+
+
+@dataclass(frozen=True)
+class FamilyDetails:
+    name: str
+    link: str
+    event: str | None  # the category whose probability is modelled
+
+
+@dataclass(frozen=True)
+class _NoTrials:
+    trials: Expression
+    reason: str = "zero trials"
+
+    def excludes(self, block: Block) -> Array:
+        return evaluate(self.trials, block).values == 0
+
+
+class Generalized(Estimator[GeneralizedModel]):
+    def __init__(self, context: Context, family: str) -> None:
+        super().__init__(context)
+        self.family: Family = FAMILIES[family](LINKS[self.spec.link or FAMILY_LINKS[family][0]])
+
+    @property
+    def method(self) -> str:
+        return "maximum_likelihood" if self.spec.method == "ols" else self.spec.method
+
+    @property
+    def errors(self) -> StandardErrors:
+        """Real counts vary more than Poisson's, and classical errors would then be too small."""
+        return ROBUST if self.family.name == "poisson" and "se" not in self.spec.model_fields_set else self.spec.se
+
+    async def build_design(self, rows: Rows, shared: Design | None = None) -> Design:
+        formula, weights = self.context.formula(), self.spec.weights
+        rows &= rows_for(self.table, formula, weights, self.spec.role_columns)
+        encoders = {**shared.encoders, shared.formula.outcome: shared.outcome} if shared else {}
+        trials, event = (shared.trials, shared.event) if shared and formula.outcome in encoders else (None, None)
+        if self.family.name == "binomial" and formula.outcome not in encoders:
+            encoders[formula.outcome], trials, event = await binomial_outcome(self.table, formula.outcome, rows)
+        if trials:
+            rows &= Rows(conditions=(_NoTrials(trials.expression),))
+        design = replace(await build_design(self.table, formula, rows, weights, encoders), trials=trials, event=event)
+        await check_outcome(self.table, design, self.family, self._needs_likelihood)
+        return design
+
+    @property
+    def _needs_likelihood(self) -> bool:
+        """Robust errors rest on the mean alone, but θ and the choice of terms do not."""
+        rests_on_it = self.errors.kind == "classical" and self.family.has_unit_dispersion
+        return rests_on_it or isinstance(self.family, NegativeBinomial) or bool(self.spec.select)
+
+    async def fit(self, design: Design, start: GeneralizedModel | None = None) -> GeneralizedModel:
+        check_enough_rows(design)
+        if start is None and design.n > _MANY_ROWS and design.width**2 < _STARTING_ROWS * 20:
+            drawn = await sample(self.table, design.rows, design.n, _STARTING_ROWS, self.context.seed("start"))
+            try:
+                start = run_on(self._solve(Working(design, self.family), 1e-2), drawn)
+            except NoConvergence:
+                start = None
+        tolerance = _MANY_ROWS_TOLERANCE if design.n > _MANY_ROWS else _TOLERANCE
+        if start:
+            try:
+                return await self._solve(replace(start.working, design=design), tolerance)
+            except NoConvergence:
+                pass  # a poor start must not decide it
+        return await self._solve(Working(design, self.family), tolerance)
+
+    async def _solve(self, problem: Working, tolerance: float) -> GeneralizedModel:
+        if self.spec.method == "firth":
+            return await firth(self.table, problem, tolerance)
+        if isinstance(self.family, NegativeBinomial):
+            return await negative_binomial(self.table, problem, tolerance)
+        return await irls(self.table, problem, tolerance)
+
+    @property
+    def tests_by_likelihood(self) -> bool:
+        return self.spec.method != "firth"
+
+    async def deviance_of(self, model: GeneralizedModel, terms: frozenset[int]) -> float:
+        """θ stays at its estimate."""
+        if len(terms) == len(model.design.terms) and self.tests_by_likelihood:
+            return float(model.deviance)
+        design = model.design.keeping(terms)
+        if not design.width:
+            return float((await linearize(self.table, Working(design, model.family, np.zeros(0))))[1])
+        start = np.zeros(design.width)
+        start[0] = model.link.of(np.asarray(design.outcome.moments.mean))
+        problem = Working(design, model.family, start if design.formula.intercept and not design.offsets else None)
+        return float((await irls(self.table, problem, _DEVIANCE_TOLERANCE)).deviance)
+
+    async def summarize(self, model: GeneralizedModel) -> Summary:
+        indices, rows = await gather(
+            performance(self.table, model, self.deviance_of(model, frozenset()), self.tests_by_likelihood),
+            row_statistics(self.table, model),
+        )
+        notes = aliasing_notes(model)
+        if indices.others.get("theta") == LARGEST_THETA:
+            notes.append(
+                Note("The counts vary no more than Poisson's, so θ has no upper bound. Use 'family: poisson'.")
+            )
+        if np.isnan(model.dispersion):
+            notes.append(Note("The fit is perfect, so standard errors and tests are undefined.", caution=True))
+        details = FamilyDetails(self.family.name, self.family.link.name, model.design.event)
+        return Summary(indices, notes, rows, {"family": details})
+
+    async def fit_groups(self, pooled: GeneralizedModel, groups: Buckets) -> GroupFits:
+        if self.spec.method == "firth" or isinstance(self.family, NegativeBinomial):
+            return await super().fit_groups(pooled, groups)
+        counts, design = await count_buckets(self.table, pooled.design.rows, groups), pooled.design
+        each = await irls(self.table, Working(design, self.family, groups=groups), _TOLERANCE, counts)
+        r2 = np.full(groups.count, np.nan)
+        if design.formula.intercept:
+            null = await irls(self.table, Working(design.keeping(()), self.family, groups=groups), 1e-5, counts)
+            r2 = 1 - each.deviance / null.deviance
+        fits = self.batched_groups(pooled, each, r2, np.full(groups.count, math.nan))
+        return replace(fits, failures={place: text.rstrip(".") for place, text in each.failures.items()})

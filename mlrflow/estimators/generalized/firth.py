@@ -1,0 +1,45 @@
+"""Firth's (1993) bias-reduced logistic regression, whose coefficients are finite even under separation.
+
+It solves Σ_i x_i [w_i (y_i - μ_i) + h_i (1/2 - μ_i)] = 0, with h the leverages. That is an ordinary fit to rows which
+each gain h_i / 2 successes and h_i / 2 failures (Heinze and Schemper 2002), so each round finds h and takes one step.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.estimators.generalized.irls import MOST_STEPS, NOT_CONVERGED, completed, linearize
+from mlrflow.estimators.generalized.model import GeneralizedModel, Working
+from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.linalg.solution import solve
+
+_LONGEST_STEP = 3.0  # in the linear predictor's root mean square
+
+
+@dataclass(frozen=True, eq=False)
+class _Augmented(Working):
+    inverse: Array = field(kw_only=True)  # R⁻¹ at the same coefficients
+
+    def observed(self, block: Block, columns: Array, mean: Array) -> tuple[Array, Array]:
+        weights, basis = self.design.weights_or_ones(block), self.inverse.T @ columns
+        leverage = weights * mean * (1 - mean) * np.einsum("pm,pm->m", basis, basis)
+        return (weights * self.design.outcome.values(block) + leverage / 2) / (weights + leverage), weights + leverage
+
+
+async def firth(table: Table, problem: Working, tolerance: float) -> GeneralizedModel:
+    design, family, intercept = problem.design, problem.family, problem.design.formula.intercept
+    shifted = np.zeros(design.width) if problem.shifted is None else problem.shifted
+    for _ in range(5 * MOST_STEPS):
+        r_factor, deviance = await linearize(table, replace(problem, shifted=shifted))
+        plain = solve(r_factor, problem.shift, intercept)
+        augmented, _ = await linearize(table, _Augmented(design, family, shifted, inverse=plain.inverse))
+        step = solve(augmented, problem.shift, intercept).shifted
+        size = np.linalg.norm(augmented[:-1, :-1] @ step) / np.linalg.norm(augmented[:, 0])
+        if size < tolerance:
+            pearson = np.square(plain.r_factor[:, -1]).sum()
+            solution = replace(completed(plain, shifted), shifted=shifted + step, rss=pearson)
+            return GeneralizedModel(design, family, solution, solution.coefficients, deviance)
+        shifted = shifted + step * min(1.0, _LONGEST_STEP / size)
+    raise NoConvergence(NOT_CONVERGED)

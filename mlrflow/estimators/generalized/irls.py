@@ -1,0 +1,123 @@
+"""Iteratively reweighted least squares (Nelder and Wedderburn 1972): one pass over the rows for each step.
+
+A step δ solves min |√W X δ - r|, with r Pearson's residuals, and is halved while it raises the deviance. Its size is
+the root mean square change that it makes in the linear predictor, under the weights of the first pass.
+
+Under separation the likelihood keeps rising along some direction while the weights of the rows that it moves die away.
+So the steps stay large, but the information along them, |√W X δ|², vanishes beside what it was in the first pass.
+
+Every array may have a leading axis, for groups that are fitted side by side.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.design import Design
+from mlrflow.design.factoring import finite
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Keyed, Triangle
+from mlrflow.errors import listing
+from mlrflow.estimators.generalized.model import GeneralizedModel, Working, WorkingRows
+from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.linalg.solution import Solution, solve
+from mlrflow.linalg.triangles import triangle
+
+MOST_STEPS = 150
+_COLLAPSED = 1e-9  # of the first pass's information along a step
+_ROUNDING = 1e-7  # a step this small that no longer shrinks is noise
+NOT_CONVERGED = (
+    f"the fit did not converge in {MOST_STEPS} steps. Look for extreme values of the outcome or a predictor, and use"
+    " fewer terms or take the log of a skewed predictor."
+)
+
+
+async def irls(table: Table, problem: Working, tolerance: float, counts: Array | None = None) -> GeneralizedModel:
+    """From the problem's coefficients, if it has any. A group that fails is noted; a single fit raises."""
+    design, intercept = problem.design, problem.design.formula.intercept
+    if (shifted := problem.shifted) is None:
+        first, _ = await linearize(table, problem)
+        shifted = solve(first, problem.shift, intercept).shifted
+    lead = shifted.shape[:-1]
+    best, size, step = np.full(lead, np.inf), np.full(lead, np.inf), np.zeros_like(shifted)
+    done, separated, diverging = np.zeros(lead, bool), np.zeros(lead, bool), np.zeros_like(shifted)
+    for number in range(MOST_STEPS):
+        r_factor, deviance = await linearize(table, replace(problem, shifted=shifted))
+        if not number and problem.shifted is not None:
+            first = r_factor
+        solution = solve(r_factor, problem.shift, intercept)
+        worse = ~(deviance <= best + 1e-9 * (np.abs(best) + 1)) & ~done
+        step = np.where(worse[..., None], step / 2, solution.shifted)
+        change = np.linalg.norm(np.matvec(first[..., :-1, :-1], step), axis=-1)
+        previous, size = size, np.where(worse, np.inf, change / _root_total_weight(first, design, counts))
+        converged = ~(size >= tolerance) | ((size < _ROUNDING) & (size > previous / 1.2))
+        collapsed = np.square(solution.effects).sum(axis=-1) < _COLLAPSED * change**2
+        newly = collapsed & ~(converged | worse | done)
+        separated, diverging = separated | newly, np.where(newly[..., None], step, diverging)
+        if (done := done | converged | newly).all():
+            break
+        best = np.where(worse, best, deviance)
+        shifted = shifted + np.where(worse, -1.0, 1.0)[..., None] * step * ~done[..., None]
+    failures = {
+        place: _separation(problem, first[at], diverging[at]) if separated[at] else NOT_CONVERGED
+        for place, at in enumerate(np.ndindex(lead))
+        if separated[at] or not done[at]
+    }
+    if failures and not lead:
+        raise NoConvergence(failures[0])
+    whole = completed(solution, shifted)
+    deviance = deviance - np.square(solution.effects).sum(axis=-1)
+    return GeneralizedModel(
+        design,
+        problem.family,
+        whole,
+        whole.coefficients,
+        np.maximum(deviance, 0.0),
+        groups=problem.groups,
+        counts=counts,
+        failures=failures,
+    )
+
+
+def completed(step: Solution, shifted: Array) -> Solution:
+    """The solution for the working response z = Xb + (y - μ) dη/dμ, from that for a step from b."""
+    r_factor = step.r_factor.copy()
+    r_factor[..., :-1, -1] += np.matvec(r_factor[..., :-1, :-1], shifted)
+    return replace(step, r_factor=r_factor, shifted=np.matvec(step.inverse, r_factor[..., :-1, -1]))
+
+
+async def linearize(table: Table, problem: Working) -> tuple[Array, Array]:
+    """The problem's triangle, and the deviance at its coefficients."""
+    summary, deviance = await scan(table, _linearize, problem)
+    return finite(summary.stacked(problem.groups.count) if problem.groups else summary.r_factor), np.asarray(deviance)
+
+
+def _linearize(block: Block, problem: Working) -> tuple:
+    block = problem.rows.select(block)
+    rows = WorkingRows(problem, block)
+    if not problem.groups:
+        return Triangle(triangle(rows.matrix.T)), rows.deviances.sum()
+    keys, count = problem.groups.of(block), problem.groups.count
+    return Keyed.triangles(keys, np.ascontiguousarray(rows.matrix.T), count), np.bincount(keys, rows.deviances, count)
+
+
+def _root_total_weight(r_factor: Array, design: Design, counts: Array | None) -> Array:
+    return np.abs(r_factor[..., 0, 0]) if design.formula.intercept else np.sqrt(design.n if counts is None else counts)
+
+
+def _separation(problem: Working, first: Array, step: Array) -> str:
+    design = problem.design
+    sizes = np.abs(step) * np.linalg.norm(first[design.formula.intercept :, :-1], axis=0)
+    by_term = {term.label: sizes[term.span].max() for term in design.terms}
+    named = [label for label, size in by_term.items() if size >= 0.2 * max(by_term.values())]
+    terms = listing(sorted(named, key=by_term.__getitem__, reverse=True), 3) or "the intercept"
+    if problem.family.bounds[1] == 1:
+        cause, cure = "whether the event happens", "Use 'method: firth', which keeps them finite, or merge"
+    else:
+        cause, cure = "that the count is zero", "Merge"
+    return (
+        f"there is separation: in some rows {terms} settle{'s' * (len(named) < 2)} {cause}, so some coefficients are"
+        f" infinite. {cure} sparse levels, or drop the term."
+    )

@@ -1,0 +1,81 @@
+"""The left side of a formula as a family needs it, or a message that says why it cannot be."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlrflow.columns import Block
+from mlrflow.data import Table
+from mlrflow.design import Design, Encoder, Rows
+from mlrflow.design.build import learn_variable
+from mlrflow.engine.passes import gather, scan
+from mlrflow.errors import ModelError, listing
+from mlrflow.estimators.families import Family, is_whole
+from mlrflow.formula import Call, Constant, Expression, Name
+from mlrflow.formula.functions import bind
+
+
+def is_counted(outcome: Expression) -> bool:
+    return isinstance(outcome, Call) and outcome.function == "cbind"
+
+
+def implies_binomial(table: Table, outcome: Expression) -> bool:
+    return is_counted(outcome) or (isinstance(outcome, Name) and table.columns[outcome.name].kind == "category")
+
+
+async def binomial_outcome(table: Table, outcome: Expression, rows: Rows) -> tuple[Encoder, Encoder | None, str | None]:
+    """The share that succeeds, the number of trials if there are several, and the category that is the event."""
+    if isinstance(outcome, Call) and is_counted(outcome):
+        parts = await gather(*(learn_variable(table, rows, one, as_number=True) for one in bind(outcome).values()))
+        if negative := [part.written for part in parts if part.moments.min < 0]:
+            raise ModelError(f"cbind(successes, failures) takes counts, but {negative[0]} goes below zero.")
+        successes, failures = (parts[list(bind(outcome)).index(key)].expression for key in ("successes", "failures"))
+        trials = Call("+", (successes, failures))
+        return Encoder(outcome, Call("/", (successes, trials)), "number"), Encoder(trials, trials, "number"), None
+    learned = await learn_variable(table, rows, outcome)
+    if learned.kind != "category":
+        return learned, None, None
+    if len(learned.levels) == 1:
+        raise ModelError(f"the outcome {outcome} is '{learned.levels[0]}' in every row: nothing varies.")
+    if len(learned.levels) > 2:
+        raise ModelError(
+            f"the outcome {outcome} has {len(learned.levels):,} categories ({listing(learned.levels, 3)}), but must be"
+            f" a number or have two. Choose an event, as in I({outcome} == {Constant(str(learned.levels[-1]))}) with"
+            " 'family: binomial'. If some of them mean no value, list those under 'missing'."
+        )
+    event = str(learned.levels[-1])
+    return replace(learned, expression=Call("==", (learned.expression, Constant(event)))), None, event
+
+
+async def check_outcome(table: Table, design: Design, family: Family, needs_likelihood: bool) -> None:
+    name, moments = design.formula.outcome, design.outcome.moments
+    if moments.max > family.bounds[1] or (family.bounds[1] == 1 and moments.min < 0):
+        raise ModelError(
+            f"'family: binomial' needs an outcome of 0 and 1, or of two categories, but {name} has other numbers."
+            f" Choose the event, as in I({name} == 2), or give counts as cbind(successes, failures)."
+        )
+    if moments.min < 0 or not (moments.min or family.is_discrete):
+        what, other = ("negative", "gaussian") if moments.min < 0 else ("zero", "quasipoisson")
+        raise ModelError(
+            f"{name} is {what} in some rows, which 'family: {family.name}' does not allow. Correct or 'filter' those"
+            f" rows, or use 'family: {other}'."
+        )
+    if family.is_discrete and needs_likelihood and (count := await scan(table, _fractional, design, family)):
+        cure = (
+            "Give cbind(successes, failures), or use 'se: hc3' to model a share"
+            if family.bounds[1] == 1
+            else "Use 'family: quasipoisson', or for a rate give the count with offset(log(exposure))"
+        )
+        raise ModelError(
+            f"{name} is not a whole count in {count:,} of the rows, and the likelihood of 'family: {family.name}'"
+            f" needs one. {cure}."
+        )
+
+
+def _fractional(block: Block, design: Design, family: Family) -> int:
+    block = design.rows.select(block)
+    values = design.outcome.values(block)
+    whole = is_whole(values)
+    if family.bounds[1] == 1 and not whole.all():
+        whole |= is_whole(values * design.trials_of(block))
+    return int(np.count_nonzero(~whole))

@@ -1,0 +1,29 @@
+"""The words of each estimator, by the key of `Fit.details` that they speak of."""
+
+from functools import reduce
+from typing import Any
+
+from mlrflow.report.estimators.family import FamilyWording
+from mlrflow.report.estimators.tuning import TuningWording
+from mlrflow.report.estimators.wording import Wording
+from mlrflow.report.view import View
+
+# In the order in which they build on each other's phrases.
+_WORDINGS: dict[str, type[Wording[Any]]] = {
+    "family": FamilyWording,
+    "tuning": TuningWording,
+}
+
+
+def wordings(view: View) -> list[Wording[Any]]:
+    return [kind(view, view.fit.details[key]) for key, kind in _WORDINGS.items() if key in view.fit.details]
+
+
+def method_name(view: View) -> str:
+    return reduce(lambda so_far, one: one.method(so_far), wordings(view), "least squares")
+
+
+def compared_rows(view: View) -> str:
+    """Empty if a slope compares any rows at all."""
+    plain = "rows that are alike in the other predictors" if len(view.fit.design.terms) > 1 else ""
+    return reduce(lambda so_far, one: one.comparing(so_far), wordings(view), plain)

@@ -1,0 +1,48 @@
+"""What one of a fit's `details` adds to the report."""
+
+from collections.abc import Iterator
+from typing import Generic, TypeVar
+
+from mlrflow.report.document import Element
+from mlrflow.report.view import View
+
+Detail = TypeVar("Detail")
+
+
+class Wording(Generic[Detail]):
+    """Every hook adds nothing by default. A fit may have several wordings, as a survey of a yes/no outcome does."""
+
+    def __init__(self, view: View, detail: Detail) -> None:
+        self.view, self.detail = view, detail
+
+    def method(self, so_far: str) -> str:
+        """Completes "Fitted by ...", from "least squares" or what an earlier wording made of it."""
+        return so_far
+
+    def comparing(self, so_far: str) -> str:
+        """Which rows a slope compares, from "rows that are alike in the other predictors"."""
+        return so_far
+
+    def facts(self) -> list[tuple[str, str]]:
+        """For the first screen: a value, and what it is."""
+        return []
+
+    def blocks(self) -> Iterator[Element]:
+        """After the table of coefficients."""
+        yield from ()
+
+    def table_rows(self) -> dict[str, str]:
+        """At the foot of a regression table."""
+        return {}
+
+    def methods(self) -> list[str]:
+        """Sentences for the methods paragraph."""
+        return []
+
+    def r_fitter(self, so_far: str) -> str:
+        """R code for a function(formula, rows, weights, covariance), as `linear` in refit.R.j2 is."""
+        return so_far
+
+    def r_templates(self) -> list[str]:
+        """The templates that define what `r_fitter` calls."""
+        return []

@@ -1,0 +1,77 @@
+"""The scales on which an outcome is spoken of: its own units, percent change, or a ratio."""
+
+import math
+from dataclasses import dataclass, replace
+
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.words import numbers
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str  # of the numbers as they are fitted
+    unit: str
+    subject: str  # what sentences speak of: for a logged outcome, the raw column
+    subject_unit: str
+    base: float | None = None  # of the logarithm
+    ratio: str = ""  # such as "odds ratio", if changes are given as ratios and not in percent
+    factor: float = 1.0  # 100 for a probability, which is given in percent
+
+    @property
+    def axis(self) -> str:
+        return f"{self.label} ({self.unit})" if self.unit else self.label
+
+    @property
+    def change_unit(self) -> str:
+        return "%" if self.base and not self.ratio else ""
+
+    def amount(self, value: float, decimals: int | None = None) -> str:
+        return with_unit(numbers.number(value * self.factor, decimals), self.unit)
+
+    def error(self, value: float) -> str:
+        """On a log scale an error is a factor."""
+        if self.base:
+            return f"a factor of {numbers.number(self.raw(value))}"
+        return difference_of(numbers.number(value * self.factor), self.unit)
+
+    def scaled(self, estimate: Estimate, step: float = 1.0) -> Estimate:
+        """In `unit`."""
+        size = step * self.factor
+        low, high = estimate.conf_low * size, estimate.conf_high * size
+        return replace(estimate, estimate=estimate.estimate * size, conf_low=low, conf_high=high)
+
+    def change(self, estimate: Estimate, step: float) -> Estimate:
+        """For a step in a predictor: in `unit`, or in percent on a log scale. Either way, zero is no change."""
+        moved = self.scaled(estimate, step)
+        if not self.base:
+            return moved
+        value, low, high = (
+            100 * math.expm1(min(one * math.log(self.base), 700))
+            for one in (moved.estimate, moved.conf_low, moved.conf_high)
+        )
+        return replace(moved, estimate=value, conf_low=low, conf_high=high)
+
+    def change_text(self, change: Estimate) -> str:
+        """With its interval."""
+        if not self.ratio or math.isnan(change.estimate):
+            return numbers.with_interval(change, signed=True, unit=self.change_unit)
+        value, low, high = self.ratios(change)
+        return value if math.isnan(change.conf_low) else f"{value} ({low} to {high})"
+
+    def ratios(self, change: Estimate) -> list[str]:
+        """The estimate and its bounds, each to two decimals or to as many digits as tell it from the others."""
+        values = [1 + one / 100 for one in (change.estimate, change.conf_low, change.conf_high)]
+        decimals = max((numbers.decimals_for((values[2] - values[1]) / 2) or 0), 2)
+        return [numbers.number(one, decimals if 0.1 <= one < 10 else None) for one in values]
+
+    def raw(self, value: float) -> float:
+        """In `subject_unit`. Back from the log scale, a mean becomes a geometric mean."""
+        return math.exp(min(value * math.log(self.base), 700)) if self.base else value * self.factor
+
+
+def with_unit(text: str, unit: str) -> str:
+    return text + unit if unit in ("", "%", "°") else f"{text} {unit}"
+
+
+def difference_of(text: str, unit: str) -> str:
+    return with_unit(text, "percentage point" + ("s" if text != "1" else "") if unit in ("%", "percent") else unit)
