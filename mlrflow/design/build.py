@@ -11,15 +11,14 @@ import numpy as np
 from mlrflow import limits
 from mlrflow.columns import Array, Block, Kind, Moments, evaluate, next_summary, sort_levels, with_summary
 from mlrflow.data import Table
-from mlrflow.design import Design, Encoder, Polynomial, Rows
+from mlrflow.design import Design, Encoder, Rows
+from mlrflow.design.basis import Curve
 from mlrflow.design.encoder import as_factor
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.rows import must_be_present
-from mlrflow.engine.summaries import Triangle
 from mlrflow.errors import ModelError, listing
-from mlrflow.formula import Call, Constant, Expression, Formula, Name
-from mlrflow.formula.functions import bind
-from mlrflow.linalg.triangles import invert, triangle
+from mlrflow.formula import Call, Expression, Formula, Name
+from mlrflow.formula.functions import BASES, bind
 
 
 def rows_for(table: Table, formula: Formula, weights: str | None, others: Iterable[str] = ()) -> Rows:
@@ -50,7 +49,7 @@ def _as_counts(kept: int, dropped: Counter[str]) -> tuple[int, dict[str, int]]:
 async def build_design(
     table: Table, formula: Formula, rows: Rows, weights: str | None, shared: Mapping[Expression, Encoder] = {}
 ) -> Design:
-    """`shared` holds variables learned from more rows, whose centring and polynomials are to be kept."""
+    """`shared` holds variables learned from more rows, whose centring and bases are to be kept."""
     n, dropped = await count_rows(table, rows)
     if not n:
         raise ModelError(f"no rows are left to fit ({listing(f'{count:,} {why}' for why, count in dropped.items())}).")
@@ -97,18 +96,18 @@ def _too_many_levels(name: Expression, count: int) -> ModelError:
 async def learn_variable(
     table: Table, rows: Rows, written: Expression, shared: Encoder | None = None, as_number: bool = False
 ) -> Encoder:
-    poly = bind(written) if isinstance(written, Call) and written.function == "poly" else {}
-    expression = shared.expression if shared else poly.get("x", written)
+    curve = written if isinstance(written, Call) and written.function in BASES else None
+    expression = shared.expression if shared else bind(curve)["x"] if curve else written
     while (argument := next_summary(expression)) is not None:
         summary = await _profiled(table, rows, argument, argument, as_number=True)
         expression = with_summary(expression, argument, summary.moments)
     is_offset = isinstance(written, Call) and written.function == "offset"
-    profile = await _profiled(table, rows, expression, written, as_number or is_offset or bool(poly))
-    polynomial = shared.polynomial if shared else None
-    if poly and not shared:
-        polynomial = await _polynomial(table, rows, expression, poly, profile.moments, written)
+    profile = await _profiled(table, rows, expression, written, as_number or is_offset or bool(curve))
+    basis = shared.basis if shared else None
+    if curve and not shared:
+        basis = await Curve(table, rows, curve, expression, profile.moments).basis()
     counts = profile.levels.present() if profile.levels else {}
-    return Encoder(written, expression, profile.kinds[0], profile.moments, counts, polynomial)
+    return Encoder(written, expression, profile.kinds[0], profile.moments, counts, basis)
 
 
 @dataclass(frozen=True)
@@ -173,25 +172,3 @@ def _profile(block: Block, rows: Rows, expression: Expression, as_number: bool) 
         return _Profile([column.kind], moments, levels)
     undefined = block.rows[column.missing | np.isinf(column.values)]
     return _Profile([column.kind], moments, levels, len(undefined), undefined[:3].tolist())
-
-
-async def _polynomial(
-    table: Table,
-    rows: Rows,
-    expression: Expression,
-    given: dict[str, Expression],
-    moments: Moments,
-    written: Expression,
-) -> Polynomial:
-    degree = next(power for power in range(limits.POLYNOMIAL_DEGREE + 1) if given["degree"] == Constant(power))
-    if given.get("raw") == Constant(True):
-        return Polynomial(degree)
-    powers = Polynomial(degree, moments.mean, moments.sd if moments.sd > 0 else 1.0)
-    r_factor = (await scan(table, _powers, rows, expression, powers)).r_factor
-    if not (np.abs(r_factor.diagonal()) > 1e-11 * np.linalg.norm(r_factor, axis=0)).all():
-        raise ModelError(f"{written} needs more than {degree} well-spread distinct values. Lower the degree.")
-    return Polynomial(degree, powers.center, powers.scale, invert(r_factor * np.sign(r_factor.diagonal())[:, None]).T)
-
-
-def _powers(block: Block, rows: Rows, expression: Expression, polynomial: Polynomial) -> Triangle:
-    return Triangle(triangle(polynomial.powers(evaluate(expression, rows.select(block)).values).T))

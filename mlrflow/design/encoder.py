@@ -7,26 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from mlrflow.columns import Array, Block, Column, Kind, Moments, evaluate
-from mlrflow.formula import Expression, columns_of
+from mlrflow.design.basis import Basis
+from mlrflow.formula import Call, Expression, columns_of
+from mlrflow.formula.functions import bind
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
-
-
-@dataclass(frozen=True, eq=False)
-class Polynomial:
-    """R's poly(): powers of the standardized value, recombined to be orthonormal on the fitted rows."""
-
-    degree: int
-    center: float = 0.0
-    scale: float = 1.0
-    recombination: Array | None = None  # None for raw powers
-
-    def powers(self, values: Array) -> Array:
-        return np.polynomial.polynomial.polyvander((values - self.center) / self.scale, self.degree).T
-
-    def columns(self, values: Array) -> Array:
-        powers = self.powers(values)
-        return (powers if self.recombination is None else self.recombination @ powers)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +21,7 @@ class Encoder:
     kind: Kind
     moments: Moments = field(default_factory=Moments)
     counts: Mapping[str, int] = field(default_factory=dict)  # a factor's rows by level, the reference first
-    polynomial: Polynomial | None = None
+    basis: Basis | None = None
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
@@ -46,9 +31,14 @@ class Encoder:
     def reads(self) -> tuple[str, ...]:
         return columns_of(self.written)
 
+    @property
+    def argument(self) -> Expression:
+        """The number that a basis spreads over its columns; for any other variable, itself."""
+        return bind(self.written)["x"] if self.basis and isinstance(self.written, Call) else self.written
+
     def names(self, every_level: bool) -> list[str]:
-        if self.polynomial and self.polynomial.degree > 1:
-            return [f"{self.written}[{power + 1}]" for power in range(self.polynomial.degree)]
+        if self.basis and len(self.basis.labels) > 1:
+            return [f"{self.written}[{column + 1}]" for column in range(len(self.basis.labels))]
         if self.levels:
             return [f"{self.written}[{level}]" for level in self.levels[not every_level :]]
         return [str(self.written)]
@@ -63,7 +53,7 @@ class Encoder:
     def columns(self, block: Block, every_level: bool) -> Array:
         """Columns by rows. A level that was not fitted gives NaN, never the reference level's zeros."""
         if not self.levels:
-            return self.polynomial.columns(self.values(block)) if self.polynomial else self.values(block)[None]
+            return self.basis.columns(self.values(block)) if self.basis else self.values(block)[None]
         codes = self.codes(block)
         indicators = codes == np.arange(not every_level, len(self.levels), dtype=codes.dtype)[:, None]
         return np.where(codes < 0, np.nan, indicators) if (codes < 0).any() else indicators

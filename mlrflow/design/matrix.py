@@ -104,12 +104,12 @@ class Design:
 
     @cached_property
     def alone(self) -> tuple[TermColumns, ...]:
-        """The terms whose coefficients can be read by themselves: no interaction, no power of another term."""
+        """The terms whose coefficients can be read by themselves: no interaction, no curve, no power of another term."""
         return tuple(
             term
             for term in self.terms
             if len(term.parts) == 1
-            and (len(term.positions) == 1 or term.parts[0][0].levels)
+            and not term.parts[0][0].basis
             and all(len(self.readers[column]) == 1 for column in term.reads)
         )
 
@@ -128,7 +128,7 @@ class Design:
         shift = np.zeros(self.width + 1)
         if self.formula.intercept:
             for term in self.terms:
-                if not any(encoder.levels or encoder.polynomial for encoder, _ in term.parts):
+                if not any(encoder.levels or encoder.basis for encoder, _ in term.parts):
                     shift[term.span] = math.prod(encoder.moments.mean for encoder, _ in term.parts)
             shift[-1] = self.outcome.moments.mean - sum(offset.moments.mean for offset in self.offsets)
         return shift

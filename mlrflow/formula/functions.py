@@ -3,7 +3,7 @@
 from mlrflow import limits
 from mlrflow.errors import FormulaError, suggest
 from mlrflow.formula.parser import parse
-from mlrflow.formula.syntax import Call, Constant, Expression, Name
+from mlrflow.formula.syntax import Call, Constant, Expression, Name, columns_of
 
 _OF_ONE_VALUE = (
     "I", "abs", "sqrt", "exp", "expm1", "log10", "log2", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
@@ -23,8 +23,11 @@ SIGNATURES: dict[str, tuple[str, ...]] = {
     "scale": ("x", "center?", "scale?"),
     "cbind": ("successes", "failures"),
     "poly": ("x", "degree", "raw?"),
+    "ns": ("x", "df?", "knots?", "Boundary.knots?"),
+    "bs": ("x", "df?", "knots?", "degree?", "Boundary.knots?"),
 }
-_WHOLE_TERMS = ("poly", "offset")
+BASES = ("poly", "ns", "bs")  # each spreads one number over several columns
+_WHOLE_TERMS = (*BASES, "offset")
 
 
 def parse_expression(text: str) -> Expression:
@@ -77,10 +80,40 @@ def _check_call(call: Call, whole_term: bool) -> None:
     elif SIGNATURES[name] == ("...",):
         if call.keywords or not call.arguments:
             raise FormulaError(f"{name}() takes one or more values, without names.")
+    elif name in BASES:
+        _check_basis(call, bind(call))
     else:
-        arguments = bind(call)
-        degrees = [Constant(float(degree)) for degree in range(1, limits.POLYNOMIAL_DEGREE + 1)]
-        if name == "poly" and arguments["degree"] not in degrees:
-            raise FormulaError(f"the degree in {call} must be a whole number from 1 to {limits.POLYNOMIAL_DEGREE}.")
-        if not isinstance(arguments.get("raw", Constant(True)), Constant):
-            raise FormulaError(f"'raw' in {call} must be TRUE or FALSE.")
+        bind(call)
+
+
+def _check_basis(call: Call, given: dict[str, Expression]) -> None:
+    def count(key: str, default: int, least: int, most: int) -> int:
+        if given.get(key, Constant(default)) not in [Constant(whole) for whole in range(least, most + 1)]:
+            raise FormulaError(f"the {key} in {call} must be a whole number from {least} to {most}.")
+        return whole_number(given[key]) if key in given else default
+
+    degree = count("degree", 3, 1, limits.POLYNOMIAL_DEGREE if call.function == "poly" else limits.SPLINE_DEGREE)
+    without_knots = degree if call.function == "bs" else 1  # columns
+    df = count("df", without_knots, without_knots, limits.SPLINE_COLUMNS)
+    if not isinstance(given.get("raw", Constant(True)), Constant):
+        raise FormulaError(f"'raw' in {call} must be TRUE or FALSE.")
+    if columns_of(*(given[key] for key in ("knots", "Boundary.knots") if key in given)):
+        raise FormulaError(f"the knots in {call} must be fixed numbers, as in knots = c(40, 60).")
+    if "Boundary.knots" in given and len(listed(given["Boundary.knots"])) != 2:
+        raise FormulaError(f"'Boundary.knots' in {call} takes two numbers, as in c(18, 90).")
+    columns = without_knots + len(listed(given["knots"])) if "knots" in given else df
+    if columns > limits.SPLINE_COLUMNS:
+        raise FormulaError(f"a spline may have {limits.SPLINE_COLUMNS} columns. Give {call.function}() fewer knots.")
+    if "df" in given and columns != df:
+        raise FormulaError(f"the knots in {call} make df = {columns}. Give 'df' or 'knots', not both.")
+
+
+def whole_number(argument: Expression) -> int:
+    """An argument that `check` has found to be one."""
+    assert isinstance(argument, Constant)
+    return int(argument.value or 0)
+
+
+def listed(argument: Expression) -> tuple[Expression, ...]:
+    """The members of c(...), or else the one value."""
+    return argument.arguments if isinstance(argument, Call) and argument.function == "c" else (argument,)

@@ -146,7 +146,7 @@ def _derivation(source: Source, names: Iterable[str]) -> dict[str, str]:
 
 
 def _meaning(design: Design, term: TermColumns, learned: Mapping[str, str]) -> str:
-    """Reference levels, centring and polynomials are learned anew each period, here and in the term's interactions.
+    """Reference levels, centring and bases are learned anew each period, here and in the term's interactions.
 
     So are the derived columns in `learned`, which has their fingerprints.
     """
@@ -156,7 +156,7 @@ def _meaning(design: Design, term: TermColumns, learned: Mapping[str, str]) -> s
         (
             str(encoder.expression),
             encoder.levels[:1],
-            encoder.polynomial and encoder.polynomial.center,
+            encoder.basis and encoder.basis.learned,
             *filter(None, map(learned.get, encoder.reads)),
         )
         for other in related

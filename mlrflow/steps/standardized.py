@@ -88,7 +88,7 @@ async def _standardized(fit: Fit) -> Standardized:
 
 
 def _rescaled(encoder: Encoder, weighted: tuple[float, float] | None) -> Encoder:
-    if encoder.levels or (encoder.polynomial and encoder.polynomial.recombination is not None):
+    if encoder.levels or (encoder.basis and not encoder.basis.is_raw):
         return encoder
     mean, sd = weighted or (encoder.moments.mean, encoder.moments.sd or 1.0)
     expression = Call("/", (Call("-", (encoder.expression, Constant(float(mean)))), Constant(float(sd))))

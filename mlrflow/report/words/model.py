@@ -1,10 +1,13 @@
 """Sentences about a model as a whole."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
+from mlrflow.design import Encoder
 from mlrflow.errors import listing
+from mlrflow.formula import Name
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.estimators import method_name, wordings
 from mlrflow.report.view import View
@@ -66,20 +69,14 @@ def intercept_sentence(view: View) -> str:
         )
     value = next(iter(fit.coefficients.values()))
     encoders = [fit.design.encoders[variable] for variable in fit.design.formula.variables]
-    numeric = [
-        one for one in encoders if not one.levels and not (one.polynomial and one.polynomial.recombination is not None)
-    ]
+    numeric = [one for one in encoders if not one.levels and (not one.basis or one.basis.is_raw)]
     what = "prediction" if fit.model.link.is_linear else outcome.label
     if outside := [view.names.variable(one.written) for one in numeric if not one.moments.min <= 0 <= one.moments.max]:
         return (
             f"The intercept, {numbers.point(value)}, is the {what} where every term is zero. Zero lies outside the"
             f" data for {listing(outside, 3)}, so it only anchors the equation."
         )
-    where = [
-        f"{view.names.variable(one.written)} is {one.levels[0] if one.levels else 0}"
-        for one in encoders
-        if not one.polynomial
-    ]
+    where = [f"{view.names.variable(one.argument)} is {origin}" for one in encoders if (origin := _origin(view, one))]
     if not fit.model.link.is_linear:
         where += ["the offset is 0"] * bool(fit.design.offsets)
         ends = fit.model.link.mean(np.array([value.estimate, value.conf_low, value.conf_high])) * view.response.factor
@@ -96,6 +93,27 @@ def intercept_sentence(view: View) -> str:
         geometric = with_unit(numbers.number(outcome.raw(value.estimate)), outcome.subject_unit)
         text += f". On the raw scale that is a geometric mean of {geometric}, which is below the arithmetic mean"
     return f"{text}."
+
+
+def _origin(view: View, encoder: Encoder) -> str | None:
+    """The value at which a variable's columns are all zero."""
+    if not encoder.basis:
+        return encoder.levels[0] if encoder.levels else "0"
+    return None if encoder.basis.origin is None else _along(view, encoder, encoder.basis.origin)
+
+
+def _along(view: View, encoder: Encoder, value: float) -> str:
+    argument = encoder.argument
+    return view.names.value(argument.name, value) if isinstance(argument, Name) else numbers.exact(value)
+
+
+def _knot_sentences(view: View) -> Iterator[str]:
+    for one in view.fit.design.encoders.values():
+        if one.basis and one.basis.knots:
+            low, *inner, high = (_along(view, one, knot) for knot in one.basis.knots)
+            knots = f"{'knots' if inner[1:] else 'a knot'} at {listing(inner, 12)}, and " if inner else ""
+            name = view.names.variable(one.argument)
+            yield f"For {name} we used a {one.basis.name} with {knots}boundary knots at {low} and {high}."
 
 
 def equation(view: View) -> str | None:
@@ -189,6 +207,7 @@ def methods_paragraph(view: View) -> str:
     ]
     if references and design.formula.intercept:
         parts.append(f"Categorical predictors were dummy coded, with reference {listing(references, 10)}.")
+    parts += _knot_sentences(view)
     parts += [sentence for one in wordings(view) for sentence in one.methods()]
     if result.selection:
         parts.append(f"{selection_sentence(view)} Intervals and p-values do not allow for that search.")

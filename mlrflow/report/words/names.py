@@ -69,6 +69,8 @@ class Names:
                 return f"{function}({self.column(name)})"
             case Call("I", (Call("^", (Name(name), Constant() as power)),)):
                 return f"{self.column(name)}^{power}"
+            case Call("ns" | "bs", (inner, *_)):
+                return f"{self.variable(inner)} (spline)"
             case Call("I", (inner,)):
                 expression = inner
         return str(expression).replace("`", "")
@@ -87,9 +89,8 @@ class Names:
         return dict(zip(design.names, labels, strict=True))
 
     def _part(self, encoder: Encoder, every_level: bool) -> list[str]:
-        if encoder.polynomial:
-            inner = self.variable(encoder.written.children[0]) if isinstance(encoder.written, Call) else ""
-            return [f"{inner}, degree {power + 1}" for power in range(encoder.polynomial.degree)]
+        if encoder.basis:
+            return [f"{self.variable(encoder.argument)}, {label}" for label in encoder.basis.labels]
         label = self.variable(encoder.written)
         return [f"{label}: {level}" for level in encoder.levels[not every_level :]] or [label]
 
