@@ -118,7 +118,8 @@ class FittedModel:
         if self._context.spec.by:
             raise ConfigError("a model with 'by' has no single prediction. Use an interaction with the group instead.")
         config, workers = self._context.config, local_workers(self._context.config.engine)
-        columns = (*self._fit.predictors, *(name for name in data.columns if name == self._context.spec.weights))
+        optional = (self._context.spec.weights, *self._fit.design.formula.group_columns)
+        columns = (*self._fit.predictors, *(name for name in data.columns if name in optional))
         variables = {name: one for name, one in config.variables.items() if name in columns}
         table = frame_table(data, Needs(columns, scoring=True), variables, workers)
         scores = passes.run(score(self._fit, table, None), workers)

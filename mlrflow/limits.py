@@ -12,6 +12,7 @@ FACTOR_LEVELS = 2_500
 DESIGN_COLUMNS = 5_000
 GROUP_CELLS = 100_000_000  # groups times the square of the design's width
 GROUPS_FITTED_APART = 500  # under 'by', for an estimator that cannot fit them all at once
+CROSSED_EFFECTS = 8_000  # random effects outside the largest factor and those that it nests in
 LINE_BYTES = 16_000_000  # one line of a text file
 SHEET_CELLS = 100_000_000
 UNPACKED_BYTES = 200_000_000  # any compressed file may unpack to this much ...

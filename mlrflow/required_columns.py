@@ -6,7 +6,7 @@ from mlrflow.config import ModelSpec
 from mlrflow.data import Needs
 from mlrflow.errors import listing, suggest
 from mlrflow.estimators.context import Context
-from mlrflow.formula import Formula, Name, amend, label, parse_formula
+from mlrflow.formula import Formula, Name, amend, columns_of, label, parse_formula
 
 
 def formulas_of(spec: ModelSpec) -> Iterator[Formula]:
@@ -27,6 +27,11 @@ def needs_of(*specs: ModelSpec) -> Needs:
         ]
     )
     named = _distinct(column for formula in formulas for column in formula.columns)
+    groups = _distinct(column for formula in formulas for column in formula.grouping)
+    expressions = tuple(
+        {one: None for f in formulas for one in (f.outcome, *f.variables, *f.offsets, *f.slope_variables)}
+    )
+    measured = {*columns_of(*expressions), *weights}
     dotted = [formula for formula in formulas if formula.has_dot]
     removed = _distinct(column for formula in formulas for column in formula.removed)
     # Without a family, text with two values implies binomial. Under binomial, labelled codes are categories too.
@@ -39,8 +44,8 @@ def needs_of(*specs: ModelSpec) -> Needs:
         excluded=tuple(column for column in removed if all(column in formula.removed for formula in dotted)),
         numeric=_distinct((*(name for name, family in outcomes if family not in (None, "binomial")), *weights)),
         outcomes=_distinct(name for name, family in outcomes if family is None),
-        keys=tuple(column for column in roles if column not in named and column not in weights),
-        expressions=tuple({one: None for f in formulas for one in (f.outcome, *f.variables, *f.offsets)}),
+        keys=tuple(column for column in _distinct((*roles, *groups)) if column not in measured),
+        expressions=expressions,
         ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
     )
 
@@ -48,12 +53,14 @@ def needs_of(*specs: ModelSpec) -> Needs:
 def unknown_names(context: Context) -> Iterator[tuple[str, str]]:
     """Each option that names something which the model lacks, with a message."""
     spec, formula = context.spec, context.formula()
-    effects, predictors = spec.effects, formula.predictors
+    effects, predictors, at = spec.effects, formula.predictors, spec.predict.at if spec.predict else []
     named = {
         "focal": spec.focal or [],
         "effects.show": [name for names in (effects and effects.show) or [] for name in names],
         "effects.added_variable": (effects and effects.added_variable) or [],
-        "predict.at": [name for row in spec.predict.at for name in row if name != spec.weights] if spec.predict else [],
+        "predict.at": [
+            name for row in at for name in row if name.strip("`") not in (spec.weights, *formula.group_columns)
+        ],
     }
     for key, names in named.items():
         for name in names:

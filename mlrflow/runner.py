@@ -105,11 +105,9 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
     if not spec.predict or (source := spec.predict.data) is None:
         return None
     with project.at("data", source):
-        keys = tuple(filter(None, [project.config.data[source].id]))
-        weights = [name for name in catalog.header(source) if name == spec.weights]
-        return catalog.table(
-            source, Needs((*context.formula().predictors, *weights, *keys), keys=keys, scoring=True), window
-        )
+        keys, formula = tuple(filter(None, [project.config.data[source].id])), context.formula()
+        optional = [name for name in catalog.header(source) if name in (spec.weights, *formula.group_columns)]
+        return catalog.table(source, Needs((*formula.predictors, *optional, *keys), keys=keys, scoring=True), window)
 
 
 def _used(contexts: Mapping[str, Context]) -> dict[Table, list[str]]:

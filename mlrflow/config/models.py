@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from mlrflow.config.base import FormulaText, Section, Text, Texts, shorthand, switch
 from mlrflow.config.standard_errors import StandardErrors, StandardErrorsKey
 from mlrflow.config.steps import Anova, Diagnostics, Effects, Importance, Predict, Select, Sensitivity, Validation
-from mlrflow.formula import amend
+from mlrflow.formula import amend, parse_formula
 
 Method = Literal["ols", "firth", "ridge", "lasso", "elastic_net", "pcr", "pls"]
 TUNING_KEYS: dict[str, tuple[Method, ...]] = {
@@ -132,6 +132,8 @@ class ModelSpec(Section):
 
 def family_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, str]]:
     """Each key that does not go with the family, and why. Without `family`, the data are yet to settle it."""
+    if spec.formula and parse_formula(spec.formula).random:
+        yield from _mixed_problems(spec, family)
     if family is None:
         return
     if spec.link and spec.link not in LINKS[family]:
@@ -142,3 +144,18 @@ def family_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
         yield "method", f"{spec.method} goes with link: {LINKS[family][0]}, not {spec.link}."
     if spec.select and family == "quasipoisson":
         yield "select", "it needs a likelihood, which quasipoisson lacks. Use family: negative_binomial."
+
+
+def _mixed_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, str]]:
+    group = parse_formula(spec.formula).random[-1].factor[0]
+    nearest = f"The nearest is the same model without random terms, and with se: {{cluster: {group}}}."
+    if family not in (None, "gaussian"):
+        yield "family", f"random effects are built for a numeric outcome with normal errors, not {family}. {nearest}"
+    if spec.method != "ols":
+        yield "method", f"{spec.method} is not built with random effects. Leave out one or the other."
+    if spec.select:
+        yield "select", "it is not built with random effects. List the candidate models under 'comparisons' instead."
+    if spec.se.kind == "survey":
+        yield "survey", "it is not built with random effects. Leave them out, and give the groups as its 'cluster'."
+    elif spec.se.kind not in ("classical", "cluster"):
+        yield "se", f"with random effects, errors are classical or clustered, as in se: {{cluster: {group}}}."

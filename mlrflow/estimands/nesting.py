@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from mlrflow.columns import Array, Block
+from mlrflow.columns import Block
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Triangle
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.inference.wald import Hypothesis
+from mlrflow.linalg.triangles import invert, triangle
 
 
 async def nesting_hypothesis(table: Table, small: LinearizedModel, large: LinearizedModel) -> Hypothesis | None:
@@ -15,25 +17,22 @@ async def nesting_hypothesis(table: Table, small: LinearizedModel, large: Linear
     shared = [(one.formula.outcome, one.formula.offsets, one.weights) for one in (inner, outer)]
     if shared[0] != shared[1] or (small.family.name, small.link) != (large.family.name, large.link):
         return None
+    if not all(any(map(term.is_within, outer.formula.random)) for term in inner.formula.random):
+        return None
     position = {name: at for at, name in enumerate(outer.names)}
     if inner.formula.intercept == outer.formula.intercept and all(name in position for name in inner.names):
         inside = large.solution.r_factor[:-1, [position[name] for name in inner.names]][:, kept]
     else:
-        projected, squares = await scan(table, _projection, small, large)
-        inside = projected[:, kept]
-        if np.abs(np.square(inside).sum(axis=0) / squares[kept] - 1).sum() > 1e-8:
+        both, rank = (await scan(table, _side_by_side, small, large)).r_factor, int(large.kept.sum())
+        if (np.square(both[rank:, rank:]).sum(axis=0) / np.square(both[:, rank:]).sum(axis=0)).sum() > 1e-8:
             return None
+        inside = large.solution.r_factor[:-1, :-1][:, large.kept] @ invert(both[:rank, :rank]) @ both[:rank, rank:]
     complement = np.linalg.qr(inside[large.kept], mode="complete")[0][:, kept.sum() :]
     return Hypothesis(np.eye(outer.width)[:, large.kept] @ complement)
 
 
-def _projection(block: Block, small: LinearizedModel, large: LinearizedModel) -> tuple[Array, Array]:
-    """Q_large' U and the squared lengths of U, the small model's basis under the large one's weights.
-
-    Projecting keeps those lengths exactly when the small model is nested.
-    """
-    outer, inner = large.residuals(block), small.residuals(block)
-    basis = inner.basis
-    if outer.root_weights is not None and inner.root_weights is not None:
-        basis = basis * (outer.root_weights / inner.root_weights)
-    return outer.basis @ basis.T, np.vecdot(basis, basis)
+def _side_by_side(block: Block, small: LinearizedModel, large: LinearizedModel) -> Triangle:
+    """Of the large model's columns, then the small one's in its own well-conditioned basis."""
+    block = large.design.rows.select(block)
+    outer, inner = (one.design.predictors(block, one.solution.shift) for one in (large, small))
+    return Triangle(triangle(np.vstack([outer[large.kept], small.solution.inverse[:, small.kept].T @ inner]).T))

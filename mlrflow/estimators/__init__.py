@@ -10,6 +10,7 @@ from mlrflow.estimators.context import Context
 from mlrflow.estimators.generalized import Generalized
 from mlrflow.estimators.generalized.outcome import implies_binomial, is_counted
 from mlrflow.estimators.least_squares import LeastSquares
+from mlrflow.estimators.mixed import Mixed
 from mlrflow.estimators.models import Model
 from mlrflow.estimators.penalized import Penalized
 from mlrflow.estimators.protocol import Estimator
@@ -30,6 +31,8 @@ def estimator_for(context: Context) -> Estimator[Any]:
         if spec.method not in ("ols", "firth"):
             raise ConfigError(f"'method: {spec.method}' is built for family: gaussian alone.")
         return Generalized(context, family)
+    if context.formula().random:
+        return Mixed(context)
     return LeastSquares(context) if spec.method == "ols" else Penalized(context)
 
 

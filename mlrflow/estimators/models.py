@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from mlrflow.estimators.links import Link
 from mlrflow.estimators.summary import SumsOfSquares
 from mlrflow.inference.residuals import Residuals
 from mlrflow.linalg.solution import Coefficients, Solution
+
+
+class Uncertainty(NamedTuple):
+    """What the predictions for some rows owe to the coefficients, and to the effects of the rows' groups."""
+
+    jacobian: Array  # rows by coefficients
+    estimated: Array | float = 0.0  # the variance of fitted groups' effects, given the coefficients
+    unknown: Array | float = 0.0  # that of new groups' effects, which counts as noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,16 @@ class Model:
         """Of a new row of weight 1 about its prediction, where that is normal and the same for all rows."""
         return math.nan
 
+    @property
+    def group_variance(self) -> float:
+        """What the effects of a new row's groups add to `noise_variance`, on average, if the groups are new too."""
+        return 0.0
+
+    @property
+    def variances_fitted(self) -> int:
+        """The variances and correlations of random effects."""
+        return 0
+
     def linear_predictor(self, block: Block) -> Array:
         """With the offset, for any rows that have the model's columns."""
         solution, design = self.solution, self.design
@@ -65,6 +84,10 @@ class Model:
     def group_effects(self, block: Block) -> Array | float:
         """The part of each row's linear predictor that no column of the design carries."""
         return 0.0
+
+    def uncertainty(self, block: Block, rows: Array) -> Uncertainty:
+        """`rows` are the block's rows of X."""
+        return Uncertainty(rows)
 
     def combined(self, contrasts: Array) -> Array:
         """Each row of `contrasts` times the coefficients; NaN where aliased columns leave that undetermined."""
@@ -138,6 +161,11 @@ class LinearizedModel(Model, ABC):
     def centred_triangle(self) -> Array:
         """The R factor of √W [X z] about its means, without the intercept. The model must have one."""
         return self.solution.r_factor[1:, 1:]
+
+    @property
+    def explained_triangle(self) -> Array:
+        """A `centred_triangle` whose R² is the model's own, for sharing that among the terms."""
+        return self.centred_triangle
 
     @property
     def centred_inverse(self) -> Array:

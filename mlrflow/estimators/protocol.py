@@ -21,7 +21,7 @@ from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.folds import Folds, fold_buckets
 from mlrflow.estimators.models import LinearizedModel, Model
-from mlrflow.estimators.summary import GroupFits, Selection, Summary
+from mlrflow.estimators.summary import GroupFits, Performance, Selection, Summary
 from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.sandwich import covariance
 from mlrflow.inference.wald import Inference
@@ -93,6 +93,14 @@ class Estimator(ABC, Generic[M]):
     async def column_moments(self, model: M) -> tuple[Array, Array]:
         """The mean and root mean square deviation of each column of [X, y - offset], in a model with an intercept."""
         return moments_of(await whole_triangle(self.table, model.design), model.design.shift)
+
+    async def comparable(self, model: M, performance: Performance) -> Performance:
+        """With a likelihood that can be set against those of models with other terms."""
+        return performance
+
+    def fold_scheme(self, model: M, options: Validation) -> Validation:
+        """The options, with whatever else it takes for held-out rows to be independent of the rest."""
+        return options
 
     async def folds(self, design: Design, options: Validation, repeat: int = 0) -> Folds:
         if (key := (design, options, repeat)) not in self._folds:

@@ -78,9 +78,9 @@ def _sums(block: Block, model: Linearization) -> _Sums | None:
     if not len(rows.block):
         return None
     weights = np.ones(1) if rows.root_weights is None else np.square(rows.root_weights)
-    left_out, distances = rows.raw / rows.one_minus_leverage, rows.cooks_distance
-    totals = np.array([rows.raw @ rows.raw, left_out @ left_out, np.log(weights).sum()])
-    extremes = (rows.values.min(), rows.values.max(), (rows.leverage / weights).max())
+    left_out, distances = rows.left_out_errors, rows.cooks_distance
+    totals = np.array([rows.errors @ rows.errors, left_out @ left_out, np.log(weights).sum()])
+    extremes = (rows.values.min(), rows.values.max(), rows.reach.max())
     values: list[Array] | Array = [rows.values]
     if n > _EXACT_QUANTILES:
         bins = np.clip(rows.values * _bins_per_unit(model) + (_BINS / 2 + 1), 0, _BINS + 1).astype(np.intp)

@@ -26,6 +26,10 @@ class RandomTerm:
         parts = [*([] if self.intercept else ["0"]), *map(label, self.terms)]
         return f"({' + '.join(parts) or '1'} | {spell(self.factor, ':')})"
 
+    def is_within(self, other: "RandomTerm") -> bool:
+        effects = {*map(frozenset, self.terms)} <= {*map(frozenset, other.terms)} and self.intercept <= other.intercept
+        return effects and set(self.factor) == set(other.factor)
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -59,9 +63,19 @@ class Formula:
         return tuple({column: None for factor in factors for column in factor})
 
     @cached_property
+    def slope_variables(self) -> tuple[Expression, ...]:
+        """Those whose effects vary between groups."""
+        return tuple({variable: None for part in self.random for term in part.terms for variable in term})
+
+    @cached_property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that only the groups' effects need. A prediction may be given them."""
+        needed = dict.fromkeys((*columns_of(*self.slope_variables), *self.grouping))
+        return tuple(column for column in needed if column not in self.predictors)
+
+    @cached_property
     def columns(self) -> tuple[str, ...]:
-        slopes = columns_of(*(variable for part in self.random for term in part.terms for variable in term))
-        return tuple(dict.fromkeys((*columns_of(self.outcome), *self.predictors, *slopes, *self.grouping)))
+        return tuple(dict.fromkeys((*columns_of(self.outcome), *self.predictors, *self.group_columns)))
 
     @cached_property
     def parents(self) -> tuple[tuple[int, ...], ...]:
@@ -84,8 +98,6 @@ def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     if formula.absorbed:
         raise FormulaError("absorbed effects, as in y ~ x | firm, are not supported. Add the column as a factor.")
 
-    if formula.random:
-        raise FormulaError("random effects, as in (1 | clinic), are not supported. Add the column as a factor.")
     return formula
 
 
@@ -102,6 +114,11 @@ def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
     algebra = _Algebra(())
     expanded = algebra.terms_of(right)
     grouped = Formula(outcome, (), absorbed=absorbed, random=tuple(algebra.random))
+    if grouped.absorbed and grouped.random:
+        raise FormulaError(
+            "absorbed and random effects are not built together. Make the absorbed factor a plain term, as in"
+            " y ~ x + factor(year) + (1 | firm), or absorb both."
+        )
     if clash := set(own) & set(grouped.grouping):
         raise FormulaError(f"the outcome {clash.pop()} cannot also group the rows. Remove it from the right side.")
     if algebra.has_dot:

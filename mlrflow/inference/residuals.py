@@ -46,6 +46,7 @@ class Residuals:
     columns: Array  # √W (X - shift), columns by rows
     values: Array  # Pearson's residuals, √W (z - Xb)
     root_weights: Array | None  # √W; None if all are 1
+    keeps_constant = True  # whether the intercept's column is √W, rather than some mixture of rows
 
     def __init__(self, block: Block, model: Linearization) -> None:
         self.model = model
@@ -61,6 +62,21 @@ class Residuals:
     @cached_property
     def fitted(self) -> Array:
         return self.model.design.outcome.values(self.block) - self.raw
+
+    @property
+    def errors(self) -> Array:
+        """The outcome less its prediction, in the outcome's units."""
+        return self.raw
+
+    @property
+    def reach(self) -> Array:
+        """The model's `reach` of these rows."""
+        return self.leverage if self.root_weights is None else self.leverage / np.square(self.root_weights)
+
+    @property
+    def left_out_errors(self) -> Array:
+        """The errors that the rows would have, each if it alone had not been fitted."""
+        return self.raw / self.one_minus_leverage
 
     @cached_property
     def basis(self) -> Array:

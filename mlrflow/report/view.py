@@ -12,6 +12,7 @@ from mlrflow.steps.pipeline import ModelResult
 _EXPLAINED = {
     "centred": ("R²", "variance"),
     "uncentred": ("uncentred R²", "uncentred sum of squares"),
+    "marginal": ("marginal R²", "variance"),
     "deviance": ("deviance R²", "deviance"),
 }
 

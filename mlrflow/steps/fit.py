@@ -42,7 +42,7 @@ class Fit:
     se: StandardErrors | None = None
     level: float | None = None
     df_residual: int | None = None
-    df_test: int | None = None  # None where tests are z and χ²
+    df_test: int | None = None  # None where tests are z and χ²; the fewest, where each estimate has its own
     f_test: Test | None = None  # of all the slopes
     sums_of_squares: SumsOfSquares | None = None
     residuals: Quantiles | None = None

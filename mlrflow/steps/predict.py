@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlrflow.columns import Array, Block, Column
+from mlrflow.columns import Array, Block, Column, Kind
 from mlrflow.data import Table
 from mlrflow.design.predictors import Predictor, Value
 from mlrflow.engine.passes import scan
@@ -98,9 +98,12 @@ class Forecaster:
         outside = unseen = np.zeros(len(block), bool)
         unusual, inestimable = model.reach(rows) > self.widest_reach * (1 + 1e-9), np.isnan(model.combined(rows))
         if inference := self.inference:
-            errors, critical = inference.standard_errors(rows), critical_t(inference.df_of(rows), inference.level)
+            jacobian, estimated, unknown = model.uncertainty(block, rows)
+            variance = inference.standard_errors(jacobian) ** 2 + estimated
+            critical = critical_t(inference.df_of(jacobian), inference.level)
             weights = block.columns[design.weights].values if design.weights and design.weights in block.columns else 1
-            mean_margin, margin = critical * errors, critical * np.sqrt(errors**2 + model.noise_variance / weights)
+            mean_margin = critical * np.sqrt(variance)
+            margin = critical * np.sqrt(variance + unknown + model.noise_variance / weights)
         for name, predictor in self.predictors.items():
             column, moments = block.columns[name], predictor.encoder.moments
             if predictor.levels:
@@ -141,6 +144,7 @@ def _predict_at(fit: Fit, given: Mapping[str, str]) -> Prediction:
         )
         for name, one in fit.predictors.items()
     }
+    at |= {name: text for name, text in given.items() if name in fit.design.formula.group_columns}
     return Prediction(
         at, **dict(zip(COLUMNS, values[:, 0].tolist(), strict=True)), flag=FLAGS[flags[0]] or None, line=line
     )
@@ -155,6 +159,9 @@ def _is_straight(fit: Fit, name: str) -> bool:
 def _columns(fit: Fit, given: Mapping[str, str]) -> dict[str, Column]:
     columns = {name: predictor.column([predictor.typical]) for name, predictor in fit.predictors.items()}
     for name, text in given.items():
+        if name in fit.design.formula.group_columns:
+            columns[name] = _group_column(name, text, fit.context.table.columns[name].kind)
+            continue
         if name not in columns and name != fit.design.weights:
             continue  # selection left it out
         try:
@@ -165,6 +172,17 @@ def _columns(fit: Fit, given: Mapping[str, str]) -> dict[str, Column]:
             kind = fit.predictors[name].kind if name in columns else "number"
             raise ConfigError(f"'predict.at' gives {name} the value '{text}', which is not a {kind}.") from None
     return columns
+
+
+def _group_column(name: str, text: str, kind: Kind) -> Column:
+    if kind == "category":
+        return Column(kind, np.zeros(1, np.int32), (text,))
+    try:
+        if kind == "date":
+            return Column(kind, np.array([np.datetime64(text, "s").astype(int) / 86400]))
+        return Column(kind, np.array([float({"true": 1, "false": 0}.get(text.lower(), text))]))
+    except ValueError:
+        raise ConfigError(f"'predict.at' gives {name} the value '{text}', which is not a {kind}.") from None
 
 
 async def score(fit: Fit, table: Table, id_column: str | None) -> Scores:

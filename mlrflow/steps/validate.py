@@ -64,6 +64,7 @@ class _Trained:
 async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
     options = options or fit.context.spec.validation
     assert options
+    options = fit.estimator.fold_scheme(fit.model, options)
     design = fit.estimation.candidates
     repeats = await gather(*(_repeat(fit, options, repeat) for repeat in range(options.repeats)))
     buckets, trained, _ = repeats[0]
@@ -161,7 +162,9 @@ def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tupl
         )
         mean = model.link.mean(model.linear_predictor(held))
         errors = np.abs(outcome - mean)
-        margin = one.critical * np.sqrt(model.noise_variance * (1 / weights + model.reach(rows)))
+        jacobian, estimated, unknown = model.uncertainty(held, rows)
+        variance = model.noise_variance * (1 / weights + model.reach(jacobian)) + estimated + unknown
+        margin = one.critical * np.sqrt(variance)
         values = (
             np.ones(len(index)),
             weights,

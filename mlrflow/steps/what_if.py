@@ -73,7 +73,7 @@ async def what_if(fit: Fit) -> WhatIf | None:
         design.formula.intercept,
         inference.portable(),
         model.link.name,
-        model.noise_variance,
+        model.noise_variance + model.group_variance,
         float(critical_t(inference.df, inference.level)),
         fit.row_statistics.widest_reach,
     )

@@ -124,7 +124,6 @@ def test_expressions_follow_r(text, expected):
         ("y ~ np.log(x)", "Did you mean 'log'"),
         ("y ~ C(a)", "factor()"),
         ("y ~ x > 1", "I(x > 1)"),
-        ("y ~ x + (1 | a)", "not supported"),
         ("y = x", "'~'"),
         ("y ~ poly(x, 2.5)", "whole number"),
         ("y ~ " + "(" * 10_000 + "x" + ")" * 10_000, "nested more than"),

@@ -4,6 +4,7 @@ from functools import reduce
 from typing import Any
 
 from mlrflow.report.estimators.family import FamilyWording
+from mlrflow.report.estimators.random import RandomWording
 from mlrflow.report.estimators.tuning import TuningWording
 from mlrflow.report.estimators.wording import Wording
 from mlrflow.report.view import View
@@ -11,6 +12,7 @@ from mlrflow.report.view import View
 # In the order in which they build on each other's phrases.
 _WORDINGS: dict[str, type[Wording[Any]]] = {
     "family": FamilyWording,
+    "random": RandomWording,
     "tuning": TuningWording,
 }
 

@@ -30,6 +30,11 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
             " Their outcomes differ, so likelihoods are moved to the raw outcome's scale where the transform is known,"
             " and R² and RMSE are not ranked."
         )
+    if any(one.variances_fitted for one in found.models.values()):
+        text += (
+            " Mixed models are refitted by maximum likelihood for AIC, BIC and likelihood ratios. A test of a random"
+            " term is cautious, since a variance cannot fall below zero: its true p is about half that shown."
+        )
     yield Paragraph(text)
     if any(one.held_out_rmse for one in found.models.values()):
         yield _held_out(found.models)
@@ -122,7 +127,7 @@ def _test_row(model: str, test: PairTest) -> list[str]:
         if factor < -math.log(1000)
         else numbers.number(math.exp(factor))
     )
-    absent = "same columns" if test.nested else "not nested"
+    absent = "random terms differ" if test.likelihood_ratio else "same columns" if test.nested else "not nested"
     nested = [numbers.test(one) if one else absent for one in (test.f_test, test.likelihood_ratio)]
     return [f"{model} vs {test.against}", numbers.fixed(test.delta_r2, 3), *nested, odds]
 

@@ -40,7 +40,7 @@ def _likelihood(comparison: Comparison) -> str:
         if gap < 0.05
         else f"AICc{scale} favours {quoted(leader)} over {quoted(rival)} by {numbers.fixed(gap, 1)}"
     ]
-    smaller, larger = sorted(decided.contenders, key=lambda name: comparison.models[name].coefficients_fitted)
+    smaller, larger = sorted(decided.contenders, key=lambda name: comparison.models[name].size)
     if decided.test and not math.isnan(decided.test.p_value):
         finding = "clearly improve the fit" if decided.test.p_value < 0.05 else "add nothing clear"
         parts.append(f"the extra terms in {quoted(larger)} {finding} ({numbers.test(decided.test)})")
@@ -50,7 +50,7 @@ def _likelihood(comparison: Comparison) -> str:
             f"leave-one-out error is {numbers.number(best.loo_rmse, decimals)} for {quoted(leader)} and"
             f" {numbers.number(other.loo_rmse, decimals)} for {quoted(rival)}"
         )
-    simpler = best.coefficients_fitted != other.coefficients_fitted and decided.basis == "close"
+    simpler = best.size != other.size and decided.basis == "close"
     ending = (
         f" With so little between them, {quoted(smaller)} is the simpler."
         if simpler

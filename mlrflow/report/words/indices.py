@@ -5,7 +5,7 @@ from mlrflow.report.words import numbers
 # In the order of a model's table. One that is not listed stays in results.json alone.
 INDICES = {
     "multiple_r": "R", "r2": "R²", "r2_adjusted": "Adj. R²", "r2_tjur": "Tjur's R²", "auc": "AUC",
-    "brier": "Brier score",
+    "brier": "Brier score", "r2_conditional": "Conditional R²", "icc": "ICC",
     "rmse": "RMSE", "sigma": "Sigma", "loo_rmse": "Leave-one-out RMSE", "deviance": "Deviance",
     "null_deviance": "Null deviance", "pearson_dispersion": "Dispersion", "theta": "θ",
     "aic": "AIC", "aicc": "AICc", "bic": "BIC",

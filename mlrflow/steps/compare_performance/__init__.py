@@ -64,6 +64,8 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
     )
     declared = [one.spec.validation for one in given.values() if one.spec.validation]
     scheme = declared[0] if declared else None if plain and not predicting else Validation()
+    for one in given.values() if scheme else ():
+        scheme = scheme and one.fit.estimator.fold_scheme(one.fit.model, scheme)
     rows = reduce(operator.and_, (one.fit.design.rows for one in given.values()))
     n, _ = await count_rows(table, rows)
     members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
@@ -91,9 +93,10 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
 
 async def _on_rows(result: ModelResult, rows: Rows, n: int) -> ModelResult:
     """Common rows are a subset of each model's own, so an equal count means the same rows."""
-    if result.fit.n == n:
-        return result
-    return await analyse_model(result.fit.context, rows, only=("slopes",))
+    if result.fit.n != n:
+        result = await analyse_model(result.fit.context, rows, only=("slopes",))
+    fit = result.fit
+    return replace(result, fit=replace(fit, performance=await fit.estimator.comparable(fit.model, fit.performance)))
 
 
 async def _held_out(members: Mapping[str, ModelResult], scheme: Validation) -> dict[str, HeldOut]:
@@ -139,7 +142,11 @@ def _indices(
         {key: float(values[at]) for key, values in columns.items()} for at in range(len(fits))
     ]
     indices = {
-        name: Indices(sum(not math.isnan(one.estimate) for one in fit.coefficients.values()), **row)
+        name: Indices(
+            sum(not math.isnan(one.estimate) for one in fit.coefficients.values()),
+            **row,
+            variances_fitted=fit.model.variances_fitted or None,
+        )
         for name, fit, row in zip(members, fits, rows, strict=True)
     }
     # Deviances compare within one family, where θ is not estimated. Squared error serves for any other mix.
@@ -172,16 +179,17 @@ def _r2_meaning(fit: Fit) -> tuple[object, ...]:
 
 
 async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Indices, after: Indices) -> PairTest:
-    """The nested F uses the larger model's standard errors."""
+    """The nested F uses the larger model's standard errors. Only the likelihood ratio tests random terms."""
     one, other = earlier.fit, later.fit
     comparable = _r2_meaning(one) == _r2_meaning(other)
     result = PairTest(name, False, (before.bic - after.bic) / 2, after.r2 - before.r2 if comparable else math.nan)
     if not (one.inference and other.inference):
         return result
-    small, large = sorted((one, other), key=lambda fit: int(fit.model.kept.sum()))
+    small, large = sorted((one, other), key=lambda fit: (int(fit.model.kept.sum()), fit.model.variances_fitted))
     added = await nesting_hypothesis(one.context.table, small.inferred[0], large.inferred[0])
-    if added is None or not (count := added.directions.shape[1]):
+    variances = large.model.variances_fitted - small.model.variances_fitted
+    if added is None or not (count := added.directions.shape[1] + variances):
         return replace(result, nested=added is not None)
     ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), count)
-    wald = large.inferred[1].joint_test(added)
+    wald = None if variances else large.inferred[1].joint_test(added)
     return replace(result, nested=True, f_test=wald, likelihood_ratio=None if math.isnan(ratio.statistic) else ratio)

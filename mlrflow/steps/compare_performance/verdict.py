@@ -44,6 +44,11 @@ class Indices:
     held_out_losses: dict[str, Measured] | None = None  # the family's own, by name, if all models share it
     behind_best: Measured | None = None  # in that loss, or else in RMSE, paired by fold
     instability: float | None = None
+    variances_fitted: int | None = None  # and correlations, of random effects
+
+    @property
+    def size(self) -> int:
+        return self.coefficients_fitted + (self.variances_fitted or 0)
 
     @property
     def held_out_loss(self) -> tuple[str, Measured] | None:
@@ -83,17 +88,14 @@ def by_likelihood(
     """A winner leads clearly on AICc, and neither the nested test nor leave-one-out error says otherwise."""
     best, other = models[leader], models[rival]
     basis: Basis = "agreement"
+    nested = test.f_test or test.likelihood_ratio
     if other.aicc - best.aicc < CLEAR_AICC:
         basis = "close"
-    elif (
-        test.f_test
-        and not math.isnan(p_value := test.f_test.p_value)
-        and (p_value < 0.05) != (best.coefficients_fitted > other.coefficients_fitted)
-    ):
+    elif nested and not math.isnan(p_value := nested.p_value) and (p_value < 0.05) != (best.size > other.size):
         basis = "test_disagrees"
     elif same_outcome and best.loo_rmse > _CLEAR_ERROR * other.loo_rmse:
         basis = "error_disagrees"
-    return Verdict(leader if basis == "agreement" else None, [leader, rival], basis, test.f_test)
+    return Verdict(leader if basis == "agreement" else None, [leader, rival], basis, nested)
 
 
 def by_held_out_error(models: Mapping[str, Indices], predicting: bool) -> Verdict:

@@ -187,5 +187,6 @@ def _influence(extremes: Influence, normal_errors: bool) -> Status:
 
 def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:
     rows = model.residuals(drawn)
-    error_sd = np.sqrt(model.dispersion * model.family.variance(rows.fitted) / model.design.weights_or_ones(drawn))
+    noise = model.dispersion * model.family.variance(rows.fitted) / model.design.weights_or_ones(drawn)
+    error_sd = np.sqrt(noise + model.group_variance)
     return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, error_sd, seed)

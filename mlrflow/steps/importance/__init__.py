@@ -75,7 +75,7 @@ async def importance(fit: Fit) -> Importance:
         raise NotApplicable("it needs an intercept and no aliased column")
     labels = [term.label for term in design.terms]
     terms = Terms([[position - 1 for position in term.positions] for term in design.terms], design.formula.parents)
-    matrix = correlations(gram(model.centred_triangle[None]), intercept=False)
+    matrix = correlations(gram(model.explained_triangle[None]), intercept=False)
     functions, left_out = _applicable(design, chosen)
     if chosen.exact and "lmg" in functions and len(labels) > MOST_EXACT_TERMS:
         raise ModelError(
@@ -95,6 +95,8 @@ async def importance(fit: Fit) -> Importance:
     ranks = None
     if chosen.bootstrap and design.width > WIDEST:
         left_out["bootstrap"] = f"the model has more than {WIDEST} columns"
+    elif chosen.bootstrap and design.formula.grouping:
+        left_out["bootstrap"] = "it resamples single rows, which would break up the groups"
     elif chosen.bootstrap:
         ranks = await _bootstrap(context, design, terms, functions, chosen.bootstrap)
 

@@ -1,0 +1,145 @@
+"""What is reported of each factor: its variances, its groups' effects, and the checks at its level."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+from mlrflow.design.grouping import Grouping
+from mlrflow.design.matrix import INTERCEPT
+from mlrflow.estimators.context import Context
+from mlrflow.estimators.mixed.model import MixedModel
+from mlrflow.inference.estimates import ChiSquareTest
+from mlrflow.storing import HIDDEN, INLINE
+
+_LISTED = 5
+_FEWEST_TO_CHECK = 8  # groups
+
+
+@dataclass(frozen=True)
+class Sizes:
+    min: int
+    median: float
+    max: int
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    """lme4's ranef with its conditional SDs. Arrays are effects by groups."""
+
+    groups: Grouping
+    estimates: Array
+    std_errors: Array
+    standardized: Array  # over the SD that they would have if the model were right; NaN where that is zero
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of one effect's standardized values."""
+
+    skewness: float
+    excess_kurtosis: float
+    outliers: int  # groups further out than Bonferroni's bound at .05
+    outlying: list[str] | None
+
+
+@dataclass(frozen=True)
+class Within:
+    """Mundlak's (1978) test that the groups' levels are unrelated to their means of the predictors."""
+
+    test: ChiSquareTest = field(metadata=INLINE)
+    coefficients: dict[str, float]  # with those means in the model, so that only rows of one group are compared
+    moved: list[str]  # the coefficients that this changes clearly, and by a fifth or more
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    groups: int
+    sizes: Sizes
+    sd: dict[str, float]
+    correlation: float | None  # if there is just one
+    correlations: dict[str, dict[str, float]] | None
+    share: float  # of the variance that the fixed part leaves
+    singular: bool
+    shape: dict[str, Shape] | None
+    within: Within | None
+    effects: GroupEffects = field(metadata=HIDDEN)
+
+
+def component(context: Context, model: MixedModel, at: int) -> Component:
+    fit, variance = model.factors[at], float(model.dispersion)
+    factor, sizes = fit.factor, fit.factor.groups.sizes
+    covariance = factor.unshifting @ fit.covariance @ factor.unshifting.T * variance
+    sds = np.sqrt(covariance.diagonal().clip(0))
+    correlations: dict[str, dict[str, float]] = {}
+    for span in factor.spans:
+        for first, second in combinations(range(span.start, span.stop), 2):
+            value = np.clip(covariance[first, second] / (sds[first] * sds[second]), -1, 1)
+            correlations.setdefault(factor.names[first], {})[factor.names[second]] = float(value)
+    pairs = [value for row in correlations.values() for value in row.values()]
+    unsure = np.einsum("ai,ijg,aj->ag", factor.unshifting, fit.uncertainty, factor.unshifting).clip(0) * variance
+    estimates = np.where(sds[:, None] > 0, factor.unshifting @ model.effects[at], 0.0)
+    expected = sds[:, None] ** 2 - unsure
+    standardized = np.where(expected > 1e-9 * sds[:, None] ** 2, estimates / np.sqrt(expected), np.nan)
+    effects = GroupEffects(factor.groups, estimates, np.sqrt(unsure) * (sds[:, None] > 0), standardized)
+    checked = context.spec.diagnostics and len(sizes) >= _FEWEST_TO_CHECK
+    shapes = {name: _shape(context, effects, row) for row, name in enumerate(factor.names) if checked and sds[row]}
+    return Component(
+        len(sizes),
+        Sizes(int(sizes.min()), float(np.median(sizes)), int(sizes.max())),
+        dict(zip(factor.names, sds.tolist(), strict=True)),
+        pairs[0] if len(pairs) == 1 else None,
+        correlations or None,
+        fit.mean_variance / (1 + model.between),
+        fit.is_singular,
+        shapes or None,
+        _within(context, model, at) if checked else None,
+        effects,
+    )
+
+
+def _shape(context: Context, effects: GroupEffects, row: int) -> Shape:
+    groups = np.flatnonzero(~np.isnan(effects.standardized[row]))
+    values = effects.standardized[row, groups]
+    centred = values - values.mean()
+    second, third, fourth = ((centred**2 * other).mean() for other in (1.0, centred, centred**2))
+    far = np.flatnonzero(np.abs(values) > -special.ndtri(0.025 / max(len(values), 1)))
+    named = groups[far[np.argsort(-np.abs(values[far]))[:_LISTED]]] if context.config.report.row_level else groups[:0]
+    return Shape(
+        float(third / second**1.5), float(fourth / second**2 - 3), len(far), effects.groups.names(named) or None
+    )
+
+
+def _within(context: Context, model: MixedModel, at: int) -> Within | None:
+    """A score test of adding M, each group's means of X. None if the fixed part has them all already."""
+    products, factor, design = model.variances.products, model.factors[at].factor, model.design
+    if INTERCEPT not in factor.names:
+        return None
+    level, weights = factor.names.index(INTERCEPT), products.totals[at][0]
+    means = products.fixed[at][level, :-1] / weights
+    squares = np.square(products.r_factor[:, :-1]).sum(axis=0)
+    varying = np.flatnonzero(model.kept & (squares - means**2 @ weights > 1e-9 * squares))
+    if not (count := len(varying)):
+        return None
+    effects = np.zeros((len(factor.names), count, len(weights)))
+    effects[level] = means[varying] / np.sqrt(squares[varying, None])
+    gram, inverse = model.variances.with_columns(at, effects), model.solution.inverse
+    projected = gram[:count, count:-1] @ inverse
+    sizes, axes = np.linalg.eigh(gram[:count, :count] - projected @ projected.T)
+    new = sizes > 1e-9 * max(gram[:count, :count].trace(), 1e-3)
+    if not new.any():
+        return None
+    scores = gram[:count, count:] @ model.residual_weights @ axes[:, new]
+    test = ChiSquareTest.of((scores**2 / sizes[new]).sum() / model.dispersion, int(new.sum()))
+    changes = -inverse @ projected.T @ axes[:, new] @ (scores / sizes[new])
+    errors = np.linalg.norm(inverse, axis=1) * math.sqrt(model.dispersion)
+    large = (np.abs(changes) > np.maximum(np.abs(model.coefficients) / 5, errors)) & (test.p_value < 0.01)
+    focal = {at for term in design.terms if any(map(context.spec.is_focal, term.reads)) for at in term.positions}
+    return Within(
+        test,
+        {design.names[at]: float(model.coefficients[at] + changes[at]) for at in varying},
+        [design.names[at] for at in varying if large[at] and at in focal],
+    )

@@ -1,0 +1,168 @@
+"""A fitted mixed model. Given its variances it is least squares on whitened rows, which are independent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.estimators.mixed.variances import FactorFit, Variances
+from mlrflow.estimators.models import LinearizedModel, Uncertainty
+from mlrflow.estimators.protocol import moments_of
+from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.solution import Solution
+
+
+@dataclass(frozen=True, eq=False)
+class MixedModel(LinearizedModel):
+    """Coefficients and averages describe the typical group, whose random effects are zero."""
+
+    factors: tuple[FactorFit, ...]
+    unwhitened: Solution  # least squares on the fixed part
+    variances: Variances = field(repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers need the effects, but not the optimizer's matrices."""
+        return vars(self) | {"variances": None}
+
+    @property
+    def column_means(self) -> Array | None:
+        intercept = self.design.formula.intercept
+        return moments_of(self.unwhitened.r_factor, self.unwhitened.shift)[0][:-1] if intercept else None
+
+    @property
+    def noise_variance(self) -> float:
+        return float(self.dispersion)
+
+    @property
+    def group_variance(self) -> float:
+        return self.between * self.noise_variance / self._mean_weight
+
+    @property
+    def variances_fitted(self) -> int:
+        return sum(design.width * (design.width + 1) // 2 for one in self.factors for design in one.factor.designs)
+
+    @property
+    def explained_triangle(self) -> Array:
+        """The outcome is given the fitted slopes, and both random parts as noise. Its R² is then the marginal one."""
+        triangle = self.unwhitened.r_factor[1:, 1:].copy()
+        triangle[:-1, -1] = triangle[:-1, :-1] @ self.solution.shifted[1:]
+        triangle[-1, -1] = np.sqrt((self.design.n - 1) * self.dispersion * (1 + self.between))
+        return triangle
+
+    @cached_property
+    def between(self) -> float:
+        """The variance of the random part, relative to the residuals'."""
+        return sum(one.mean_variance for one in self.factors)
+
+    @cached_property
+    def residual_weights(self) -> Array:
+        """What turns [X y] into y - Xb."""
+        return np.append(-self.solution.shifted, 1.0)
+
+    @cached_property
+    def effects(self) -> list[Array]:
+        """The best linear unbiased predictions for each factor's shifted columns: effects by groups."""
+        return [self.residual_weights @ one.effects for one in self.factors]
+
+    def group_effects(self, block: Block) -> Array | float:
+        """Zero for a group that was not fitted, or that the block does not name."""
+        parts = (
+            np.where(codes < 0, 0.0, np.vecdot(columns.T, self.effects[at][:, codes].T))
+            for at, codes, columns in self.random_columns(block)
+        )
+        return sum(parts, 0.0)
+
+    def uncertainty(self, block: Block, rows: Array) -> Uncertainty:
+        """A fitted group's effects are estimated, partly from b. A new group's are part of the noise."""
+        known = {at: (codes, columns) for at, codes, columns in self.random_columns(block)}
+        rows, estimated, new = rows.copy(), np.zeros(len(block)), np.zeros(len(block))
+        for at, one in enumerate(self.factors):
+            if at not in known:
+                new += one.mean_variance / self._mean_weight
+                continue
+            codes, columns = known[at]
+            new += np.where(codes < 0, np.einsum("im,ij,jm->m", columns, one.covariance, columns), 0.0)
+            columns = np.where(codes < 0, 0.0, columns)
+            borrowed = np.einsum("im,icm->mc", columns, one.effects[:, :-1, codes])
+            rows -= borrowed + borrowed[:, :1] * self.solution.shift[:-1]
+            estimated += np.einsum("im,ijm,jm->m", columns, one.uncertainty[..., codes], columns)
+            for other in one.around.keys() & known.keys():
+                outer = np.where(known[other][0] < 0, 0.0, known[other][1])
+                estimated += 2 * np.einsum("im,ijm,jm->m", columns, one.around[other][..., codes], outer)
+        return Uncertainty(rows, estimated.clip(0) * self.dispersion, new * self.dispersion)
+
+    @cached_property
+    def _mean_weight(self) -> float:
+        return self.factors[0].weight / self.design.n
+
+    def make_residuals(self, block: Block) -> Residuals:
+        return WhitenedResiduals(block, self)
+
+    def random_columns(self, block: Block) -> Iterator[tuple[int, Array, Array]]:
+        """For each factor whose slopes the block has: its place, each row's group, and Z's columns."""
+        for at, one in enumerate(self.factors):
+            if one.factor.can_read(block):
+                yield at, one.factor.groups.codes(block), one.factor.columns(block)
+
+
+class WhitenedResiduals(Residuals):
+    """What the fixed part leaves, with the likeness of rows in a group taken out (nlme's "normalized" residuals).
+
+    If the model is right they are independent, with one variance, so every check of least squares holds for them. That
+    is not so of the residuals from each group's own line, which lean on that line.
+    """
+
+    model: MixedModel
+    keeps_constant = False
+
+    def __init__(self, block: Block, model: MixedModel) -> None:
+        super().__init__(block, model)
+        self.root_weights = model.design.root_weights(self.block)
+        self._matrix = model.design.matrix(self.block)
+        self._random = [
+            (codes, columns if self.root_weights is None else columns * self.root_weights)
+            for _, codes, columns in model.random_columns(self.block)
+        ]
+        self._marginal = model.residual_weights @ self._matrix
+        self.values = self._less(self._marginal, [model.residual_weights @ one.whitening for one in model.factors])
+
+    @cached_property
+    def columns(self) -> Array:  # type: ignore[override]
+        columns = np.empty_like(self._matrix[:-1])
+        for at, column in enumerate(columns):
+            column[:] = self._less(self._matrix[at], [one.whitening[:, at] for one in self.model.factors])
+        return columns
+
+    @property
+    def reach(self) -> Array:
+        basis = self.model.solution.inverse.T @ self._matrix[:-1]
+        return self._unweighted(self._unweighted(np.einsum("pm,pm->m", basis, basis)))
+
+    @property
+    def left_out_errors(self) -> Array:
+        """Undefined: leaving out a row changes the variances, and the whitening of its whole group."""
+        return np.full(1, np.nan)
+
+    @cached_property
+    def fitted(self) -> Array:
+        """Of the fixed part alone."""
+        return self.model.design.outcome.values(self.block) - self._unweighted(self._marginal)
+
+    @cached_property
+    def errors(self) -> Array:
+        return self._unweighted(self._less(self._marginal, self.model.effects))
+
+    def _unweighted(self, values: Array) -> Array:
+        return values if self.root_weights is None else values / self.root_weights
+
+    def _less(self, values: Array, effects: list[Array]) -> Array:
+        """Less Z times some effects."""
+        for (codes, columns), own in zip(self._random, effects, strict=True):
+            for column, by_group in zip(columns, own, strict=True):
+                part = by_group.take(codes)
+                part *= column
+                values = np.subtract(values, part, out=part)
+        return values

@@ -1,0 +1,154 @@
+"""From cross-products to the fitted variances, and back to the model's own coordinates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.design import Design
+from mlrflow.errors import ModelError, listing
+from mlrflow.estimators.mixed.cross_products import CrossProducts
+from mlrflow.estimators.mixed.identifiability import check_effects
+from mlrflow.estimators.mixed.likelihood import Problem
+from mlrflow.estimators.mixed.optimizer import Stalled, optimize
+from mlrflow.estimators.mixed.random_design import RandomFactor
+from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.linalg.nested_blocks import times
+from mlrflow.linalg.solution import Solution, solve
+from mlrflow.linalg.triangles import gram, invert
+
+_SINGULAR = 1e-4  # lme4's threshold, for an SD relative to the residuals'
+_MOST_SD = 1e5  # beyond it, rounding error in the cross-products swamps the residuals
+
+
+@dataclass(frozen=True, eq=False)
+class FactorFit:
+    """For the factor's shifted columns. Covariances are relative to the residual variance."""
+
+    factor: RandomFactor
+    covariance: Array  # Ψ
+    mean_variance: float  # of Zb over the fitted rows, times their weights (Johnson 2014)
+    weight: float  # of all the rows
+    ranks: list[int]  # of each term's Ψ
+    # These two are effects by columns of [X y] by groups.
+    effects: Array  # those that each column would have as an outcome
+    whitening: Array  # those whose removal leaves the column's rows independent
+    uncertainty: Array  # the covariance of each group's effects, given the rows
+    around: dict[int, Array]  # their covariance with those of the group that holds it, in each factor that it nests in
+
+    @property
+    def is_singular(self) -> bool:
+        return self.ranks != [design.width for design in self.factor.designs]
+
+
+class Variances:
+    """The optimizer works with orthonormal columns, so that neither units nor correlations slow it."""
+
+    def __init__(self, design: Design, products: CrossProducts, restricted: bool) -> None:
+        self.design, self.products = design, products
+        self.unmixed = unmixed = solve(products.r_factor, design.shift, design.formula.intercept)
+        if not unmixed.rss or design.n <= unmixed.rank:
+            raise ModelError("the fixed terms fit every row exactly, which leaves no variance for the random terms.")
+        self.basis = np.zeros((design.width + 1, unmixed.rank + 1))
+        self.basis[:-1, :-1] = unmixed.inverse[:, unmixed.kept]
+        self.basis[:, -1] = np.append(-unmixed.shifted, 1.0) / unmixed.r_factor[-1, -1]
+        check_effects(products, self.basis[:, :-1])
+        self.bases = [np.zeros(own.shape[:2]) for own in products.own]
+        for factor, own, basis in zip(products.factors, products.own, self.bases, strict=True):
+            for span in factor.spans:
+                basis[span, span] = invert(np.linalg.cholesky(own[span, span].sum(axis=-1) / design.n, upper=True))
+        self.order = [factor for part in products.split for factor in part]
+        names = listing(factor.name for factor in products.factors)
+        try:
+            self.near = optimize(self._problem(restricted))
+        except (Stalled, np.linalg.LinAlgError):
+            raise NoConvergence(
+                f"the variances did not converge. Check that {design.formula.outcome} varies within the groups of"
+                f" {names}. If it does, use fewer random slopes, or '||' to leave out their correlations."
+            ) from None
+        if max(sds[0] for _, sds in self.near.point.axes) > _MOST_SD:
+            raise ModelError(
+                f"{design.formula.outcome} has no variation left within the groups of {names}. Fit one row for each"
+                " group, without the random terms."
+            )
+
+    def _problem(self, restricted: bool) -> Problem:
+        products, bases = self.products, self.bases
+        return Problem(
+            products.system(bases),
+            self._stacked(products.fixed) @ self.basis,
+            tuple(times(times(bases[at].T, products.own[at]), bases[at]) for at in self.order),
+            tuple((place, span) for place, at in enumerate(self.order) for span in products.factors[at].spans),
+            self.design.n,
+            restricted,
+        )
+
+    def _stacked(self, by_factor: list[Array]) -> Array:
+        """Z'v as the solvers take it, from each factor's effects by columns by groups."""
+        parts = (times(self.bases[at].T, by_factor[at]).mT for at in self.order)
+        return np.concatenate([part.reshape(-1, part.shape[-1]) for part in parts])
+
+    @cached_property
+    def _unbasis(self) -> Array:
+        return self.unmixed.r_factor[np.append(self.unmixed.kept, True)]
+
+    @cached_property
+    def solution(self) -> Solution:
+        """Generalized least squares: the triangle of [X y] after whitening by H."""
+        r_factor = np.zeros_like(self.unmixed.r_factor)
+        r_factor[np.append(self.unmixed.kept, True)] = self.near.point.r_factor @ self._unbasis
+        return solve(r_factor, self.design.shift, self.design.formula.intercept)
+
+    @property
+    def criterion(self) -> float:
+        """-2 times the log likelihood, restricted or not."""
+        point = self.near.point
+        scale = point.problem.freedom * np.log(self.unmixed.rss)
+        if point.problem.restricted:
+            scale += 2 * np.log(np.abs(self._unbasis[:-1, :-1][:, self.unmixed.kept].diagonal())).sum()
+        return float(point.criterion + scale - self.products.log_weights)
+
+    def factors(self) -> tuple[FactorFit, ...]:
+        point, chain, found = self.near.point, self.products.split[0], {}
+        whitening = point.problem.by_factor(point.system.whitening(point.problem.products))
+        uncertainties, outer = point.conditional_covariances(), point.system.outer_covariances()
+        for place, at in enumerate(self.order):
+            basis, covariance, ranks, around, start = self.bases[at], np.zeros_like(self.bases[at]), [], {}, 0
+            for (owner, span), (vectors, sds) in zip(point.problem.terms, point.axes, strict=True):
+                if owner == place:
+                    covariance[span, span] = vectors * np.where(sds < _SINGULAR, 0.0, sds**2) @ vectors.T
+                    ranks.append(int((sds >= _SINGULAR).sum()))
+            for other in chain[place + 1 :]:
+                theirs = self.bases[other]
+                around[other] = times(times(basis, outer[place][:, start : (start := start + len(theirs))]), theirs.T)
+            covariance = basis @ covariance @ basis.T
+            found[at] = FactorFit(
+                self.products.factors[at],
+                covariance,
+                float(np.vdot(covariance, self.products.own[at].sum(axis=-1))) / self.design.n,
+                float(self.products.totals[at][0].sum()),
+                ranks,
+                self._unbasis.T @ np.tensordot(basis, point.effects[place], 1).mT,
+                self._unbasis.T @ np.tensordot(basis, whitening[place], 1).mT,
+                times(times(basis, uncertainties[place]), basis.T),
+                around,
+            )
+        return tuple(found[at] for at in sorted(found))
+
+    def with_columns(self, factor: int, effects: Array) -> Array:
+        """The whitened cross-products of [M X y], at these variances. M is one factor's Z times `effects`."""
+        point, place = self.near.point, self.order.index(factor)
+        solved = point.problem.by_factor(point.system.solve(self._stacked(self.products.spread(factor, effects))))[
+            place
+        ]
+        own = times(np.linalg.inv(self.bases[factor]), effects).mT
+        upper, across = (
+            np.tensordot(own, one, ((0, 1), (0, 1))) for one in (solved, point.solved[place] @ self._unbasis)
+        )
+        return np.block([[upper, across], [across.T, gram(self.solution.r_factor)]])
+
+    def wobbles(self) -> Array:
+        """`Neighbourhood.wobbles`, for the coefficients of the shifted columns."""
+        back = self.basis[:-1, :-1] * np.sqrt(self.unmixed.rss)
+        return back @ self.near.wobbles() @ back.T

@@ -1,0 +1,107 @@
+"""`NestedSystem`'s answers where further factors cross the nested ones.
+
+With the nested factors first, Z'Z = [[A, B], [B', E]]. Eliminating them leaves W = I + Λ'(E - B'Ψ(I + AΨ)⁻¹B)Λ for the
+others, which is dense. So the largest factor costs time in proportion to its groups, and the rest as their cube.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack, solve_triangular
+
+from mlrflow.columns import Array
+from mlrflow.linalg.nested_blocks import NestedSystem, times
+
+_STRETCH_ELEMENTS = 1 << 21
+Matrix = Any  # a NumPy array, or one of SciPy's sparse arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Crossing:
+    across: Matrix  # B. It may be sparse if only one factor is eliminated
+    own: Matrix  # E, sparse
+    counts: tuple[int, ...]  # of the crossing factors' groups
+
+
+class CrossedSystem:
+    def __init__(self, nested: NestedSystem, crossing: Crossing, loadings: Sequence[Array]) -> None:
+        self.nested, self.crossing, self.loadings = nested, crossing, loadings
+        self.loading = _repeated(loadings, crossing.counts)
+        self.unloading = _repeated([np.linalg.inv(one).T for one in loadings], crossing.counts)
+        self.across = across = crossing.across @ self.loading
+        if sparse.issparse(across):
+            self.shrunk = _block_diagonal(nested.eliminated[0].shrinkage) @ across
+        else:
+            self.shrunk = nested.solve(across)
+        inner = _repeated([one @ one.T for one in nested.loadings], [len(level.parents) for level in nested.levels])
+        self.passed = inner @ self.shrunk
+        self.excess = _dense(across.T @ self.passed, -1.0)  # W - I
+        own = (self.loading.T @ crossing.own @ self.loading).tocoo()
+        self.excess[own.coords] += own.data
+        whole = self.excess.copy(order="F")
+        np.fill_diagonal(whole, whole.diagonal() + 1)
+        self.r_factor, failed = lapack.dpotrf(whole, overwrite_a=True)
+        self.log_determinant = np.nan if failed else nested.log_determinant + 2 * np.log(self.r_factor.diagonal()).sum()
+        upper, _ = lapack.dpotri(self.r_factor)
+        np.fill_diagonal(upper, upper.diagonal() / 2)
+        self.inverse = np.add(upper, upper.T, order="C")
+
+    def solve(self, products: Array) -> Array:
+        first, rest = np.split(products, [self.shrunk.shape[0]])
+        spherical = self.inverse @ (self.loading.T @ rest - self.passed.T @ first)
+        return np.concatenate([self.nested.solve(first) - self.shrunk @ spherical, self.unloading @ spherical])
+
+    def whitening(self, products: Array) -> Array:
+        first, rest = np.split(products, [self.shrunk.shape[0]])
+        half = solve_triangular(self.r_factor, self.loading.T @ rest - self.passed.T @ first, trans="T")
+        spherical = solve_triangular(self.r_factor + np.eye(len(half)), half)
+        return np.concatenate([self.nested.whitening(first - self.across @ spherical), self.loading @ spherical])
+
+    def outer_covariances(self) -> list[Array]:
+        """Among the nested factors, given the crossing effects too."""
+        return self.nested.outer_covariances()
+
+    def precisions(self) -> list[Array]:
+        """A nested factor's blocks lose those of (MB)W⁻¹(MB)'. A crossing factor's are those of Λ⁻ᵀ(W - I)W⁻¹Λ⁻¹."""
+        blocks, start = self.nested.precisions(), 0
+        step = max(_STRETCH_ELEMENTS // len(self.inverse), 1)
+        for block in blocks:
+            q, _, count = block.shape
+            for low in range(0, count, step):
+                high = min(low + step, count)
+                rows = [self.shrunk[start + j * count + low : start + j * count + high] for j in range(q)]
+                for j, row in enumerate(rows):
+                    solved = row @ self.inverse
+                    block[j, :, low:high] -= [(other * solved).sum(axis=1) for other in rows]
+            start += q * count
+        start = 0
+        for loading, count in zip(self.loadings, self.crossing.counts, strict=True):
+            q, unloading = len(loading), np.linalg.inv(loading)
+            excess, inverse = (
+                one[start : start + q * count].reshape(q, count, -1) for one in (self.excess, self.inverse)
+            )
+            blocks.append(times(times(unloading.T, np.einsum("igc,jgc->ijg", excess, inverse)), unloading))
+            start += q * count
+        return blocks
+
+
+def _dense(matrix: Matrix, factor: float) -> Array:
+    """A symmetric matrix times a factor, by rows."""
+    dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+    dense *= factor
+    return dense.T if dense.flags.f_contiguous else dense
+
+
+def _repeated(matrices: Sequence[Array], counts: Sequence[int]) -> Matrix:
+    """Each factor's matrix, applied to every one of its groups."""
+    stacks = (np.broadcast_to(one[..., None], (*one.shape, count)) for one, count in zip(matrices, counts, strict=True))
+    return sparse.block_diag([_block_diagonal(stack) for stack in stacks], format="csr")
+
+
+def _block_diagonal(stack: Array) -> Matrix:
+    q, _, count = stack.shape
+    columns = np.broadcast_to(np.arange(q * count).reshape(q, count).T, (q, count, q))
+    return sparse.csr_array((stack.mT.ravel(), columns.ravel(), np.arange(0, stack.size + 1, q)), (q * count,) * 2)
