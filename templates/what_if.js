@@ -1,4 +1,4 @@
-// The what-if panels. Each holds a model as look-up tables; see mlrflow/steps/what_if.py.
+// The what-if panels. Each holds a model as plain data; see mlrflow/steps/what_if.py.
 document.documentElement.classList.add("js");
 
 const dot = (left, right) => left.reduce((sum, value, at) => sum + value * right[at], 0);
@@ -19,10 +19,43 @@ const MEANS = {
   cloglog: (eta) => -Math.expm1(-Math.exp(eta)),
 };
 
-function predict(model, positions) {
-  const lookUp = ({ controls, columns }) =>
-    columns[controls.reduce((row, control) => row * model.controls[control].values.length + positions[control], 0)]
-      .map((value) => value ?? NaN);
+const FUNCTIONS = {
+  "(": (x) => x,
+  I: (x) => x,
+  offset: (x) => x,
+  "+": (x, y = 0) => x + y,
+  "-": (x, y) => (y === undefined ? -x : x - y),
+  "*": (x, y) => x * y,
+  "/": (x, y) => x / y,
+  "^": Math.pow,
+  "<": (x, y) => +(x < y),
+  "<=": (x, y) => +(x <= y),
+  ">": (x, y) => +(x > y),
+  ">=": (x, y) => +(x >= y),
+  pmin: Math.min,
+  pmax: Math.max,
+  log: (x, base = Math.E) => Math.log(x) / Math.log(base),
+};
+
+function evaluate(tree, settings) {
+  if (!Array.isArray(tree)) return tree.control === undefined ? tree : settings[tree.control];
+  const [name, ...operands] = tree;
+  return (FUNCTIONS[name] ?? Math[name])(...operands.map((operand) => evaluate(operand, settings)));
+}
+
+// Lagrange's formula: p(x) = Σ y_i Π_{j≠i} (x - x_j) / (x_i - x_j).
+function spread(pieces, x) {
+  const { nodes, columns } = pieces.findLast(({ start }) => start <= x) ?? pieces[0];
+  const weights = nodes.map((own) => nodes.reduce((all, other) => (other === own ? all : (all * (x - other)) / (own - other)), 1));
+  return columns.map((column) => dot(column, weights));
+}
+
+function predict(model, settings) {
+  const lookUp = ({ tree, pieces, controls, columns }) => {
+    if (!controls) return pieces ? spread(pieces, evaluate(tree, settings)) : [evaluate(tree, settings)];
+    const place = (row, at) => row * model.controls[at].values.length + model.controls[at].values.indexOf(settings[at]);
+    return columns[controls.reduce(place, 0)].map((value) => value ?? NaN);
+  };
   const cross = (parts) => parts.map(lookUp).reduce((soFar, next) => next.flatMap((b) => soFar.map((a) => a * b)));
   const row = [...(model.intercept ? [1] : []), ...model.terms.flatMap(cross)].map((value, at) => value - model.shift[at]);
   const offset = model.offsets.reduce((sum, part) => sum + lookUp(part)[0], 0);
@@ -40,28 +73,46 @@ function element(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
+// Each control is a function that gives its value. A number can be typed; a variable that is looked up takes the nearest.
+function addControl(label, { name, values, start }, { isDate, isListed }) {
+  if (typeof values[0] === "string") {
+    const select = element(label, "select", { name });
+    values.forEach((textContent, value) => element(select, "option", { textContent, value, defaultSelected: value === start }));
+    return () => values[select.value];
+  }
+  const scale = isDate ? 86_400_000 : 1;
+  const slider = element(label, "input", { type: "range", min: 0, max: values.length - 1, value: start, ariaHidden: true, tabIndex: -1 });
+  const box = element(label, "input", { name, type: isDate ? "date" : "number", step: "any", id: `control-${controlCount++}` });
+  label.htmlFor = box.id;
+  const show = () => (box.valueAsNumber = values[slider.value] * scale);
+  slider.addEventListener("input", show);
+  if (isListed) box.addEventListener("change", show);
+  show();
+  return () => {
+    const typed = box.valueAsNumber / scale;
+    if (Number.isNaN(typed)) return typed;
+    slider.value = values.reduce((best, value, at) => (Math.abs(value - typed) < Math.abs(values[best] - typed) ? at : best), 0);
+    return isListed ? values[slider.value] : typed;
+  };
+}
+
+let controlCount = 0;
 for (const panel of document.querySelectorAll(".what-if")) {
   const model = JSON.parse(panel.querySelector("script").textContent);
-  element(panel, "strong", { textContent: "What if? Move a predictor." });
-  const controls = model.controls.map(({ name, values, start }, at) => {
+  const listed = [...model.terms.flat(), ...model.offsets].flatMap(({ controls }) => controls ?? []);
+  element(panel, "strong", { textContent: "What if? Move a predictor, or type a value." });
+  const controls = model.controls.map((control, at) => {
     const label = element(panel, "label");
     element(label, "span", { textContent: model.labels[at] });
-    if (typeof values[0] === "string") {
-      const select = element(label, "select", { name });
-      values.forEach((textContent, value) => element(select, "option", { textContent, value, selected: value === start }));
-      return { input: select };
-    }
-    const input = element(label, "input", { name, type: "range", min: 0, max: values.length - 1, value: start });
-    return { input, shown: element(label, "span") };
+    return addControl(label, control, { isDate: control.kind === "date", isListed: listed.includes(at) });
   });
   const output = element(panel, "output");
 
   const update = () => {
-    const positions = controls.map(({ input }) => Number(input.value));
-    controls.forEach(({ input, shown }, at) => {
-      if (shown) input.ariaValueText = shown.textContent = model.texts[at][positions[at]];
-    });
-    const { values, unusual } = predict(model, positions);
+    const settings = controls.map((read) => read());
+    if (settings.some(Number.isNaN)) return output.replaceChildren("Give every predictor a value.");
+    const { values, unusual } = predict(model, settings);
+    const outside = model.controls.some(({ low, high }, at) => settings[at] < low || settings[at] > high);
     const raw = values.map((value) => (model.base ? model.base ** value : value * model.factor));
     const digits = Math.min(Math.max(1 - Math.floor(Math.log10((raw[2] - raw[1]) / 2)) || 0, 0), 20);
     const style = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };
@@ -72,8 +123,10 @@ for (const panel of document.querySelectorAll(".what-if")) {
     element(output, "b", { textContent: `Predicted ${model.outcome}: ${estimate} ${model.unit}` });
     output.append(`${model.level} interval for the mean: ${ends[0]} to ${ends[1]}. `);
     if (ends.length > 2) output.append(`For one new row: ${ends[2]} to ${ends[3]}. `);
-    if (unusual) element(output, "span", { className: "badge warn", textContent: "No fitted row is like this" });
+    if (unusual || outside) element(output, "span", { className: "badge warn", textContent: "No fitted row is like this" });
   };
   panel.addEventListener("input", update);
+  panel.addEventListener("submit", (event) => event.preventDefault());
+  addEventListener("pageshow", update); // going back, a browser may put values into the controls after this script
   update();
 }

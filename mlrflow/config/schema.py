@@ -6,14 +6,10 @@ from pydantic import BeforeValidator, Field
 
 from mlrflow.config.base import ExpressionText, Scalar, Section, Text, Texts, one_or_many, shorthand, switch
 from mlrflow.config.models import ModelSpec
+from mlrflow.config.report import Describe, Report
 from mlrflow.config.sources import Source, Variable
 
 Index = Literal["r2", "r2_adjusted", "rmse", "sigma", "loo_rmse", "aic", "aicc", "bic"]
-ReportFormat = Literal["html", "markdown", "docx", "latex", "r"]
-ReportSection = Literal[
-    "summary", "changes", "data", "coefficients", "diagnostics", "anova", "effects", "importance", "sensitivity",
-    "validate", "predict", "comparisons", "methods", "provenance",
-]  # fmt: skip
 Event = Literal["failure", "alert", "success"]
 ONLY_SOURCE = "data"  # the name of a source that the config does not name
 
@@ -73,25 +69,6 @@ class Engine(Section):
     )
 
 
-class Report(Section):
-    formats: Annotated[list[ReportFormat], one_or_many(ReportFormat)] = Field(
-        default=["html", "markdown"], description="The reports to write. `r` is a script that refits the models in R."
-    )
-    templates: str | None = Field(
-        default=None, description="A folder of templates that is searched before the built-in ones."
-    )
-    sections: Annotated[list[ReportSection], one_or_many(ReportSection)] | None = Field(
-        default=None, description="The sections to show. By default, all."
-    )
-    notes: dict[ReportSection, str] = Field(
-        default={}, description="Your own Markdown, shown at the start of a section."
-    )
-    row_level: bool = Field(default=True, description="`false` keeps individual rows and ids out of every output.")
-    illustrated_models: int = Field(
-        default=8, ge=0, description="The first this many models get figures; the rest, tables."
-    )
-
-
 def _located(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -137,6 +114,9 @@ class Config(Section):
     )
     comparisons: dict[str, Annotated[Comparison, shorthand("models", list[Scalar], Comparison)]] = Field(
         default={}, description="Lists of models to compare, by name."
+    )
+    describe: Annotated[Describe | None, switch(Describe)] = Field(
+        default=None, description="Table 1, of the analysed rows. By default, only with the `docx` or `latex` format."
     )
     checks: list[Check] = Field(
         default=[], description="Your own assertions. A failed one still writes the report; exit 3."

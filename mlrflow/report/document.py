@@ -2,13 +2,56 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 Tone = Literal["good", "note", "warn", "plain"]
 MOST_ROWS = 60
+PICTURE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".svg": "image/svg+xml"}
 _PAGE_LETTERS = 90
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One of the author's image files."""
+
+    name: str  # under figures/
+    content: bytes
+
+    @property
+    def media_type(self) -> str:
+        return PICTURE_TYPES[self.name[self.name.rindex(".") :]]
+
+    @property
+    def printable(self) -> bool:
+        """Whether Word and LaTeX can show it."""
+        return not self.name.endswith(".svg")
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    bold: bool = False
+    italic: bool = False
+    code: bool = False
+    url: str = ""
+    picture: Picture | None = None
+
+
+class RichText(str):
+    """Text from the author's Markdown, which keeps its emphasis, links and images for the formats that know them."""
+
+    spans: Sequence[Span]
+
+    def __new__(cls, spans: Sequence[Span]) -> "RichText":
+        text = super().__new__(cls, "".join(span.text for span in spans))
+        text.spans = spans
+        return text
+
+    def __str__(self) -> str:
+        return self
 
 
 @dataclass(frozen=True)
@@ -22,6 +65,7 @@ class Paragraph:
 class Bullets:
     kind: ClassVar = "bullets"
     items: Sequence[str]
+    numbered: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,15 +74,20 @@ class Markdown:
 
     kind: ClassVar = "markdown"
     source: str
+    pictures: Mapping[str, Picture] = field(default_factory=dict)  # by the address that it gives
 
 
 @dataclass(frozen=True)
 class Callout:
+    """`see` names the evidence within the same model: a section's key, or "diagnostics/variance" for a check's plot."""
+
     kind: ClassVar = "callout"
     tone: Tone
     title: str
     text: str
     fix: str = ""  # YAML
+    see: str = ""
+    anchor: str = ""  # where `see` leads; set once the page is whole
 
 
 @dataclass(frozen=True)
@@ -57,6 +106,9 @@ class Cell:
     tone: Tone | None = None
     detail: str = ""
     link: str = ""  # the folder of another page
+    see: str = ""  # as in a callout
+    anchor: str = ""
+    level: Literal["heading", "member", ""] = ""  # in the first column, where rows are grouped
 
     def __str__(self) -> str:
         return f"{self.text}: {self.detail}" if self.detail else self.text
@@ -72,10 +124,17 @@ class Bar:
     zero: float
 
 
+@dataclass(frozen=True)
+class Link:
+    text: str
+    folder: str  # of another page
+
+
 class ReportTable:
     """`align` has "l" or "r" for the first columns; the rest are to the right.
 
-    `total` is the number of rows in all, where only the first were formatted.
+    `total` is the number of rows in all, where only the first were formatted. `ticks` are the places and labels of
+    the axis under the bars.
     """
 
     kind: ClassVar = "table"
@@ -89,17 +148,24 @@ class ReportTable:
         align: str = "l",
         bars: Sequence[Bar | None] = (),
         total: int = 0,
+        most: int = MOST_ROWS,
+        ticks: Sequence[tuple[float, str]] = (),
     ) -> None:
-        self.caption, self.header, self.note, self.bars = caption, header, note, bars
+        self.caption, self.header, self.note, self.bars, self.ticks = caption, header, note, bars, ticks
         self.align = align.ljust(len(header), "r")
-        self.rows = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows[:MOST_ROWS]]
-        if (total := max(total, len(rows))) > MOST_ROWS:
-            self.note = f"The first {MOST_ROWS} of {total:,} rows; results.json has them all. {note}".strip()
+        self.rows = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows[:most]]
+        if (total := max(total, len(rows))) > most:
+            self.note = f"The first {most} of {total:,} rows; results.json has them all. {note}".strip()
 
     @property
     def has_prose(self) -> bool:
-        """Whether the last column holds sentences, which on a phone go under their row."""
+        """Whether the last column holds sentences."""
         return self.align.endswith("l") and any(len(row[-1].text) > 50 for row in self.rows)
+
+    @cached_property
+    def has_verdicts(self) -> bool:
+        """Whether on a phone each row becomes a card, so that its verdict stays in view."""
+        return any(cell.tone for row in self.rows for cell in row)
 
     @property
     def shares(self) -> list[float]:
@@ -123,11 +189,21 @@ class Figure:
     height: float = 3.0  # inches
     width: float = 4.4
     projection: str | None = None
+    check: str = ""  # the key of the diagnostic that it shows
+    topic: str = ""  # that diagnostic's name
     name: str = ""  # set once the page is whole
 
     @property
+    def heading(self) -> str:
+        return (
+            f"{self.topic}: {self.title}"
+            if self.topic and self.title.lower() not in self.topic.lower()
+            else self.topic or self.title
+        )
+
+    @property
     def alt(self) -> str:
-        return f"{self.title}. {self.look_for}"
+        return f"{self.heading}. {self.look_for}"
 
 
 @dataclass(frozen=True)
@@ -151,6 +227,9 @@ class Section:
     blocks: list["Element"]
     key: str = ""  # its name under `report.sections`
     id: str = ""  # set once the page is whole
+    model: str = ""  # the one that it speaks of
+    gist: str = ""  # shown beside the title in HTML
+    folded: bool = False  # in HTML, until it is clicked
 
     @property
     def in_print(self) -> bool:
@@ -172,22 +251,53 @@ class Page:
     subtitle: str = ""
     description: Markdown | None = None
     parent: str = ""  # the folder of the page that this one belongs to
+    links: Sequence[Link] = ()  # to its neighbours
+    logo: Picture | None = None
+    accent: str | None = None
+    numbering: str = ""  # before the number of each table and figure, as in Table S1
     figures: list[Figure] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         anchors, files = Slugs(), Slugs()
+        targets: dict[tuple[str, str], str] = {}
         for top in self.sections:
             top.id = anchors(top.title)
             for block in walk(top.blocks):
                 if isinstance(block, Section):
-                    block.id = anchors(f"{top.title} {block.title}")
+                    block.id, block.model = anchors(f"{top.title} {block.title}"), top.model
+                    targets.setdefault((top.model, block.key), block.id)
                 for figure in block.items if isinstance(block, Figures) else ():
                     figure.name = files(f"{top.title} {figure.title}")
+                    targets.setdefault((top.model, f"diagnostics/{figure.check}"), f"figure-{figure.name}")
                     self.figures.append(figure)
+        for section in walk(self.sections):
+            if isinstance(section, Section):
+                _link(section, targets)
+
+    @property
+    def pictures(self) -> list[Picture]:
+        own = (block for block in walk(self.sections) if isinstance(block, Markdown))
+        found = [one for block in (self.description, *own) if block for one in block.pictures.values()]
+        return [self.logo, *found] if self.logo else found
 
     @property
     def has_panel(self) -> bool:
         return any(isinstance(block, Panel) for block in walk(self.sections))
+
+
+def _link(section: Section, targets: Mapping[tuple[str, str], str]) -> None:
+    """A check without a plot leads to its section. Nothing leads to the section that it is in, or to one left out."""
+
+    def linked(item: Any) -> Any:
+        if not getattr(item, "see", ""):
+            return item
+        anchor = targets.get((section.model, item.see)) or targets.get((section.model, item.see.partition("/")[0]), "")
+        return replace(item, anchor="" if anchor == section.id else anchor)
+
+    section.blocks = list(map(linked, section.blocks))
+    for block in section.blocks:
+        if isinstance(block, ReportTable):
+            block.rows = [list(map(linked, row)) for row in block.rows]
 
 
 def walk(blocks: Iterable[Element]) -> Iterator[Element]:

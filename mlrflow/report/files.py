@@ -1,12 +1,11 @@
 """Every file of a report, by its path within the output folder."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from mlrflow.config import Project
-from mlrflow.errors import ConfigError
 from mlrflow.report import pages
+from mlrflow.report.branding import branding_of
 from mlrflow.report.document import Page, Slugs
 from mlrflow.report.formats import r_script, spreadsheets, templates
 from mlrflow.report.tidy import tidy
@@ -28,13 +27,15 @@ def render(results: Results) -> Files:
             files |= {f"{folder}/{name}".removeprefix("/"): content for name, content in own.items()}
     if "latex" in options.formats:
         page = pages.paper(results)
-        files["report.tex"] = templates.render("report.tex", _overrides(project), page=page, results=results.stored)
-        files |= {f"figures/{name}.pdf": image for name, image in _images(page, "pdf").items()}
+        files["report.tex"] = templates.render(
+            "report.tex", branding_of(project).templates, page=page, results=results.stored
+        )
+        files |= _figure_files(page, _images(page, "pdf"), "pdf")
     if "docx" in options.formats:
         from mlrflow.report.formats import word
 
         page = pages.paper(results)
-        files["report.docx"] = word.render(page, _images(page, "png"))
+        files["report.docx"] = word.render(page, _images(page, "png"), branding_of(project).reference_docx)
     return files | (r_script.render(results) if "r" in options.formats else {})
 
 
@@ -42,7 +43,11 @@ def render_html(results: Results) -> str:
     """The main page alone."""
     page = pages.web_pages(results)[""]
     return templates.render(
-        "report.html", _overrides(results.project), page=page, images=_images(page, "svg"), results=results.stored
+        "report.html",
+        branding_of(results.project).templates,
+        page=page,
+        images=_images(page, "svg"),
+        results=results.stored,
     ).decode()
 
 
@@ -57,8 +62,8 @@ def _web_files(stem: str, page: Page, project: Project, stored: Mapping[str, Any
     images = _images(page, "svg") if extensions else {}
     for extension in extensions:
         name = f"{stem}.{extension}"
-        files[name] = templates.render(name, _overrides(project), page=page, images=images, results=stored)
-    return files | {f"figures/{name}.svg": image for name, image in images.items() if "md" in extensions}
+        files[name] = templates.render(name, branding_of(project).templates, page=page, images=images, results=stored)
+    return files | (_figure_files(page, images, "svg") if "md" in extensions else {})
 
 
 def _images(page: Page, file_format: str) -> dict[str, bytes]:
@@ -66,13 +71,9 @@ def _images(page: Page, file_format: str) -> dict[str, bytes]:
         return {}
     from mlrflow.report.figures import canvas
 
-    return canvas.render(page.figures, file_format)
+    return canvas.render(page.figures, file_format, page.accent)
 
 
-def _overrides(project: Project) -> Path | None:
-    if (name := project.config.report.templates) is None:
-        return None
-    if not (folder := (project.folder / name).resolve()).is_dir():
-        with project.at("report", "templates"):
-            raise ConfigError(f"there is no folder '{name}' beside the config.")
-    return folder
+def _figure_files(page: Page, images: Mapping[str, bytes], extension: str) -> dict[str, bytes]:
+    drawn = {f"figures/{name}.{extension}": image for name, image in images.items()}
+    return drawn | {f"figures/{picture.name}": picture.content for picture in page.pictures}

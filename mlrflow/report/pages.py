@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from mlrflow.config import Project
-from mlrflow.config.schema import Report
+from mlrflow.config.report import Report
 from mlrflow.errors import listing
-from mlrflow.report.document import Element, Figures, Markdown, Page, Paragraph, ReportTable, Section, Slugs
+from mlrflow.report.branding import authored, branding_of
+from mlrflow.report.document import Element, Figures, Page, Paragraph, ReportTable, Section, Slugs
 from mlrflow.report.sections import (
     anova,
     changes,
@@ -24,7 +25,7 @@ from mlrflow.report.sections import (
     validation,
 )
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, model
+from mlrflow.report.words import cautions, model, numbers
 from mlrflow.report.words.names import level_percent, quoted
 from mlrflow.results import Results
 from mlrflow.version import VERSION
@@ -39,6 +40,21 @@ _STEPS: dict[str, tuple[str, Callable[[View], Iterator[Element]]]] = {
     "importance": ("Importance", importance.importance),
     "predict": ("Predictions", predictions.predictions),
 }
+_GISTS = {
+    "data": "where the rows came from, and what is in them",
+    "coefficients": "every estimate, in words and in tables",
+    "sensitivity": "each finding under other reasonable analyses",
+    "validate": "how well it predicts rows that it has not seen",
+    "diagnostics": "whether the model's assumptions fit the data",
+    "effects": "the outcome as each predictor changes",
+    "anova": "a test of each predictor as a whole",
+    "importance": "how much each predictor accounts for",
+    "predict": "the outcome at values of your choice",
+    "comparisons": "which model to use, and the models side by side",
+    "methods": "what was done, ready to quote",
+    "provenance": "what is needed to reproduce this",
+}
+_UNFOLDED = ("summary", "changes")
 _POINTS_ON_A_PAGE = 4_000  # for each kind of scatter, which keeps a page under 3 MB
 _MODELS_IN_FULL = 16
 _POINTS_IN_A_FIGURE = 1_000
@@ -69,7 +85,7 @@ def web_pages(results: Results) -> dict[str, Page]:
             folder = folders[name][group] = f"groups/{slugs(f'{name} {group}')}"
             own = View(name, result, view.illustrated, _points(options, 1))
             sections = [
-                Section("Summary", list(summary.first_screen(own)), "summary"),
+                Section("Summary", list(summary.first_screen(own)), "summary", model=name),
                 _model(own, {}, lead=True),
                 _methods([own]),
             ]
@@ -120,34 +136,60 @@ def paper(results: Results) -> Page:
 
 
 def index_page(project: Project, periods: Mapping[str, Mapping[str, Any]]) -> Page:
-    return Page(list(periods.values())[-1]["title"], list(changes.index(periods)), "All periods", _description(project))
+    return _branded(project, list(periods.values())[-1]["title"], list(changes.index(periods)), "All periods")
 
 
-def _description(project: Project) -> Markdown | None:
-    return Markdown(project.config.description) if project.config.description else None
+def _branded(project: Project, title: str, sections: list[Section], subtitle: str, **others: Any) -> Page:
+    look, text = branding_of(project), project.config.description
+    description = authored(project, text) if text else None
+    return Page(title, sections, subtitle, description, logo=look.logo, accent=look.accent, **others)
 
 
 def _page(results: Results, sections: list[Section], group: str = "", parent: str = "") -> Page:
-    notes = {} if group else dict(results.project.config.report.notes)
-    chosen = [kept for section in sections if (kept := _chosen(section, results.project.config.report, notes))]
-    return Page(
-        results.title, chosen, " · ".join(filter(None, [results.period, group])), _description(results.project), parent
-    )
+    project, options = results.project, results.project.config.report
+    notes: dict[str, Element] = {} if group else {key: authored(project, text) for key, text in options.notes.items()}
+    chosen = [kept for section in sections if (kept := _chosen(section, options, notes))]
+    subtitle = " · ".join(filter(None, [results.period, group]))
+    chosen = _in_order(chosen, options)
+    return _branded(project, results.title, [*map(_unfolded, chosen[:1]), *chosen[1:]], subtitle, parent=parent)
 
 
-def _chosen(section: Section, options: Report, notes: dict[Any, str]) -> Section | None:
-    """Leaves out what is empty or not asked for, and puts each of the user's notes in the first section of its kind."""
+def _chosen(section: Section, options: Report, notes: dict[str, Element]) -> Section | None:
+    """Leaves out what is empty or not asked for, and puts each of the user's notes in the first section of its kind.
+
+    A section is folded unless it holds such a note.
+    """
     if section.key and options.sections is not None and section.key not in options.sections:
         return None
     blocks = [_chosen(block, options, notes) if isinstance(block, Section) else block for block in section.blocks]
     kept = [block for block in blocks if block and not (isinstance(block, Figures) and not block.items)]
-    if not kept or (section.sections and not section.key and not any(isinstance(block, Section) for block in kept)):
+    inner = [block for block in kept if isinstance(block, Section)]
+    if not kept or (section.sections and not section.key and not inner):
         return None
-    return replace(section, blocks=[*([Markdown(notes.pop(section.key))] if section.key in notes else []), *kept])
+    note = [notes.pop(section.key)] if section.key in notes else []
+    ordered = iter(_in_order(inner, options))
+    folded = section.key not in _UNFOLDED if section.key else section.folded
+    return replace(
+        section,
+        blocks=[*note, *(next(ordered) if isinstance(block, Section) else block for block in kept)],
+        gist=section.gist or _GISTS.get(section.key, ""),
+        folded=folded and not note and all(one.folded for one in inner),
+    )
+
+
+def _in_order(sections: list[Section], options: Report) -> list[Section]:
+    """As `report.sections` lists them. A model stands where the first of its steps does."""
+    places: dict[str, int] = {key: place for place, key in enumerate(options.sections or ())}
+    return sorted(sections, key=lambda one: min(places.get(own.key, len(places)) for own in (one, *one.sections)))
+
+
+def _unfolded(section: Section) -> Section:
+    return replace(section, folded=False)
 
 
 def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
-    yield Section("Summary", [*summary.summary(results, views), *summary.checks(results)], "summary")
+    opening = [*summary.summary(results, views), *summary.checks(results)]
+    yield Section("Summary", opening, "summary", model=summary.lead(results, views).name)
     options = results.project.config.period
     if results.changes and options and options.changes:
         level, against = level_percent(1 - options.changes.alpha), results.changes.against
@@ -195,7 +237,9 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     for step, reason in result.skipped.items():
         reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))
     blocks += [Paragraph(f"Skipped {listing(steps)}: {reason}.", "small") for reason, steps in reasons.items()]
-    return Section(f"Model: {view.name}", blocks)
+    count = len(cautions.cautions(view))
+    gist = [view.rows(view.fit.n), *[numbers.count(count, "caution")] * bool(count)]
+    return Section(f"Model: {view.name}", blocks, model=view.name, gist=" · ".join(gist), folded=not lead)
 
 
 def _comparisons(results: Results) -> Iterator[Section]:

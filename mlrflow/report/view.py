@@ -41,6 +41,19 @@ class View:
     def level(self) -> str:
         return level_percent(self.result.spec.level)
 
+    @property
+    def noun(self) -> str:
+        """What the user calls the rows."""
+        return self.result.config.report.rows.many
+
+    @property
+    def one_row(self) -> str:
+        return self.result.config.report.rows.singular
+
+    def rows(self, count: int) -> str:
+        """Such as "333 participants"."""
+        return f"{count:,} {self.one_row if count == 1 else self.noun}"
+
     @cached_property
     def names(self) -> Names:
         return Names(self.result.config.variables, self.result.columns)

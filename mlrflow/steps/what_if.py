@@ -1,4 +1,4 @@
-"""A model as look-up tables, so that a web page can predict without evaluating the formula."""
+"""A model as plain data, from which a web page can predict."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from mlrflow.columns import Array, Block
+from mlrflow.columns import Array, Block, Kind
 from mlrflow.design import Encoder
+from mlrflow.design.portable import Computed, computed
 from mlrflow.design.predictors import Predictor, Value
 from mlrflow.inference.estimates import critical_t
 from mlrflow.inference.wald import Inference, Portable
@@ -25,21 +26,26 @@ class Control:
     name: str
     values: Sequence[Value]
     start: int
+    kind: Kind
+    low: float | None = None  # of the fitted rows
+    high: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
+    """For a variable that the page cannot compute. Its controls take only the values that they list."""
+
     controls: list[int]
     columns: Array  # for each combination of the controls' positions, the last varying fastest
 
 
 @dataclass(frozen=True, eq=False)
 class WhatIf:
-    """A term's columns are the products of its look-ups' columns."""
+    """A term's columns are the products of its variables' columns."""
 
     controls: list[Control]
-    terms: list[list[Lookup]]
-    offsets: list[Lookup]
+    terms: list[list[Computed | Lookup]]
+    offsets: list[Computed | Lookup]
     intercept: bool
     numbers: Portable = field(metadata=INLINE)
     link: str
@@ -54,12 +60,14 @@ async def what_if(fit: Fit) -> WhatIf | None:
     if not (fit.row_statistics and _suits(fit, inference)):
         return None
     controls = {name: _control(predictor) for name, predictor in fit.predictors.items()}
-    if any(
-        math.prod(len(controls[name].values) for name in e.reads) > _MOST_COMBINATIONS for e in design.encoders.values()
-    ):
+    numbers = {name: at for at, (name, predictor) in enumerate(fit.predictors.items()) if not predictor.levels}
+    listed = [encoder for encoder in design.encoders.values() if not computed(encoder, False, numbers)]
+    if any(math.prod(len(controls[name].values) for name in one.reads) > _MOST_COMBINATIONS for one in listed):
         return None
 
-    def lookup(encoder: Encoder, every_level: bool) -> Lookup:
+    def lookup(encoder: Encoder, every_level: bool) -> Computed | Lookup:
+        if found := computed(encoder, every_level, numbers):
+            return found
         grid = list(product(*(controls[name].values for name in encoder.reads)))
         columns = {name: fit.predictors[name].column([row[k] for row in grid]) for k, name in enumerate(encoder.reads)}
         with np.errstate(all="ignore"):
@@ -87,13 +95,12 @@ def _suits(fit: Fit, inference: Inference) -> bool:
 def _control(predictor: Predictor) -> Control:
     """A number moves over round values within its range."""
     if predictor.levels:
-        return Control(predictor.name, predictor.levels, predictor.levels.index(str(predictor.typical)))
+        return Control(predictor.name, predictor.levels, predictor.levels.index(str(predictor.typical)), predictor.kind)
     low, high = predictor.encoder.moments.min, predictor.encoder.moments.max
     exponent = math.floor(math.log10((high - low) / 100 or 1.0))
     step = next(size for factor in (1, 2, 5, 10) if (high - low) / (size := factor * 10.0**exponent) <= 100)
     if low % 1 == high % 1 == 0 and high - low >= 5:
         step = max(step, 1.0)
     values = np.round(np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step, -exponent)
-    return Control(
-        predictor.name, (values + 0.0).tolist(), int(np.abs(values - predictor.encoder.moments.mean).argmin())
-    )
+    start = int(np.abs(values - predictor.encoder.moments.mean).argmin())
+    return Control(predictor.name, (values + 0.0).tolist(), start, predictor.kind, low, high)

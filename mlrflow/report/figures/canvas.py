@@ -11,11 +11,13 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 import numpy as np
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from mlrflow.report.document import Figure
-from mlrflow.report.figures.marks import GREY, GRID, INK, Axes, shortened
+from mlrflow.report.figures.marks import GREY, GRID, INK, OKABE_ITO, Axes, shortened
 from mlrflow.report.words import numbers
 
 _STYLE: dict[Any, Any] = {
@@ -30,13 +32,23 @@ _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _LETTER = 0.068  # inches
 
 
-def render(figures: Iterable[Figure], file_format: str) -> dict[str, bytes]:
+def render(figures: Iterable[Figure], file_format: str, accent: str | None = None) -> dict[str, bytes]:
     """By name. The user's own matplotlib settings do not enter."""
     logging.getLogger("fontTools").setLevel(logging.ERROR)
     with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # a letter that the bundled font lacks; browsers have their own
         matplotlib.rcParams.update({**matplotlib.rcParamsDefault, **_STYLE, "backend": "svg"})
+        matplotlib.rcParams["axes.prop_cycle"] = cycler(color=_palette(accent))
         return {figure.name: _render(figure, file_format) for figure in figures}
+
+
+def _palette(accent: str | None) -> list[str]:
+    """The accent comes first. Blue, which it displaces, stands in for any other colour that is too like it."""
+    colours = list(OKABE_ITO)
+    if accent:
+        nearest = np.linalg.norm(to_rgba_array(colours) - to_rgba_array(accent), axis=1).argmin()
+        colours[nearest], colours[0] = colours[0], accent
+    return colours
 
 
 def _render(figure: Figure, file_format: str) -> bytes:

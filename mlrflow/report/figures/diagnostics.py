@@ -44,8 +44,12 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
         drawn = [_predictive_check(view, found)]
         if view.fit.design.terms:
             rising = "The curve should stay flat; a rise means that spread grows with the fit."
-            drawn.append(Figure("Residuals against fitted", "The curve should stay flat along zero.", residuals))
-            drawn.append(Figure("Scale-location", rising, spread))
+            drawn.append(
+                Figure(
+                    "Residuals against fitted", "The curve should stay flat along zero.", residuals, check="linearity"
+                )
+            )
+            drawn.append(Figure("Scale-location", rising, spread, check="variance"))
         drawn.append(_quantiles("Normal Q-Q", "Standardized residual", points.standardized, view.points))
     if view.points and view.fit.design.terms:
         drawn.append(_influence(view, found, shown))
@@ -76,7 +80,7 @@ def _predictive_check(view: View, found: Diagnostics) -> Figure:
         marks.ticks(ax.yaxis, [], [])
         marks.legend(ax)
 
-    return Figure("Predictive check", "The observed curve should look like the simulated ones.", draw)
+    return Figure("Predictive check", "The observed curve should look like the simulated ones.", draw, check="outcome")
 
 
 def _quantiles(title: str, axis: str, standardized: Array, most: int) -> Figure:
@@ -98,7 +102,7 @@ def _quantiles(title: str, axis: str, standardized: Array, most: int) -> Figure:
             ax.plot(special.ndtri(shares), np.quantile(values, shares), color=BLUE, lw=2)
         ax.set(xlabel="Normal quantile", ylabel=axis)
 
-    return Figure(title, "Residuals should stay within the 95% pointwise band.", draw)
+    return Figure(title, "Residuals should stay within the 95% pointwise band.", draw, check="normality")
 
 
 def _influence(view: View, found: Diagnostics, shown: Array) -> Figure:
@@ -134,7 +138,8 @@ def _influence(view: View, found: Diagnostics, shown: Array) -> Figure:
         )
         ax.plot(leverage, contour, leverage, -contour, color=ORANGE, ls="--", lw=1)
 
-    return Figure("Influence", "A row past a dashed line, if one shows, has a Cook's distance above 0.5.", draw)
+    look_for = "A row past a dashed line, if one shows, has a Cook's distance above 0.5."
+    return Figure("Influence", look_for, draw, check="influence")
 
 
 def _inflation(view: View, inflation: dict[str, Inflation]) -> Figure:
@@ -160,4 +165,5 @@ def _inflation(view: View, inflation: dict[str, Inflation]) -> Figure:
         "Terms to the right of the dashed line overlap heavily with others.",
         draw,
         max(marks.rows_height(len(terms)), 3.0),
+        check="collinearity",
     )

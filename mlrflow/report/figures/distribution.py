@@ -24,7 +24,7 @@ def binned_residuals(view: View, points: Points) -> Figure:
         ax.set(xlabel=f"Fitted {view.response.axis}", ylabel="Average of observed less fitted")
 
     look_for = "Each point averages similar rows. About 19 in 20 should lie in the band, with no curve."
-    return Figure("Binned residuals", look_for, draw)
+    return Figure("Binned residuals", look_for, draw, check="linearity")
 
 
 def calibration(view: View, title: str, predicted: Array, observed: Array) -> Figure:
@@ -59,4 +59,4 @@ def frequencies(view: View, rows: Array) -> Figure:
         )
         marks.legend(ax)
 
-    return Figure("Observed and expected counts", "The bars should reach the curve, at zero too.", draw)
+    return Figure("Observed and expected counts", "The bars should reach the curve, at zero too.", draw, check="zeros")

@@ -57,7 +57,7 @@ def effect(view: View, curves: Curves) -> Figure:
         look_for += " Grey points are adjusted averages of the data, and should follow the curve."
     elif points is not None:
         look_for += " Grey points are partial residuals" + (
-            "." if curves.predictor.levels else "; their orange trend should follow the line."
+            "." if curves.predictor.levels else "; the curve through them should follow the shaded one."
         )
     return Figure(
         title, look_for, draw, max(3.0, marks.rows_height(len(curves.grid)) if curves.predictor.levels else 0)

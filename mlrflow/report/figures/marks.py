@@ -8,7 +8,8 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
+OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
+PALETTE = tuple(f"C{place}" for place in range(len(OKABE_ITO)))  # the canvas gives them their colours
 BLUE, ORANGE = PALETTE[:2]
 INK, GREY, GRID = "#2b3440", "#77808c", "#e4e7eb"
 DASHES = ("-", "--", "-.", ":")

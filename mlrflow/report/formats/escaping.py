@@ -1,19 +1,18 @@
-"""Keeps text as text in Markdown and LaTeX, and turns the author's own Markdown into each format."""
+"""Keeps text as text in Markdown and LaTeX."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from typing import Any
+from urllib.parse import quote
 
 from markupsafe import Markup
 
-from mlrflow.report.document import Bullets, Element, Paragraph
+from mlrflow.report.document import RichText, Span
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+>=](?=[-=\s]|$)|^>|(?<=\w):(?=//)")
 _SUPERSCRIPTS = dict(zip("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789", strict=True))
 _MATH = {
     "−": "-", "×": r"\times", "±": r"\pm", "≈": r"\approx", "≤": r"\leq", "≥": r"\geq", "√": r"\surd", "Δ": r"\Delta",
-    "χ": r"\chi", "η": r"\eta", "β": r"\beta", "<": "<", ">": ">", "|": "|",
+    "χ": r"\chi", "η": r"\eta", "β": r"\beta", "θ": r"\theta", "←": r"\leftarrow", "→": r"\rightarrow",
+    "<": "<", ">": ">", "|": "|",
 }  # fmt: skip
 _LATEX = {
     **{letter: f"\\{letter}" for letter in "&%$#{}"},
@@ -45,47 +44,21 @@ def github_anchor(title: str) -> Markup:
 
 
 def latex(text: str) -> str:
+    if isinstance(text, RichText):
+        return "".join(map(_latex_span, text.spans))
     return "".join(_LATEX.get(letter, letter) for letter in one_line(text))
+
+
+def _latex_span(span: Span) -> str:
+    text = latex(span.text)
+    if span.picture and span.picture.printable:
+        text = rf"\picturefile{{figures/{span.picture.name}}}"
+    for command, wanted in (("texttt", span.code), ("emph", span.italic), ("textbf", span.bold)):
+        text = rf"\{command}{{{text}}}" if wanted else text
+    address = re.sub(r"[%#&]", r"\\\g<0>", quote(span.url, safe="%#&/:?=@+,;"))
+    return rf"\href{{{address}}}{{{text}}}" if address else text
 
 
 def unset_in_pdflatex(text: str) -> list[str]:
     """Code points of the letters beyond Latin, for which pdfLaTeX needs a stand-in."""
     return [f"{ord(letter):04X}" for letter in sorted(set(text)) if ord(letter) > 0x17E and letter not in "–—‘’“”…€"]
-
-
-@cache
-def _parser() -> Any:
-    """Raw HTML stays text, and an image would need the network."""
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-
-
-def as_html(source: str) -> Markup:
-    return Markup(_parser().render(source))
-
-
-def as_markdown(source: str) -> Markup:
-    """Unchanged, except that HTML outside code is escaped."""
-    return Markup(
-        re.sub(
-            r"(?s)(`+).+?\1|<(?=[a-zA-Z/!?])(?!https?:)", lambda found: found[0] if found[1] else "&lt;", source.strip()
-        )
-    )
-
-
-def as_blocks(source: str) -> Iterator[Element]:
-    """Paragraphs and lists, without emphasis."""
-    items: list[str] = []
-    for token in _parser().parse(source):
-        if token.type in ("inline", "fence", "code_block"):
-            text = "".join(
-                child.content or (" " if child.type.endswith("break") else "") for child in token.children or [token]
-            )
-            if token.level > 1:
-                items.append(text)
-            else:
-                yield Paragraph(text)
-        elif items and token.level == 0:
-            yield Bullets(items)
-            items = []

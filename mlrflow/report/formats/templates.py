@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
 from mlrflow.errors import ConfigError
-from mlrflow.report.formats import escaping
+from mlrflow.report.formats import authored, escaping
 from mlrflow.report.words import numbers
 
 _ESCAPES: dict[str, Callable[[str], str]] = {"md": escaping.markdown, "tex": escaping.latex, "R": str}
@@ -66,9 +66,10 @@ _FILTERS: Mapping[str, Callable[..., Any]] = {
     "percent": numbers.percent,
     "p_value": numbers.p_value,
     "base64": lambda content: b64encode(content).decode(),
-    "as_html": escaping.as_html,
-    "as_markdown": escaping.as_markdown,
-    "as_blocks": escaping.as_blocks,
+    "as_html": authored.as_html,
+    "as_markdown": authored.as_markdown,
+    "as_blocks": authored.as_blocks,
+    "as_data_url": authored.as_data_url,
     "as_code": escaping.as_code,
     "github_anchor": escaping.github_anchor,
     "unset_in_pdflatex": escaping.unset_in_pdflatex,

@@ -1,6 +1,7 @@
 """A model's assumptions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 from mlrflow.errors import listing
@@ -15,18 +16,24 @@ from mlrflow.steps.diagnostics.collinearity import Collinearity, NearDependency
 def diagnostics(view: View) -> Iterator[Element]:
     if not (found := view.result.diagnostics):
         return
+    advice = words.advice(view)
     rows = [
         [
             one.check,
-            words.status_cell(found.verdicts[key]),
+            replace(words.status_cell(found.verdicts[key]), see=f"diagnostics/{key}"),
             one.evidence + (f" {one.if_minor}" if found.verdicts[key] == "minor" else ""),
         ]
-        for key, one in words.advice(view).items()
+        for key, one in advice.items()
     ]
     yield ReportTable("Assumptions", ["Check", "Status", "Evidence"], rows, align="lll")
     yield from words.callouts(view)
     if view.illustrated:
-        yield Figures(plots.figures(view, found))
+        yield Figures(
+            [
+                replace(one, topic=advice[one.check].check) if one.check in advice else one
+                for one in plots.figures(view, found)
+            ]
+        )
     yield from _collinearity(view, found.design, found.verdicts["collinearity"] != "ok")
     if found.verdicts["influence"] != "ok" and found.influence.most_influential:
         rows = [
