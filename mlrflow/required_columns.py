@@ -26,7 +26,8 @@ def needs_of(*specs: ModelSpec) -> Needs:
             *(variant.se.cluster for variant in variants if variant.se),
         ]
     )
-    named = _distinct(column for formula in formulas for column in formula.columns)
+    informing = [column for spec in specs if spec.impute for column in spec.impute.using]
+    named = _distinct([*(column for formula in formulas for column in formula.columns), *informing])
     groups = _distinct(column for formula in formulas for column in formula.grouping)
     expressions = tuple(
         {one: None for f in formulas for one in (f.outcome, *f.variables, *f.offsets, *f.slope_variables)}

@@ -46,6 +46,18 @@ class By(Section):
     )
 
 
+class Impute(Section):
+    count: int = Field(default=20, ge=2, le=1000, description="How many completed copies of the data to pool.")
+    using: Texts = Field(default=[], description="Columns outside the formula that help to predict the gaps.")
+
+
+def _impute_shorthand(value: Any) -> Any:
+    """A number is the count; `true` and `false` are a switch."""
+    if isinstance(value, bool):
+        return {} if value else None
+    return value if value is None or isinstance(value, dict | Section) else {"count": value}
+
+
 class ModelSpec(Section):
     formula: FormulaText = Field(default="", description="The model in R's formula language.")
     extends: Text | None = Field(default=None, description="Another model, whose keys this one starts from.")
@@ -68,6 +80,9 @@ class ModelSpec(Section):
     )
     by: Annotated[By | None, shorthand("column", str, By)] = Field(
         default=None, description="Fit each group separately."
+    )
+    impute: Annotated[Impute | None, BeforeValidator(_impute_shorthand, json_schema_input_type=bool | int | Impute)] = (
+        Field(default=None, description="Keep incomplete rows, by multiple imputation. A number is the `count`.")
     )
     method: Method = Field(
         default="ols", description="The estimator. `ols` is the plain one: least squares, or a family's likelihood."
@@ -159,3 +174,23 @@ def _mixed_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
         yield "survey", "it is not built with random effects. Leave them out, and give the groups as its 'cluster'."
     elif spec.se.kind not in ("classical", "cluster"):
         yield "se", f"with random effects, errors are classical or clustered, as in se: {{cluster: {group}}}."
+
+
+def imputation_problems(spec: ModelSpec) -> Iterator[str]:
+    """Each thing that is not built together with `impute`, and the nearest that is."""
+    if not spec.impute:
+        return
+    formula = parse_formula(spec.formula)
+    if spec.method not in ("ols", "firth"):
+        yield f"pooling needs standard errors, which method: {spec.method} lacks. Leave out 'method', or 'impute'."
+    if spec.select:
+        yield "each imputation could select other terms. Select on the complete rows, then impute that formula."
+    if formula.grouping:
+        yield (
+            f"it is not built for {'absorbed' if formula.absorbed else 'random'} effects. Enter"
+            f" factor({formula.grouping[0]}) as a term instead, or leave out 'impute'."
+        )
+    if spec.se.sampling:
+        yield "it is not built for a survey. Use 'weights' with robust or clustered 'se', or leave out 'impute'."
+    if spec.importance and spec.importance.bootstrap:
+        yield "a bootstrap of importance would ignore the gaps. Leave out 'bootstrap' to get the shares alone."

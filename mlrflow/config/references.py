@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from mlrflow.config.document import Document, KeyPath
-from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems
+from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems, imputation_problems
 from mlrflow.config.schema import Config
 from mlrflow.config.steps import Validation
 from mlrflow.errors import FormulaError, listing, suggest
@@ -92,6 +92,8 @@ def _complete(name: str, model: ModelSpec, config: Config, document: Document) -
         document.complain(path, "'by' fits one shared formula, so it takes no 'select' or 'method' that shrinks.")
     for key, message in family_problems(model, model.family):
         document.complain((*path, key), message)
+    for message in imputation_problems(model):
+        document.complain((*path, "impute"), message)
     for label, variant in (model.sensitivity.variants if model.sensitivity else {}).items():
         try:
             amend(variant.formula or model.formula, variant.add, variant.drop)

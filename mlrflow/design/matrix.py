@@ -104,7 +104,7 @@ class Design:
 
     @cached_property
     def alone(self) -> tuple[TermColumns, ...]:
-        """The terms whose coefficients can be read by themselves: no interaction, no curve, no power of another term."""
+        """The terms whose coefficients can be read by themselves: no interaction, curve or power of another term."""
         return tuple(
             term
             for term in self.terms

@@ -24,7 +24,7 @@ async def nesting_hypothesis(table: Table, small: LinearizedModel, large: Linear
         inside = large.solution.r_factor[:-1, [position[name] for name in inner.names]][:, kept]
     else:
         both, rank = (await scan(table, _side_by_side, small, large)).r_factor, int(large.kept.sum())
-        if (np.square(both[rank:, rank:]).sum(axis=0) / np.square(both[:, rank:]).sum(axis=0)).sum() > 1e-8:
+        if not (np.square(both[rank:, rank:]).sum(axis=0) / np.square(both[:, rank:]).sum(axis=0)).sum() <= 1e-8:
             return None
         inside = large.solution.r_factor[:-1, :-1][:, large.kept] @ invert(both[:rank, :rank]) @ both[:rank, rank:]
     complement = np.linalg.qr(inside[large.kept], mode="complete")[0][:, kept.sum() :]

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mlrflow.config.models import family_problems
+from mlrflow.config.models import family_problems, imputation_problems
 from mlrflow.design import Design, Rows
 from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.generalized import Generalized
 from mlrflow.estimators.generalized.outcome import implies_binomial, is_counted
+from mlrflow.estimators.imputed import Imputed
 from mlrflow.estimators.least_squares import LeastSquares
 from mlrflow.estimators.mixed import Mixed
 from mlrflow.estimators.models import Model
@@ -19,6 +20,14 @@ from mlrflow.formula import Name
 
 
 def estimator_for(context: Context) -> Estimator[Any]:
+    if not context.spec.impute:
+        return _for_complete_rows(context.as_read)
+    for message in imputation_problems(context.spec):
+        raise ModelError(f"'impute': {message}")
+    return Imputed(context.as_read, _for_complete_rows)
+
+
+def _for_complete_rows(context: Context) -> Estimator[Any]:
     spec, outcome = context.spec, context.formula().outcome
     family = spec.family or ("binomial" if implies_binomial(context.table, outcome) else "gaussian")
     if isinstance(outcome, Name) and context.table.columns[outcome.name].kind == "date":

@@ -1,8 +1,9 @@
 """What every estimator and step is given: a model's options and its data."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from mlrflow.columns import Block
@@ -30,6 +31,22 @@ class Context:
     spec: ModelSpec
     table: Table
     scoring: Table | None = None  # rows to predict for
+    copies: Sequence[Table] = ()  # where gaps were imputed, each completed table; `table` is the first
+    source: Table | None = None  # and the table as it was read
+
+    def completed(self, copies: Sequence[Table]) -> "Context":
+        return replace(self, table=copies[0], copies=copies, source=self.table)
+
+    @property
+    def as_read(self) -> "Context":
+        """With any gaps still open."""
+        return replace(self, table=self.source, copies=(), source=None) if self.source else self
+
+    @cached_property
+    def stacked(self) -> Table:
+        """Every copy's rows, one copy after another. Averages over the rows are taken here."""
+        partitions = [partition for copy in self.copies for partition in copy.partitions]
+        return replace(self.table, partitions=partitions) if partitions else self.table
 
     def seed(self, step: str) -> int:
         return seed_for(self.config, step)

@@ -79,6 +79,10 @@ class Estimator(ABC, Generic[M]):
         spread = await covariance(self.table, model, errors or self.errors, self.spec.order)
         return Inference(model.solution, spread, model.dispersion, self.spec.level)
 
+    def unpooled(self, model: M) -> M:
+        """The fit to `table` alone, whose residuals can be checked."""
+        return model
+
     async def select(self, design: Design) -> tuple[Design, Selection]:
         raise ModelError("'select' is not available for this kind of model.")
 

@@ -65,6 +65,16 @@ class Inference:
         return self._covariance.details
 
     @property
+    def clusters(self) -> int:
+        """Under clustered errors."""
+        return int(self._covariance.df) + 1
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether the triangle alone gives these errors, and so those of any smaller model."""
+        return self.errors.kind == "classical"
+
+    @property
     def is_defined(self) -> bool:
         return bool(np.isfinite(self._covariance.matrix).all())
 

@@ -39,6 +39,8 @@ def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
     yield "performance", {"formula": model["formula"], "n": model["n"], **model["performance"]}
     for term, one in model["coefficients"].items():
         yield "coefficients", {"term": term, **one}
+    for term, one in model.get("imputation", {}).get("coefficients", {}).items():
+        yield "imputation", {"term": term, **_flat(one)}
     for kind, terms in model.get("standardized", {}).items():
         yield from (("standardized", {"kind": kind, "term": term, **one}) for term, one in terms.items())
     yield from (("correlations", {"term": term, **one}) for term, one in model.get("correlations", {}).items())
@@ -110,6 +112,6 @@ def _flat(values: Mapping[str, Any]) -> Row:
         f"{key}.{inner}": item
         for key, value in values.items()
         if isinstance(value, dict)
-        for inner, item in value.items()
+        for inner, item in _flat(value).items()
     }
     return _scalars(values) | nested

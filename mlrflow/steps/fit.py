@@ -134,7 +134,7 @@ def _about_the_errors(
     if any(one.levels and one.reads == (errors.cluster,) for one in design.encoders.values()):
         text = f"The coefficients of {errors.cluster} are controls: errors clustered by it are not valid for them."
         notes.append(Note(text))
-    if errors.cluster is not None and (clusters := int(inference.df) + 1) < _FEW_CLUSTERS:
+    if errors.cluster is not None and (clusters := inference.clusters) < _FEW_CLUSTERS:
         effect = "are undefined" if clusters == 1 else f"tend to be too small with fewer than {_FEW_CLUSTERS}"
         text = (
             f"{errors.cluster} has only {clusters} cluster{'s' * (clusters > 1)}. Clustered standard errors {effect}."

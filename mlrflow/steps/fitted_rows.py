@@ -23,4 +23,4 @@ class FittedRows:
 
 async def fitted_rows(fit: Fit) -> FittedRows:
     columns = dict.fromkeys((*fit.design.formula.columns, *fit.context.spec.role_columns))
-    return FittedRows(tuple(columns), fit.context.table, fit.design.rows)
+    return FittedRows(tuple(columns), fit.context.stacked, fit.design.rows)

@@ -105,7 +105,7 @@ def _adjustment(fit: Fit) -> dict[str, Adjustment]:
         errors = np.linalg.norm(inverse, axis=1) * abs(small[-1, -1]) / np.sqrt(df)
         table = t_table(inverse @ small[:-1, -1], errors, df, spec.level)
         for name, alone in zip(term.names, as_estimates(table), strict=True):
-            shown = alone if spec.se.kind == "classical" else Estimate(alone.estimate)
+            shown = alone if fit.inferred[1].is_textbook else Estimate(alone.estimate)
             found[name] = Adjustment(shown, _pattern(alone, fit.coefficients[name]))
     return found
 

@@ -1,13 +1,14 @@
 """The validate step: error on rows that took no part in scaling, tuning, selection or fitting."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.config.steps import Validation
-from mlrflow.design import Design
+from mlrflow.design import Design, Rows
+from mlrflow.design.build import rows_for
 from mlrflow.engine.buckets import Buckets
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.summaries import Keyed
@@ -61,12 +62,23 @@ class _Trained:
     critical: float  # for prediction intervals
 
 
-async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
+def testable_rows(fit: Fit) -> Rows:
+    """Rows are tested as they were read, since an imputed value draws on the outcome that it would predict."""
+    design = fit.estimation.candidates
+    return design.rows & rows_for(fit.context.as_read.table, design.formula, None)
+
+
+async def validate(fit: Fit, options: Validation | None = None, tested: Rows | None = None) -> HeldOut:
     options = options or fit.context.spec.validation
     assert options
     options = fit.estimator.fold_scheme(fit.model, options)
-    design = fit.estimation.candidates
-    repeats = await gather(*(_repeat(fit, options, repeat) for repeat in range(options.repeats)))
+    design = replace(fit.estimation.candidates, rows=tested or testable_rows(fit))
+    drawn, *repeats = await gather(
+        fit.context.as_read.plot_sample(design),
+        *(_repeat(fit, design, options, repeat) for repeat in range(options.repeats)),
+    )
+    if not len(drawn):
+        raise NotApplicable("no row is complete, and so none can be tested")
     buckets, trained, _ = repeats[0]
     sums = np.array([sums for _, _, (sums, _) in repeats])
     mse, unexplained = ratio(sums[:, _SQUARES], sums[:, _WEIGHT]), ratio(sums[:, _DEVIANCE], sums[:, _BASELINE])
@@ -98,7 +110,7 @@ async def validate(fit: Fit, options: Validation | None = None) -> HeldOut:
         losses,
         training_loss if losses else None,
         sums,
-        _points(fit.sample, design, buckets, trained),
+        _points(drawn, design, buckets, trained),
     )
 
 
@@ -120,7 +132,9 @@ def ratio(tops: Array, bottoms: Array) -> Measured:
     return Measured(float(ratios.mean()), float(np.sqrt(variances.mean())) if buckets.min() > 1 else math.nan)
 
 
-async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, tuple[_Trained, ...], _Sums]:
+async def _repeat(
+    fit: Fit, tested: Design, options: Validation, repeat: int
+) -> tuple[Buckets, tuple[_Trained, ...], _Sums]:
     design, table, link = fit.estimation.candidates, fit.context.table, fit.model.link
     folds = await fit.estimator.folds(design, options, repeat)
     splits = folds.outer_splits()
@@ -138,7 +152,8 @@ async def _repeat(fit: Fit, options: Validation, repeat: int) -> tuple[Buckets, 
         df = model.df if isinstance(model, LinearizedModel) else math.nan
         critical = float(critical_t(df, fit.context.spec.level))
         trained.append(_Trained(model, test, baseline, float(model.deviance / weight), critical))
-    return folds.buckets, tuple(trained), await scan(table, _held_out_sums, design, folds.buckets, tuple(trained))
+    sums = await scan(fit.context.as_read.table, _held_out_sums, tested, folds.buckets, tuple(trained))
+    return folds.buckets, tuple(trained), sums
 
 
 def _totals(block: Block, design: Design, link: Link, buckets: Buckets) -> Array:

@@ -4,16 +4,19 @@ from functools import reduce
 from typing import Any
 
 from mlrflow.report.estimators.family import FamilyWording
+from mlrflow.report.estimators.imputation import ImputationWording
 from mlrflow.report.estimators.random import RandomWording
 from mlrflow.report.estimators.tuning import TuningWording
 from mlrflow.report.estimators.wording import Wording
 from mlrflow.report.view import View
+from mlrflow.report.words import numbers
 
 # In the order in which they build on each other's phrases.
 _WORDINGS: dict[str, type[Wording[Any]]] = {
     "family": FamilyWording,
     "random": RandomWording,
     "tuning": TuningWording,
+    "imputation": ImputationWording,
 }
 
 
@@ -29,3 +32,10 @@ def compared_rows(view: View) -> str:
     """Empty if a slope compares any rows at all."""
     plain = "rows that are alike in the other predictors" if len(view.fit.design.terms) > 1 else ""
     return reduce(lambda so_far, one: one.comparing(so_far), wordings(view), plain)
+
+
+def distribution_name(view: View) -> str:
+    df = view.fit.df_test
+    count = "" if view.result.grouped or df is None else f" on {numbers.count(df, 'degree')} of freedom"
+    plain = "normal distribution" if df is None else f"t distribution{count}"
+    return reduce(lambda so_far, one: one.distribution(so_far), wordings(view), plain)

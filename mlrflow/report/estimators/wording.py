@@ -23,6 +23,10 @@ class Wording(Generic[Detail]):
         """Which rows a slope compares, from "rows that are alike in the other predictors"."""
         return so_far
 
+    def distribution(self, so_far: str) -> str:
+        """Of the tests, from "t distribution on 97 degrees of freedom" or "normal distribution"."""
+        return so_far
+
     def facts(self) -> list[tuple[str, str]]:
         """For the first screen: a value, and what it is."""
         return []

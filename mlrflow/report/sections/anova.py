@@ -54,7 +54,7 @@ def anova(view: View) -> Iterator[Element]:
         ),
     ]
     header = ["Source", "df", "Sum of squares", "Mean square", "F", "p", "Partial η²"]
-    note += " F is a Wald test with the model's standard errors." if fit.se and fit.se.kind != "classical" else ""
+    note += " F is a Wald test with the model's standard errors." if not fit.inferred[1].is_textbook else ""
     yield ReportTable("Overall", header[:-1], [cells[:-1] for cells in rows[:3]])
     yield ReportTable("By term", header, rows[3:], note, total=len(tests))
 

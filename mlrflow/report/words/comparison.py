@@ -23,10 +23,18 @@ def verdict(name: str, comparison: Comparison) -> Callout:
         if decided.winner
         else f"Comparison {quoted(name)}: no clear winner"
     )
-    reasons = (
-        _held_out(comparison) if decided.basis in ("held_out", "held_out_close", "stable") else _likelihood(comparison)
-    )
-    return Callout("good" if decided.winner else "note", title, reasons)
+    by_error = decided.basis in ("held_out", "held_out_close", "stable")
+    reasons = _held_out if by_error else _test_alone if decided.basis == "test_alone" else _likelihood
+    return Callout("good" if decided.winner else "note", title, reasons(comparison))
+
+
+def _test_alone(comparison: Comparison) -> str:
+    decided = comparison.verdict
+    assert decided.test
+    first, second = map(quoted, decided.contenders)
+    finding = f"{first} clearly improve the fit" if decided.winner else f"{second} add nothing clear"
+    simpler = "" if decided.winner else f" {first} is the simpler."
+    return f"The extra terms in {finding} ({numbers.test(decided.test)}).{simpler} AIC does not apply to these models."
 
 
 def _likelihood(comparison: Comparison) -> str:

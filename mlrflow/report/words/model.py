@@ -9,7 +9,7 @@ from mlrflow.design import Encoder
 from mlrflow.errors import listing
 from mlrflow.formula import Name
 from mlrflow.inference.estimates import Estimate
-from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.estimators import distribution_name, method_name, wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.names import errors_name
@@ -212,10 +212,9 @@ def methods_paragraph(view: View) -> str:
     if result.selection:
         parts.append(f"{selection_sentence(view)} Intervals and p-values do not allow for that search.")
     if fit.se:
-        df = "" if result.grouped else f" on {numbers.count(fit.df_test or 0, 'degree')} of freedom"
         parts.append(
             f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use"
-            f" the {f't distribution{df}' if fit.df_test is not None else 'normal distribution'}."
+            f" the {distribution_name(view)}."
         )
     if found := result.diagnostics:
         checks = _CHECKS | {"normality": f"normality ({'Shapiro-Wilk' if found.shapiro_wilk else 'Jarque-Bera'})"}

@@ -28,11 +28,12 @@ from mlrflow.steps.compare_performance.verdict import (
     Verdict,
     by_held_out_error,
     by_likelihood,
+    by_test_alone,
     closest_rival,
 )
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.pipeline import ModelResult, analyse_model
-from mlrflow.steps.validate import HeldOut, paired_difference, validate
+from mlrflow.steps.validate import HeldOut, paired_difference, testable_rows, validate
 from mlrflow.storing import HIDDEN
 
 _CRITERIA = ("aic", "aicc", "bic")
@@ -53,15 +54,13 @@ class Comparison:
 
 async def compare_performance(results: Mapping[str, ModelResult], options: schema.Comparison) -> Comparison:
     given = {name: results[name] for name in options.models}
-    context = next(iter(given.values())).fit.context
+    context = next(iter(given.values())).fit.context.as_read
     table, predicting = context.table, context.config.goal == "predict"
-    plain = all(one.fit.inference and not one.selection for one in given.values())
+    plain = is_testable = all(one.fit.inference and not one.selection for one in given.values())
     families = [one.fit.model.family for one in given.values()]
     # A probability and a density are not comparable, and some fits have neither.
     comparable = len({family.is_discrete for family in families}) == 1
-    plain &= comparable and all(
-        one.fit.model.link.is_linear or one.fit.performance.aic > -math.inf for one in given.values()
-    )
+    plain &= comparable and all(_has_likelihood(one.fit) for one in given.values())
     declared = [one.spec.validation for one in given.values() if one.spec.validation]
     scheme = declared[0] if declared else None if plain and not predicting else Validation()
     for one in given.values() if scheme else ():
@@ -79,7 +78,10 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
         return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
 
     tests = await gather_named({later: test(earlier, later) for earlier, later in pairwise(members)})
-    if predicting or not plain:
+    only_test = next(iter(tests.values())).f_test if len(tests) == 1 and is_testable else None
+    if not (predicting or plain) and only_test and not math.isnan(only_test.p_value):
+        verdict = by_test_alone(indices, only_test)
+    elif predicting or not plain:
         verdict = by_held_out_error(indices, predicting) if held_out else Verdict(None, [], "not_validated")
     elif pair := closest_rival(indices):
         earlier, later = sorted(pair, key=list(members).index)
@@ -89,6 +91,11 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
         verdict = Verdict(None, [], "not_ranked")
     lost = {name: one.fit.n - n for name, one in given.items() if one.fit.n > n}
     return Comparison(n, lost, same_outcome, indices, tests, verdict, members, radar)
+
+
+def _has_likelihood(fit: Fit) -> bool:
+    """A perfect fit counts, though its likelihood is infinite."""
+    return fit.performance.aic > -math.inf or (fit.model.link.is_linear and math.isnan(fit.model.noise_variance))
 
 
 async def _on_rows(result: ModelResult, rows: Rows, n: int) -> ModelResult:
@@ -101,10 +108,11 @@ async def _on_rows(result: ModelResult, rows: Rows, n: int) -> ModelResult:
 
 async def _held_out(members: Mapping[str, ModelResult], scheme: Validation) -> dict[str, HeldOut]:
     async def measure(one: ModelResult) -> HeldOut:
-        if one.validate and one.validate.scheme == scheme:
+        if one.validate and one.validate.scheme == scheme and (own := testable_rows(one.fit)) & tested == own:
             return one.validate
-        return await validate(one.fit, scheme)
+        return await validate(one.fit, scheme, tested)
 
+    tested = reduce(operator.and_, (testable_rows(one.fit) for one in members.values()))
     if len({one.fit.design.weights for one in members.values()}) > 1:
         return {}
     try:
@@ -186,7 +194,7 @@ async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Ind
     if not (one.inference and other.inference):
         return result
     small, large = sorted((one, other), key=lambda fit: (int(fit.model.kept.sum()), fit.model.variances_fitted))
-    added = await nesting_hypothesis(one.context.table, small.inferred[0], large.inferred[0])
+    added = await nesting_hypothesis(large.context.table, small.inferred[0], large.inferred[0])
     variances = large.model.variances_fitted - small.model.variances_fitted
     if added is None or not (count := added.directions.shape[1] + variances):
         return replace(result, nested=added is not None)

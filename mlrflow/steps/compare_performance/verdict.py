@@ -14,6 +14,7 @@ Basis = Literal[
     "close",
     "test_disagrees",
     "error_disagrees",
+    "test_alone",
     "held_out",
     "held_out_close",
     "stable",
@@ -96,6 +97,14 @@ def by_likelihood(
     elif same_outcome and best.loo_rmse > _CLEAR_ERROR * other.loo_rmse:
         basis = "error_disagrees"
     return Verdict(leader if basis == "agreement" else None, [leader, rival], basis, nested)
+
+
+def by_test_alone(models: Mapping[str, Indices], test: Test) -> Verdict:
+    """Between two nested models that have no likelihood. A test can find for the larger, but not for the smaller."""
+    smaller, larger = sorted(models, key=lambda name: models[name].coefficients_fitted)
+    if test.p_value < 0.05:
+        return Verdict(larger, [larger, smaller], "test_alone", test)
+    return Verdict(None, [smaller, larger], "test_alone", test)
 
 
 def by_held_out_error(models: Mapping[str, Indices], predicting: bool) -> Verdict:

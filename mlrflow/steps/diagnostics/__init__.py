@@ -59,7 +59,8 @@ class Diagnostics:
 
 
 async def diagnose(estimation: Estimation) -> Diagnostics:
-    context, model, errors = estimation.context, estimation.model, estimation.estimator.errors.kind
+    context, errors = estimation.context, estimation.estimator.errors.kind
+    model = estimation.estimator.unpooled(estimation.model)
     assert isinstance(model, LinearizedModel)
     if np.isnan(model.dispersion):
         raise NotApplicable("a perfect fit leaves no residuals to check")

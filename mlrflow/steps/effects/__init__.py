@@ -50,8 +50,8 @@ async def effects(fit: Fit) -> Effects:
     assert chosen
     if not fit.predictors:
         raise NotApplicable("the model has no predictors")
-    averages, ranked = averages_of(context.table, model), _by_strength(context, fit)
-    for_plots = averages_of(context.table, model, fit.sample)
+    averages, ranked = averages_of(context.stacked, model), _by_strength(context, fit)
+    for_plots = averages_of(context.stacked, model, fit.sample)
     pairs = _interacting(fit, ranked)
     alone = [[one] for one in ranked if not any(one in pair for pair in pairs)]
     shown = [*pairs, *alone][:_DEFAULT_PLOTS]

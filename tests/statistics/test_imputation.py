@@ -1,0 +1,245 @@
+"""Multiple imputation. Expected values come from R's mice, or from simulations whose truth is known."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import special, stats
+from support import PENGUINS, ROOT, require
+
+import mlrflow
+from mlrflow import limits
+from mlrflow.errors import MlrflowError
+
+CLINICS = ROOT / "tests" / "reference" / "clinics.csv"
+
+
+def with_gaps(seed, n, outcome):
+    """x is missing at random, more often where the outcome is high."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=n)
+    z = 0.4 * x + random.normal(size=n)
+    y = outcome(x, z, random)
+    lacking = random.random(n) < special.expit(3 * stats.rankdata(y) / n - 2)
+    return pd.DataFrame({"y": y, "x": np.where(lacking, np.nan, x), "z": z})
+
+
+def linear(x, z, random):
+    return x + z + random.normal(size=len(x))
+
+
+def curved(x, z, random):
+    return linear(x, z, random) + x**2
+
+
+def interacting(x, z, random):
+    return linear(x, z, random) + x * z
+
+
+def yes_or_no(x, z, random):
+    return 1.0 * (random.random(len(x)) < special.expit(x + z))
+
+
+def counted(x, z, random):
+    return 1.0 * random.poisson(np.exp(0.5 * x + 0.5 * z) * random.gamma(3, 1 / 3, len(x)))
+
+
+def analysed(rows, formula, **options):
+    return mlrflow.fit(formula, rows, **options).results
+
+
+def covers(table, truth):
+    return ((table.conf_low < truth) & (truth < table.conf_high)).to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "formula", "truth", "runs"),
+    [(linear, "y ~ x + z", [0, 1, 1], 200), (curved, "y ~ x + I(x^2) + z", [0, 1, 1, 1], 100)],
+)
+def test_intervals_cover_where_complete_rows_are_biased(outcome, formula, truth, runs):
+    samples = [with_gaps(seed, 300, outcome) for seed in range(runs)]
+    pooled = np.mean([covers(mlrflow.fit(formula, rows, impute=5).coefficients, truth) for rows in samples])
+    complete = np.mean([covers(mlrflow.fit(formula, rows).coefficients, truth) for rows in samples[:50]])
+    assert complete < 0.88 < 0.92 <= pooled <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("outcome", "formula", "family", "truth"),
+    [
+        (curved, "y ~ x + I(x^2) + z", "gaussian", [0, 1, 1, 1]),
+        (interacting, "y ~ x * z", "gaussian", [0, 1, 1, 1]),
+        (yes_or_no, "y ~ x + z", "binomial", [0, 1, 1]),
+        (counted, "y ~ x + z", "poisson", [0, 0.5, 0.5]),
+        (counted, "y ~ x + z", "negative_binomial", [0, 0.5, 0.5]),
+    ],
+)
+def test_many_rows_find_the_truth(outcome, formula, family, truth):
+    table = mlrflow.fit(formula, with_gaps(1, 5000, outcome), family=family, impute=5).coefficients
+    assert (abs(table.estimate - truth) < 3 * table.std_error).all() and table.std_error.max() < 0.1
+
+
+@pytest.mark.parametrize(("outcome", "family"), [(linear, "gaussian"), (counted, "negative_binomial")])
+def test_an_outcome_that_is_never_seen_in_one_region_is_drawn_from_the_model(outcome, family):
+    random = np.random.default_rng(2)
+    x, z = random.normal(size=(2, 3000))
+    rows = pd.DataFrame({"y": np.where(x > 0.5, np.nan, outcome(x, z, random)), "x": x, "z": z})
+    found = analysed(rows, "y ~ x + z", family=family, impute=20)
+    slope, alone = found["coefficients"]["x"], found["imputation"]["coefficients"]["x"]["complete_case"]
+    assert (found["n"], found["imputation"]["columns"]["y"]["method"]) == (3000, "regression")
+    assert slope["estimate"] == approx(alone["estimate"], abs=0.6 * alone["std_error"])
+    assert slope["std_error"] == approx(alone["std_error"], rel=0.3)
+
+
+def test_categories_are_drawn_compatibly_with_an_interaction():
+    random, n = np.random.default_rng(3), 4000
+    level, x = random.integers(3, size=n), random.normal(size=n)
+    y = level * x + level + random.normal(size=n)
+    group = np.where(random.random(n) < special.expit(y - 2), None, np.array(list("abc"))[level])
+    table = mlrflow.fit("y ~ x * g", pd.DataFrame({"y": y, "x": x, "g": group}), impute=5).coefficients
+    assert (abs(table.estimate - [0, 0, 1, 2, 1, 2]) < 3 * table.std_error).all()
+
+
+def test_an_auxiliary_column_recovers_information():
+    rows = with_gaps(4, 1000, linear)
+    rows["proxy"] = np.random.default_rng(4).normal(size=1000) + np.random.default_rng(5).normal(size=1000) / 10
+    plain, helped = (
+        analysed(rows, "y ~ x + z", impute={"using": using})["imputation"]["coefficients"]["x"]["missing_information"]
+        for using in ([], ["proxy"])
+    )
+    assert helped < plain / 4
+
+
+def test_the_pattern_of_gaps_and_the_complete_rows_estimate():
+    rows, formula = pd.read_csv(CLINICS), "score ~ dose + arm"
+    found, alone = analysed(rows, formula, impute=3)["imputation"], analysed(rows, formula)
+    lacking = rows[["score", "dose"]].isna()
+    assert {name: one["missing"] for name, one in found["columns"].items()} == lacking.sum().to_dict()
+    assert {tuple(one["missing"]): one["rows"] for one in found["patterns"]} == {
+        tuple(lacking.columns[list(mask)]): count for mask, count in lacking.value_counts().items()
+    }
+    assert found["complete_rows"] == alone["n"]
+    for name, one in found["coefficients"].items():
+        assert one["complete_case"] == approx(alone["coefficients"][name])
+
+
+def test_pooling_equals_mices_on_the_same_copies(cli):
+    require(shutil.which("Rscript"), "R is absent")
+    rows = with_gaps(5, 60, linear).assign(g=list("abc") * 20)
+    config = "data: rows.csv\nreport: {formats: [r]}\nmodels: {m: {formula: y ~ x + z + g, impute: 6}}"
+    done = cli.run(config, {"rows.csv": rows.to_csv(index=False)})
+    script = """
+        rows <- setNames(read.csv("m.csv", header = FALSE), c("y", "x", "z", "g"))
+        fit <- function(formula) mice::as.mira(lapply(split(rows, rep(1:6, each = 60)), lm, formula = formula))
+        fits <- fit(y ~ x + z + factor(g))
+        pooled <- mice::pool(fits)$pooled
+        joint <- mice::D1(fits, fit(y ~ x + z))$result
+        cat(sprintf("%.15g", c(pooled$estimate, sqrt(pooled$t), pooled$df, pooled$fmi, joint[1],
+                               mice::pool.r.squared(fits)[1])))
+        """
+    (done.folder / "r" / "pool.R").write_text(script)
+    said = subprocess.run(["Rscript", "pool.R"], cwd=done.folder / "r", capture_output=True, text=True)
+    require("no package called" not in said.stderr, "mice is absent")
+    model = done.results["models"]["m"]
+    ours = [one[key] for key in ("estimate", "std_error") for one in model["coefficients"].values()]
+    ours += [one[key] for key in ("df", "missing_information") for one in model["imputation"]["coefficients"].values()]
+    ours += [model["anova"]["type2"]["g"]["statistic"], model["performance"]["r2"]]
+    assert ours == approx(list(map(float, said.stdout.split())), rel=1e-8)
+    assert model["anova"]["type2"]["x"]["p_value"] == approx(model["coefficients"]["x"]["p_value"])
+    assert model["findings"]["x"]["conf_low"] == approx(model["coefficients"]["x"]["conf_low"])
+
+
+MODELS = """
+    data: clinics.csv
+    defaults: {impute: 3}
+    models:
+      plain: {formula: score ~ dose + arm, validate: {folds: 3}, predict: {at: [{dose: 2}]}}
+      curve: {formula: "score ~ ns(dose, 2) * smoker + arm", impute: {count: 3, using: cost}, se: {cluster: clinic}}
+      odds: relapse ~ I(dose - mean(dose)) + score
+      counts: {formula: "visits ~ log(dose) + offset(log(years))", family: negative_binomial}
+      each: {formula: score ~ dose, by: arm}
+    comparisons: {nested: [plain, curve]}
+    """
+
+
+def test_every_step_and_format_runs_and_r_pools_the_same(cli):
+    done = cli.run(MODELS + "report: {formats: [html, markdown, docx, latex, r]}", {"clinics.csv": CLINICS})
+    models, complete = done.results["models"], pd.read_csv(CLINICS).dropna(subset=["score", "dose"])
+    assert {(one["n"], one.get("failed")) for one in models.values()} == {(884, None)}
+    assert models["plain"]["validate"]["rows"] == len(complete)
+    assert done.results["comparisons"]["nested"]["verdict"]["basis"] == "test_alone"
+    page, group = models["each"]["group_details"]["low"], models["each"]["groups"]["low"]
+    assert group["coefficients"]["dose"] == approx(page["coefficients"]["dose"])
+    assert "Barnard and Rubin" in (done.folder / "report.html").read_text(encoding="utf-8")
+    assert cli("verify").code == 0
+    require(shutil.which("Rscript"), "R is absent")
+    said = subprocess.run(["Rscript", "refit.R"], cwd=done.folder / "r", capture_output=True, text=True)
+    assert "agree on 5 models" in said.stdout, said.stderr
+
+
+def test_the_seed_alone_decides_the_values(cli, scheduler):
+    rows = pd.read_csv(CLINICS)
+    parts = np.split(np.arange(len(rows)), [1, 300, 310])
+    cli.write({f"parts/{at}.csv": rows.iloc[part].to_csv(index=False) for at, part in enumerate(parts)})
+
+    def estimates(data, more):
+        config = MODELS.replace("clinics.csv", data) + f"report: {{formats: []}}\n    {more}"
+        models = cli.run(config, {"clinics.csv": CLINICS}).results["models"].values()
+        return [one[key] for model in models for one in model["coefficients"].values() for key in one]
+
+    expected = approx(estimates("clinics.csv", "engine: {workers: 1}"), rel=1e-8)
+    assert estimates("parts", "engine: {workers: 3, memory: 1 KB}") == expected
+    assert estimates("parts", f"engine: {{dask: '{scheduler}'}}") == expected
+    assert estimates("clinics.csv", "seed: 99") != expected
+
+
+def test_without_gaps_nothing_changes():
+    rows = pd.read_csv(CLINICS)
+    plain, asked = (analysed(rows, "relapse ~ age + arm", **options) for options in ({}, {"impute": 5}))
+    assert [asked[key] for key in ("coefficients", "performance", "anova")] == [
+        plain[key] for key in ("coefficients", "performance", "anova")
+    ]
+
+
+def test_rows_that_lack_what_is_not_imputed_are_left_out_under_that_reason():
+    rows = with_gaps(6, 200, linear).assign(w=[np.nan] * 10 + [1.0] * 190, v=[1.0] * 180 + [np.nan] * 20)
+    assert analysed(rows, "y ~ x + z", impute=2, weights="w")["rows"]["dropped"] == {"missing w": 10}
+    assert analysed(rows, "I(y - v) ~ x", impute=2)["rows"]["dropped"] == {"missing v": 20}
+    assert "imputation" not in analysed(rows, "y ~ ifelse(is.na(x), 0, x) + is.na(x)", impute=2)
+    penguins = pd.read_csv(PENGUINS)
+    assert analysed(penguins, 'body_mass ~ factor(sex, c("male", "female"))', impute=2)["n"] == len(penguins)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x + empty", {}, "empty has no observed value"),
+        ("y ~ x + constant", {}, "constant has the same value wherever it is observed"),
+        ("y ~ x + z + rare", {}, "rare has 3 observed values, too few"),
+        ("y ~ x", {"impute": {"using": "zz"}}, "zz"),
+        ("y ~ x", {"impute": {"using": "name"}}, "name has 100 different values"),
+        ("y ~ x", {"impute": 1}, "count"),
+        ("y ~ x + z", {"method": "lasso"}, "Leave out 'method'"),
+        ("y ~ x + z", {"select": True}, "Select on the complete rows"),
+        ("y ~ x + (1 | g)", {}, r"Enter factor\(g\)"),
+        ("y ~ x + z", {"importance": {"bootstrap": 50}}, "Leave out 'bootstrap'"),
+    ],
+)
+def test_what_cannot_be_imputed_says_why(formula, options, message):
+    rows = with_gaps(7, 100, linear).assign(
+        empty=np.nan,
+        constant=[1.0, np.nan] * 50,
+        rare=[1.0, 2.0, 4.0] + [np.nan] * 97,
+        g=list("abcd") * 25,
+        name=[f"n{at}" for at in range(100)],
+    )
+    with pytest.raises(MlrflowError, match=message):
+        mlrflow.fit(formula, rows, **{"impute": 3} | options)
+
+
+def test_too_many_values_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "IMPUTATION_VALUES", 250)
+    with pytest.raises(MlrflowError, match="100 rows of 3 columns are more"):
+        mlrflow.fit("y ~ x + z", with_gaps(8, 100, linear), impute=3)
