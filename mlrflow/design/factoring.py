@@ -13,6 +13,8 @@ from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import ModelError
 from mlrflow.linalg.triangles import triangle
 
+_EXTREME = 1e70  # a variance is a ratio of squares, and must stay within 1e308
+
 
 class Problem(Protocol):
     """A `Design`, or anything else that makes √W [X z] of some rows, as a step of IRLS does."""
@@ -39,8 +41,10 @@ async def bucket_triangles(table: Table, problem: Problem, buckets: Buckets) -> 
 
 
 def finite(r_factors: Array) -> Array:
-    if not np.isfinite(np.square(r_factors).sum()):
-        raise ModelError("some values are too large to square in floating point. Rescale them with 'derive'.")
+    sizes = np.abs(r_factors).max(axis=-2)
+    if (large := not (sizes < _EXTREME).all()) or (sizes[sizes > 0] < 1 / _EXTREME).any():
+        size = "large" if large else "small"
+        raise ModelError(f"some values are too {size} to square in floating point. Rescale them with 'derive'.")
     return r_factors
 
 

@@ -9,6 +9,7 @@ from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.generalized import Generalized
 from mlrflow.estimators.generalized.outcome import implies_binomial, is_counted
+from mlrflow.estimators.generalized.penalized import PenalizedGeneralized
 from mlrflow.estimators.imputed import Imputed
 from mlrflow.estimators.least_squares import LeastSquares
 from mlrflow.estimators.mixed import Mixed
@@ -37,9 +38,7 @@ def _for_complete_rows(context: Context) -> Estimator[Any]:
     if is_counted(outcome) and family != "binomial":
         raise ConfigError(f"cbind(successes, failures) goes with family: binomial, not {family}.")
     if family != "gaussian":
-        if spec.method not in ("ols", "firth"):
-            raise ConfigError(f"'method: {spec.method}' is built for family: gaussian alone.")
-        return Generalized(context, family)
+        return (Generalized if spec.method in ("ols", "firth") else PenalizedGeneralized)(context, family)
     if context.formula().random:
         return Mixed(context)
     return LeastSquares(context) if spec.method == "ols" else Penalized(context)

@@ -11,7 +11,7 @@ from mlrflow.config.steps import Validation
 from mlrflow.data import Table
 from mlrflow.design import Design
 from mlrflow.design.factoring import bucket_triangles
-from mlrflow.engine.buckets import Buckets, at_random, in_order
+from mlrflow.engine.buckets import Buckets, InBuckets, at_random, in_order
 from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context
 from mlrflow.linalg.triangles import pooled
@@ -29,6 +29,9 @@ class Folds:
     @property
     def everything(self) -> Array:
         return np.flatnonzero(self.counts)
+
+    def within(self, design: Design, buckets: Array) -> Design:
+        return design.narrowed(InBuckets(self.buckets, buckets), int(self.counts[buckets].sum()))
 
     def splits(self, buckets: Array) -> list[Split]:
         """Folds within these buckets: dealt in turn, or in time order each predicted from all before it."""

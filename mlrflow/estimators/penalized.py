@@ -34,23 +34,50 @@ class Tuning:
     standardized: dict[str, float]  # slopes in standard deviations of predictor and outcome
     grid: Array = field(metadata=HIDDEN)
     path: Array = field(metadata=HIDDEN)  # standardized slopes along the grid
-    curve: tuple[Array, Array] | None = field(metadata=HIDDEN)  # cross-validated squared error, and its standard error
+    curve: tuple[Array, Array] | None = field(metadata=HIDDEN)  # cross-validated mean deviance, and its standard error
 
 
 @dataclass(frozen=True, eq=False)
-class PenalizedModel(Model):
+class TunedModel(Model):
     value: float
-    data: Standardized
     grid: Array
     curve: tuple[Array, Array] | None
 
+    def tuning(self, spec: ModelSpec, spreads: Array, path: Array) -> Tuning:
+        """`spreads` are those of [X y] without the intercept, and `path` has the coefficients along the grid."""
+        scale = np.nan_to_num(spreads[:-1], posinf=0) / spreads[-1]
+        for term in self.design.terms:  # as for least squares, a factor's columns are not scaled
+            if all(encoder.levels for encoder, _ in term.parts):
+                unit = math.sqrt(1 - 1 / self.design.n) if self.link.is_linear else 1.0
+                scale[term.start - 1 : term.span.stop - 1] = unit / spreads[-1]
+        return Tuning(
+            "components" if mixture_of(spec) is None else "penalty",
+            self.value,
+            spec.rule if self.curve else "config",
+            mixture_of(spec),
+            dict(zip(self.design.names[1:], (self.coefficients[1:] * scale + 0.0).tolist(), strict=True)),
+            self.grid,
+            path[:, 1:] * scale,
+            self.curve,
+        )
 
-def _mixture(spec: ModelSpec) -> float | None:
+
+@dataclass(frozen=True, eq=False)
+class PenalizedModel(TunedModel):
+    data: Standardized
+
+
+def check_shrinkable(design: Design, spec: ModelSpec) -> None:
+    if not design.formula.intercept or not design.terms:
+        raise ModelError(f"'method: {spec.method}' needs an intercept and at least one predictor.")
+
+
+def mixture_of(spec: ModelSpec) -> float | None:
     return {"ridge": 0.0, "lasso": 1.0, "elastic_net": spec.mixture}.get(spec.method)
 
 
 def _path(spec: ModelSpec, data: Standardized, grid: Array) -> Array:
-    if (mixture := _mixture(spec)) is not None:
+    if (mixture := mixture_of(spec)) is not None:
         return regularization.elastic_net(data, grid, mixture)
     return (regularization.principal_components if spec.method == "pcr" else regularization.partial_least_squares)(
         data, grid
@@ -60,9 +87,8 @@ def _path(spec: ModelSpec, data: Standardized, grid: Array) -> Array:
 class Penalized(Estimator[PenalizedModel]):
     async def fit(self, design: Design, start: PenalizedModel | None = None) -> PenalizedModel:
         spec = self.spec
-        if not design.formula.intercept or not design.terms:
-            raise ModelError(f"'method: {spec.method}' needs an intercept and at least one predictor.")
-        if _mixture(spec) is None and (spec.components or 0) > (most := min(design.width, design.n) - 1):
+        check_shrinkable(design, spec)
+        if mixture_of(spec) is None and (spec.components or 0) > (most := min(design.width, design.n) - 1):
             raise ModelError(f"'components' is {spec.components}, but these data allow at most {most}.")
         folds = await self.folds(design, spec.validation or Validation())
         return await self.train(design, folds, folds.everything)
@@ -75,7 +101,7 @@ class Penalized(Estimator[PenalizedModel]):
     ) -> PenalizedModel:
         """Scaling, the grid and the choice along it use these buckets alone."""
         assert isinstance(folds, FactoredFolds)
-        spec, mixture = self.spec, _mixture(self.spec)
+        spec, mixture = self.spec, mixture_of(self.spec)
         data, n = Standardized.of(folds.r_factor(chosen)), int(folds.counts[chosen].sum())
         if mixture is None:
             most = min(data.predictors.shape[1], n - 1, max(_MOST_COMPONENTS, spec.components or 0))
@@ -93,33 +119,20 @@ class Penalized(Estimator[PenalizedModel]):
             folds.squared_errors(chosen, shifted[None]),
         )
         return PenalizedModel(
-            design, GAUSSIAN, solution, solution.coefficients + 0.0, rss.sum(), value, data, grid, curve
+            design, GAUSSIAN, solution, solution.coefficients + 0.0, rss.sum(), value, grid, curve, data
         )
 
     async def summarize(self, model: PenalizedModel) -> Summary:
-        spec, design, spreads = self.spec, model.design, model.data.spreads
-        scale = np.nan_to_num(spreads[:-1], posinf=0) / spreads[-1]
-        for term in design.terms:  # as for least squares, a factor's columns are not scaled
-            if all(encoder.levels for encoder, _ in term.parts):
-                scale[term.start - 1 : term.span.stop - 1] = math.sqrt(1 - 1 / design.n) / spreads[-1]
+        spec, design = self.spec, model.design
         folds = await self.folds(design, spec.validation or Validation())
         assert isinstance(folds, FactoredFolds)
         total = np.square(folds.r_factor(folds.everything)[1:, -1]).sum()
-        squares = await scan(self.table, _raw_squares, model) if design.weights else model.deviance
-        tuning = Tuning(
-            "components" if _mixture(spec) is None else "penalty",
-            model.value,
-            spec.rule if model.curve else "config",
-            _mixture(spec),
-            dict(zip(design.names[1:], (model.coefficients[1:] * scale + 0.0).tolist(), strict=True)),
-            model.grid,
-            _path(spec, model.data, model.grid)[:, 1:] * scale,
-            model.curve,
-        )
+        squares = await scan(self.table, raw_squares, model) if design.weights else model.deviance
+        tuning = model.tuning(spec, model.data.spreads, _path(spec, model.data, model.grid))
         performance = Performance(float(1 - model.deviance / total), math.sqrt(squares / design.n))
         return Summary(performance, details={"tuning": tuning})
 
 
-def _raw_squares(block: Block, model: Model) -> float:
+def raw_squares(block: Block, model: Model) -> float:
     block = model.design.rows.select(block)
-    return float(np.square(model.design.outcome.values(block) - model.linear_predictor(block)).sum())
+    return float(np.square(model.design.outcome.values(block) - model.link.mean(model.linear_predictor(block))).sum())

@@ -14,7 +14,7 @@ from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import build_design, rows_for
 from mlrflow.design.factoring import whole_triangle
-from mlrflow.engine.buckets import Buckets, InBuckets, count_buckets
+from mlrflow.engine.buckets import Buckets, count_buckets
 from mlrflow.engine.passes import gather_named
 from mlrflow.engine.rows import Omitted
 from mlrflow.errors import ModelError
@@ -117,7 +117,7 @@ class Estimator(ABC, Generic[M]):
 
     async def train(self, design: Design, folds: Folds, chosen: Array, start: M | None = None) -> M:
         """On the chosen buckets alone, with any tuning or selection among the design's terms made again."""
-        return await self.fit(design.narrowed(InBuckets(folds.buckets, chosen), int(folds.counts[chosen].sum())), start)
+        return await self.fit(folds.within(design, chosen), start)
 
     async def fit_groups(self, pooled: M, groups: Buckets) -> GroupFits:
         """The pooled model's columns, in each bucket of a column's values."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.design import Design
-from mlrflow.design.factoring import bucket_triangles
+from mlrflow.design.factoring import Problem, bucket_triangles
 from mlrflow.engine.buckets import at_random, in_order
 from mlrflow.estimators.context import Context
 from mlrflow.linalg.subsets import correlations
@@ -21,8 +21,10 @@ _MOST_BUCKETS = 2_000
 _MEMORY_ELEMENTS = 10_000_000
 
 
-async def replicates(context: Context, design: Design, count: int, step: str) -> Iterator[Array]:
-    """Batches of correlation matrices of [X y]."""
+async def replicates(
+    context: Context, design: Design, count: int, step: str, problem: Problem | None = None
+) -> Iterator[Array]:
+    """Batches of correlation matrices of the design's [X y], or of another problem on its rows and columns."""
     errors, size, seed = context.spec.se, design.width + 1, context.seed(step)
     run = 1 if errors.newey_west is None else 2 * errors.newey_west + 2
     units = max(min(design.n // run, _MOST_BUCKETS, _MEMORY_ELEMENTS // size**2), 2)
@@ -31,7 +33,7 @@ async def replicates(context: Context, design: Design, count: int, step: str) ->
         buckets = await at_random(context.table, design.rows, design.n, edges, seed, next(iter(errors.ways), None))
     else:
         buckets = await in_order(context.table, design.rows, edges, context.spec.order)
-    r_factors, rows = await bucket_triangles(context.table, design, buckets)
+    r_factors, rows = await bucket_triangles(context.table, problem or design, buckets)
     grams = gram(r_factors[rows > 0]).reshape(-1, size * size)
 
     def batches() -> Iterator[Array]:

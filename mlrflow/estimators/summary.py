@@ -67,7 +67,7 @@ class Summary:
 @dataclass(frozen=True)
 class Visited:
     terms: list[str]
-    score: float  # the criterion on R's AIC() scale, or the cross-validated root mean squared error
+    score: float  # the criterion on R's AIC() scale, or the cross-validated RMSE or mean deviance
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,17 @@ class Standardized:
 
 def penalties(data: Standardized, mixture: float, n: int) -> Array:
     """glmnet's grid, falling from the least penalty that leaves every lasso slope at zero."""
-    largest = np.abs(data.outcome @ data.predictors).max() * data.spreads[-1] / max(mixture, 1e-3)
-    span = 1e-4 if n > data.predictors.shape[1] else 1e-2
-    return largest * np.geomspace(1, span * (1e-2 if mixture == 0 else 1), _PATH_LENGTH)
+    return penalty_grid(data.outcome @ data.predictors * data.spreads[-1], mixture, n)
+
+
+def penalty_grid(gradient: Array, mixture: float, n: int) -> Array:
+    """From the loss's gradient in the standardized slopes, where they are all zero."""
+    span = 1e-4 if n > len(gradient) else 1e-2
+    return (
+        np.abs(gradient).max()
+        / max(mixture, 1e-3)
+        * np.geomspace(1, span * (1e-2 if mixture == 0 else 1), _PATH_LENGTH)
+    )
 
 
 def elastic_net(data: Standardized, grid: Array, mixture: float) -> Array:
@@ -50,6 +58,13 @@ def elastic_net(data: Standardized, grid: Array, mixture: float) -> Array:
     slopes = np.zeros(len(target))
     path = [_active_set(gram, target, level * mixture, level * (1 - mixture), slopes).copy() for level in scaled]
     return data.restored(np.array(path))
+
+
+def penalized_slopes(gram: Array, target: Array, penalty: float, mixture: float, start: Array) -> Array:
+    """Minimizes b'Gb / 2 - t'b + penalty (mixture |b|_1 + (1 - mixture) |b|² / 2)."""
+    if mixture == 0:
+        return np.linalg.solve(gram + np.eye(len(target)) * (penalty + _JITTER), target)
+    return _active_set(gram, target, penalty * mixture, penalty * (1 - mixture), start.copy())
 
 
 def _active_set(gram: Array, target: Array, lasso: float, ridge: float, slopes: Array) -> Array:

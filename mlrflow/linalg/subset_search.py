@@ -24,18 +24,22 @@ class Search:
     def size(self, subset: Subset) -> int:
         return sum(len(self.columns[term]) for term in subset)
 
+    def start(self, search: str) -> Subset:
+        everything = frozenset(range(len(self.columns)))
+        from_full = search == "backward" or (search == "both" and self.size(everything) <= self.most_columns)
+        return everything if from_full else self.kept
+
     def stepwise(
         self, matrix: Array, criterion: Criterion, search: str, to_the_end: bool
     ) -> Iterator[tuple[Subset, float]]:
         """Each subset visited, and its residual sum of squares, as R's step() visits them."""
-        everything = frozenset(range(len(self.columns)))
-        from_full = search == "backward" or (search == "both" and self.size(everything) <= self.most_columns)
         swept = _Swept(matrix.copy(), np.zeros(len(matrix), bool), np.zeros(len(matrix), bool))
-        subset = everything if from_full else self.kept
+        subset, seen = self.start(search), set()
         swept.toggle([column for term in sorted(subset) for column in self.columns[term]])
-        while True:
+        while subset not in seen:  # rounding must not lead round in a circle
+            seen.add(subset)
             yield subset, (rss := swept.matrix[-1, -1])
-            size, moves = self.size(subset), self._moves(subset, search)
+            size, moves = self.size(subset), self.moves(subset, search)
             if not len(moves):
                 return
             sizes = size + self._widths[moves] * np.where(swept.inside[self._firsts[moves]], -1, 1)
@@ -46,7 +50,8 @@ class Search:
             subset ^= {int(moves[best])}
             swept.toggle(self.columns[moves[best]])
 
-    def _moves(self, subset: Subset, search: str) -> Array:
+    def moves(self, subset: Subset, search: str) -> Array:
+        """The terms that may leave, and those that may enter."""
         needed = self.kept.union(*(self.parents[term] for term in subset))
         room = self.most_columns - self.size(subset)
         drops = sorted(subset - needed) if search != "forward" else []
@@ -56,6 +61,8 @@ class Search:
     def _moved_rss(self, swept: "_Swept", moves: Array) -> Array:
         """Adding and dropping have one formula on a swept matrix. A column that others determine changes nothing."""
         matrix, firsts = swept.matrix, self._firsts[moves]
+        if (swept.inside & ~swept.swept).any():  # an aliased column may take the place of one that leaves
+            return np.array([swept.toggled(self.columns[move]).matrix[-1, -1] for move in moves])
         pivots = matrix[firsts, firsts]
         changes = np.where(np.abs(pivots) > _DEPENDENT, matrix[firsts, -1] ** 2 / pivots, 0.0)
         for place in np.flatnonzero(self._widths[moves] > 1):
@@ -96,6 +103,11 @@ class _Swept:
     matrix: Array
     inside: Array  # the columns in the model
     swept: Array  # those of them that the others do not determine
+
+    def toggled(self, columns: Sequence[int]) -> "_Swept":
+        other = _Swept(self.matrix.copy(), self.inside.copy(), self.swept.copy())
+        other.toggle(columns)
+        return other
 
     def toggle(self, columns: Sequence[int]) -> None:
         """Columns leave before any enters, since one that was determined by a leaver now counts."""

@@ -8,24 +8,30 @@ import numpy as np
 from mlrflow.columns import Array, Block, evaluate
 from mlrflow.config.models import LINKS as FAMILY_LINKS
 from mlrflow.config.standard_errors import ROBUST, StandardErrors
+from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import build_design, rows_for
+from mlrflow.design.factoring import whole_triangle
 from mlrflow.engine.buckets import Buckets, count_buckets
 from mlrflow.engine.passes import gather, run_on
 from mlrflow.engine.sampling import sample
+from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.families import FAMILIES, Family, NegativeBinomial
+from mlrflow.estimators.folds import Folds
 from mlrflow.estimators.generalized.firth import firth
 from mlrflow.estimators.generalized.indices import performance
 from mlrflow.estimators.generalized.irls import irls, linearize
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working
 from mlrflow.estimators.generalized.negative_binomial import LARGEST_THETA, negative_binomial
 from mlrflow.estimators.generalized.outcome import binomial_outcome, check_outcome
+from mlrflow.estimators.generalized.selection import Refitting, WholeResponse
 from mlrflow.estimators.links import LINKS
 from mlrflow.estimators.notes import aliasing_notes, check_enough_rows
 from mlrflow.estimators.protocol import Estimator, NoConvergence
 from mlrflow.estimators.row_statistics import row_statistics
-from mlrflow.estimators.summary import GroupFits, Note, Summary
+from mlrflow.estimators.selection import Selector, described
+from mlrflow.estimators.summary import GroupFits, Note, Selection, Summary
 from mlrflow.formula import Expression
 
 # With many rows, a fit to a sample comes first, and the last step may be larger: it is still taken, and only the
@@ -122,6 +128,38 @@ class Generalized(Estimator[GeneralizedModel]):
         start[0] = model.link.of(np.asarray(design.outcome.moments.mean))
         problem = Working(design, model.family, start if design.formula.intercept and not design.offsets else None)
         return float((await irls(self.table, problem, _DEVIANCE_TOLERANCE)).deviance)
+
+    async def select(self, design: Design) -> tuple[Design, Selection]:
+        by_cv = self.spec.select and self.spec.select.criterion == "cv"
+        folds = await self.folds(design, self.spec.validation or Validation()) if by_cv else None
+        search = await self._search(design)
+        path, position = await search.choose(design, folds, folds.everything if folds else None)
+        try:
+            full = await self._rough_fit(design)
+            problem = WholeResponse(design, full.family, full.solution.shifted)
+        except ModelError:
+            problem = None
+        scores = [(one.subset, one.score) for one in path]
+        selection = await described(self.context, search.selector, scores, position, problem)
+        return design.keeping(path[position].subset), selection
+
+    async def train(
+        self, design: Design, folds: Folds, chosen: Array, start: GeneralizedModel | None = None
+    ) -> GeneralizedModel:
+        if not self.spec.select:
+            return await super().train(design, folds, chosen, start)
+        training, search = folds.within(design, chosen), await self._search(design)
+        path, position = await search.choose(training, folds, chosen)
+        return await self.fit(training.keeping(path[position].subset), path[position].model)
+
+    async def _search(self, design: Design) -> Refitting:
+        selector = Selector.of(design, self.spec, await whole_triangle(self.table, design))
+        return Refitting(self.table, selector, self._rough_fit)
+
+    async def _rough_fit(self, design: Design) -> GeneralizedModel:
+        """Exact enough for its deviance."""
+        check_enough_rows(design)
+        return await self._solve(Working(design, self.family), _DEVIANCE_TOLERANCE)
 
     async def summarize(self, model: GeneralizedModel) -> Summary:
         indices, rows = await gather(

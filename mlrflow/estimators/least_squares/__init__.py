@@ -9,7 +9,8 @@ from mlrflow.columns import Array, Block
 from mlrflow.config.steps import Validation
 from mlrflow.design import Design
 from mlrflow.design.factoring import bucket_triangles, whole_triangle
-from mlrflow.engine.buckets import Buckets, InBuckets
+from mlrflow.engine.buckets import Buckets
+from mlrflow.engine.buckets import InBuckets as InBuckets
 from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Omitted
 from mlrflow.engine.summaries import Triangle
@@ -18,10 +19,10 @@ from mlrflow.estimators.folds import FactoredFolds, Folds
 from mlrflow.estimators.least_squares.measurement_error import corrected
 from mlrflow.estimators.least_squares.model import LeastSquaresModel
 from mlrflow.estimators.least_squares.refinement import refined
-from mlrflow.estimators.least_squares.selection import Selector, select
 from mlrflow.estimators.notes import aliasing_notes, check_enough_rows
 from mlrflow.estimators.protocol import Estimator, moments_of
 from mlrflow.estimators.row_statistics import row_statistics
+from mlrflow.estimators.selection import Selector, select
 from mlrflow.estimators.summary import GroupFits, Note, Performance, Selection, Summary, information_criteria
 from mlrflow.inference.wald import Inference
 from mlrflow.linalg.solution import solve
@@ -86,10 +87,10 @@ class LeastSquares(Estimator[LeastSquaresModel]):
         assert isinstance(folds, FactoredFolds)
         r_factor = folds.r_factor(chosen)
         if self.spec.select:
-            path, position = Selector.of(design, self.spec, folds).choose(folds, chosen)
+            path, position = Selector.of(design, self.spec, folds.r_factor(folds.everything)).choose(folds, chosen)
             terms = sorted(path[position][0])
             design, r_factor = design.keeping(terms), triangle(r_factor[:, [*design.columns_of(terms), -1]])
-        training = design.narrowed(InBuckets(folds.buckets, chosen), int(folds.counts[chosen].sum()))
+        training = folds.within(design, chosen)
         return LeastSquaresModel.solved(training, r_factor)
 
     async def fit_groups(self, pooled: LeastSquaresModel, groups: Buckets) -> GroupFits:

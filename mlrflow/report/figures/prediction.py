@@ -40,12 +40,13 @@ def tuning_figures(view: View, tuning: Tuning) -> list[Figure]:
     def curve(ax: Axes) -> None:
         assert tuning.curve
         mean, error = tuning.curve
+        power, name = (0.5, "RMSE") if view.fit.model.link.is_linear else (1.0, "mean deviance")
         ax.fill_between(
-            places, np.sqrt(np.maximum(mean - error, 0)), np.sqrt(mean + error), color=BLUE, alpha=0.2, lw=0
+            places, np.maximum(mean - error, 0) ** power, (mean + error) ** power, color=BLUE, alpha=0.2, lw=0
         )
-        ax.plot(places, np.sqrt(mean), color=BLUE, lw=2)
+        ax.plot(places, mean**power, color=BLUE, lw=2)
         marks.rule(ax, x=chosen, dashed=True)
-        ax.set(xlabel=axis, ylabel="Cross-validated RMSE")
+        ax.set(xlabel=axis, ylabel=f"Cross-validated {name}")
 
     drawn = [
         Figure(

@@ -113,8 +113,8 @@ def sampled_lmg(matrices: Array, terms: Terms, orders: int, seed: int) -> tuple[
 def _sequential_gains(matrices: Array, columns: Array, terms: Terms) -> Array:
     """Matrices by orders by terms. The last row of a Cholesky factor holds the root of each column's gain."""
     order = np.column_stack([columns, np.full(len(columns), columns.shape[1])])
-    permuted = matrices[:, order[:, :, None], order[:, None, :]] + _RIDGE * np.eye(order.shape[1])
-    gains = np.square(np.linalg.cholesky(permuted)[..., -1, :-1])
+    permuted = matrices[:, order[:, :, None], order[:, None, :]]
+    gains = np.square(_cholesky(permuted)[..., -1, :-1])
     by_column = np.take_along_axis(gains, np.argsort(columns, axis=1)[None], axis=-1)
     return np.add.reduceat(by_column, [own[0] for own in terms.columns], axis=-1)
 
@@ -140,8 +140,19 @@ def last(matrices: Array, terms: Terms) -> Array:
 def _gain(matrices: Array, vectors: Array, own: Sequence[int], given: Sequence[int]) -> Array:
     """What `own` adds to the quadratic form v' M^-1 v on `given`."""
     index = np.array([*given, *own])
-    r_factor = np.linalg.cholesky(matrices[:, index[:, None], index] + _RIDGE * np.eye(len(index)))
+    r_factor = _cholesky(matrices[:, index[:, None], index])
     return np.square(np.linalg.solve(r_factor, vectors[:, index, None])[:, len(given) :, 0]).sum(axis=1)
+
+
+def _cholesky(matrices: Array, ridge: float = _RIDGE) -> Array:
+    """With the least ridge that makes them all positive definite."""
+    sizes = np.maximum(np.diagonal(matrices, axis1=-2, axis2=-1), 1.0)
+    try:
+        return np.linalg.cholesky(matrices + ridge * sizes[..., None] * np.eye(matrices.shape[-1]))
+    except np.linalg.LinAlgError:
+        if ridge > 1:
+            raise
+        return _cholesky(matrices, 100 * ridge)
 
 
 def _power(matrices: Array, exponent: float) -> Array:

@@ -1,9 +1,10 @@
-"""The `select` option: choose terms by an information criterion or by cross-validation."""
+"""The `select` option: choose terms by an information criterion or by cross-validation, on triangles."""
 
 import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mlrflow.columns import Array, Block
 from mlrflow.config import ModelSpec
 from mlrflow.config.steps import Select
 from mlrflow.design import Design
+from mlrflow.design.factoring import Problem
 from mlrflow.engine.passes import scan
 from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context
@@ -34,7 +36,7 @@ class Selector:
     useful: Array  # for each column of [X y] after the intercept, whether the search considers it
 
     @classmethod
-    def of(cls, design: Design, spec: ModelSpec, folds: FactoredFolds) -> "Selector":
+    def of(cls, design: Design, spec: ModelSpec, r_factor: Array) -> "Selector":
         assert spec.select
         if not design.formula.intercept or not design.terms:
             raise ModelError("'select' needs an intercept and at least one term.")
@@ -45,7 +47,7 @@ class Selector:
         useful = np.ones(design.width + 1, bool)
         # An empty cell never counts; nor, starting from every term, does any aliased column.
         if design.width < design.n:
-            kept = solve(folds.r_factor(folds.everything), design.shift, intercept=True).kept
+            kept = solve(r_factor, design.shift, intercept=True).kept
             for term in design.terms:
                 if len(term.parts) > 1 or spec.select.search in ("backward", "both"):
                     useful[term.span] = kept[term.span]
@@ -64,7 +66,7 @@ class Selector:
     def _searches(self) -> dict[int, Search]:
         return {}
 
-    def _search(self, n: int) -> Search:
+    def search(self, n: int) -> Search:
         """Three rows are spared, so that every criterion is defined."""
         most = min(self.design.width - 1, n - 4)
         if most not in self._searches:
@@ -76,15 +78,16 @@ class Selector:
         return self._searches[most]
 
     def _score(self, rss: Array, columns: Array, n: int) -> Array:
-        k, name = columns + 2, self.options.criterion
-        penalty = (
-            k * math.log(n) if name == "bic" else 2 * k * (n / np.maximum(n - k - 1, 1e-9) if name == "aicc" else 1)
-        )
-        return n * np.log(np.maximum(rss, 1e-14)) + penalty
+        return n * np.log(np.maximum(rss, 1e-14)) + self.penalty(columns + 2, n)
+
+    def penalty(self, parameters: Array, n: int) -> Array:
+        if self.options.criterion == "bic":
+            return parameters * math.log(n)
+        return 2 * parameters * (n / np.maximum(n - parameters - 1, 1e-9) if self.options.criterion == "aicc" else 1)
 
     def path(self, matrix: Array, n: int) -> list[tuple[Subset, float]]:
         """Subsets with their scores. For cross-validation they run from the smallest to the largest."""
-        search, direction, by_cv = self._search(n), self.options.search, self.options.criterion == "cv"
+        search, direction, by_cv = self.search(n), self.options.search, self.options.criterion == "cv"
         matrix = matrix * self.useful * self.useful[:, None]
         if direction == "exhaustive":
             visited = list(search.best_of_each_size(matrix))
@@ -127,26 +130,28 @@ class Selector:
 
 
 async def select(context: Context, design: Design, folds: FactoredFolds) -> tuple[Subset, Selection]:
-    selector = Selector.of(design, context.spec, folds)
+    selector = Selector.of(design, context.spec, folds.r_factor(folds.everything))
     path, position = selector.choose(folds, folds.everything)
-    options, labels = selector.options, [term.label for term in design.terms]
-    frequency = None
-    if options.resamples and design.width <= WIDEST:
+    by_likelihood = design.weights and selector.options.criterion != "cv"
+    weighted = await scan(context.table, _log_weights, design) if by_likelihood else 0.0
+    scored = [(subset, score - weighted) for subset, score in path]
+    return path[position][0], await described(context, selector, scored, position, design)
+
+
+async def described(
+    context: Context, selector: Selector, path: list[tuple[Subset, float]], position: int, problem: Problem | None
+) -> Selection:
+    """The search is made again on bootstrap resamples of `problem`, to see how often each term is chosen."""
+    design, options, frequency = selector.design, selector.options, None
+    labels, by_cv = [term.label for term in design.terms], options.criterion == "cv"
+    if problem and options.resamples and design.width <= WIDEST:
         chosen: Counter[int] = Counter()
-        for batch in await replicates(context, design, options.resamples, "select"):
-            for matrix in batch:
-                again = selector.path(matrix, design.n)
-                by_cv = options.criterion == "cv"
-                chosen.update(
-                    (again[min(position, len(again) - 1)] if by_cv else min(again, key=lambda step: step[1]))[0]
-                )
+        for batch in await replicates(context, design, options.resamples, "select", problem):
+            for again in (selector.path(matrix, design.n) for matrix in batch):
+                chosen.update((again[min(position, len(again) - 1)] if by_cv else min(again, key=itemgetter(1)))[0])
         frequency = {label: chosen[term] / options.resamples for term, label in enumerate(labels)}
-    weighted = await scan(context.table, _log_weights, design) if design.weights and options.criterion != "cv" else 0.0
-    steps = [Visited([labels[term] for term in sorted(subset)], score - weighted) for subset, score in path]
-    selection = Selection(
-        options.search, options.criterion, str(design.formula), steps[position].terms, steps, frequency
-    )
-    return path[position][0], selection
+    steps = [Visited([labels[term] for term in sorted(subset)], score) for subset, score in path]
+    return Selection(options.search, options.criterion, str(design.formula), steps[position].terms, steps, frequency)
 
 
 def _log_weights(block: Block, design: Design) -> float:
