@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -21,10 +22,11 @@ from mlrflow.engine import passes
 from mlrflow.errors import ConfigError, listing
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context
-from mlrflow.inference.estimates import Estimate
+from mlrflow.report.estimators import long_tables
 from mlrflow.report.files import render_html
 from mlrflow.report.formats.spreadsheets import scores_frames
 from mlrflow.report.tidy import tidy
+from mlrflow.report.view import View
 from mlrflow.required_columns import needs_of
 from mlrflow.results import Results
 from mlrflow.runner import analyse_tables, check_names, local_workers
@@ -32,8 +34,6 @@ from mlrflow.steps.fit import Fit
 from mlrflow.steps.fit import fit as fit_step
 from mlrflow.steps.predict import score
 from mlrflow.storing import plain
-
-_ESTIMATE_COLUMNS = pd.Index(Estimate.__slots__)
 
 
 class Analysis:
@@ -89,8 +89,9 @@ class FittedModel:
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
-        rows = [[getattr(one, column) for column in Estimate.__slots__] for one in self._fit.coefficients.values()]
-        return pd.DataFrame(np.array(rows), pd.Index(list(self._fit.coefficients), name="term"), _ESTIMATE_COLUMNS)
+        columns = [one.name for one in fields(next(iter(self._fit.coefficients.values())))]
+        rows = [[getattr(one, column) for column in columns] for one in self._fit.coefficients.values()]
+        return pd.DataFrame(np.array(rows), pd.Index(list(self._fit.coefficients), name="term"), pd.Index(columns))
 
     @property
     def performance(self) -> dict[str, Any]:
@@ -107,11 +108,13 @@ class FittedModel:
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """This model's rows of each tidy table."""
+        """This model's rows of each tidy table, and any tables of its own."""
         own = {
             name: table[table["model"] == self.name] for name, table in self.analysis.tables.items() if "model" in table
         }
-        return {name: table.drop(columns="model").reset_index(drop=True) for name, table in own.items() if len(table)}
+        found = {name: table.drop(columns="model").reset_index(drop=True) for name, table in own.items() if len(table)}
+        longer = long_tables(View(self.name, self.analysis._results.models[self.name]))
+        return found | {name: pd.DataFrame(columns) for name, columns in longer.items()}
 
     def predict(self, data: pd.DataFrame) -> pd.DataFrame:
         """Estimates, both intervals and a flag for each row, on the scale of the formula's left side."""

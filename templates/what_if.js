@@ -62,7 +62,9 @@ function predict(model, settings) {
   const estimate = dot(row, model.coefficients) + model.shift.at(-1) + offset;
   const basis = row.map((_, column) => dot(row, model.inverse.map((line) => line[column])));
   const variance = dot(basis, model.covariance.map((line) => dot(line, basis)));
-  const [mean, single] = [variance, variance + model.variance].map((value) => model.critical * Math.sqrt(value));
+  const stored = row.map((value, at) => value + model.shift[at]);
+  const between = model.group_covariance ? dot(stored, model.group_covariance.map((line) => dot(line, stored))) : 0;
+  const [mean, single] = [variance, variance + between + model.variance].map((value) => model.critical * Math.sqrt(value));
   return {
     values: [0, -mean, mean, ...(model.variance === null ? [] : [-single, single])].map((margin) => MEANS[model.link](estimate + margin)),
     unusual: dot(basis, basis) > model.widest_reach * (1 + 1e-9),

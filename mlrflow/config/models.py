@@ -172,8 +172,8 @@ def _mixed_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
         yield "select", "it is not built with random effects. List the candidate models under 'comparisons' instead."
     if spec.se.kind == "survey":
         yield "survey", "it is not built with random effects. Leave them out, and give the groups as its 'cluster'."
-    elif spec.se.kind not in ("classical", "cluster"):
-        yield "se", f"with random effects, errors are classical or clustered, as in se: {{cluster: {group}}}."
+    elif spec.se.kind not in ("classical", "cluster") or len(spec.se.ways) > 1:
+        yield "se", f"with random effects, errors are classical or clustered one way, as in se: {{cluster: {group}}}."
 
 
 def imputation_problems(spec: ModelSpec) -> Iterator[str]:

@@ -71,6 +71,11 @@ class Model:
         return 0.0
 
     @property
+    def group_covariance(self) -> Array | None:
+        """G, where that variance is x'Gx for a row x of X."""
+        return None
+
+    @property
     def variances_fitted(self) -> int:
         """The variances and correlations of random effects."""
         return 0

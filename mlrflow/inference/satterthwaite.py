@@ -27,6 +27,7 @@ class SatterthwaiteInference(Inference):
 
     _wobbles: Array  # changes in C for one standard error of the other variances, in each independent direction
     _unwhitened: Solution  # least squares on the same columns
+    _slopes: int
 
     @cached_property
     def df(self) -> Array:
@@ -46,7 +47,7 @@ class SatterthwaiteInference(Inference):
     def joint_df(self, hypothesis: Hypothesis) -> float:
         if not hypothesis.directions.size:
             return np.nan
-        contrasts = self._in_turn(hypothesis)
+        contrasts = self._as_contrasts(hypothesis)
         basis = self._solution.to_shifted(contrasts) @ self._solution.inverse
         df = self.df_of(np.linalg.svd(basis, full_matrices=False)[0].T @ contrasts)
         if np.ptp(df) < 1e-4 * df.min():
@@ -54,9 +55,11 @@ class SatterthwaiteInference(Inference):
         expected = (df / (df - 2)).sum()
         return float(2 * expected / (expected - len(df))) if df.min() > 2 else 2.0
 
-    def _in_turn(self, hypothesis: Hypothesis) -> Array:
-        """The pooled df depends a little on how a hypothesis is written. lmerTest's way is as contrasts that each begin
-        with a 1, one column after the last, and that least squares would estimate independently."""
+    def _as_contrasts(self, hypothesis: Hypothesis) -> Array:
+        """The pooled df depends a little on how a hypothesis is written, so it is written as lmerTest would.
+
+        That is in reduced echelon form, or for all slopes so that least squares would estimate each independently.
+        """
         predictors = self._solution.r_factor[:-1, :-1]
         predictors = predictors + predictors[:, :1] * self._solution.shift[:-1]
         contrasts, sizes = hypothesis.directions.T @ predictors, np.linalg.norm(predictors, axis=0)
@@ -68,6 +71,8 @@ class SatterthwaiteInference(Inference):
             pivot = contrasts[row] / contrasts[row, column]
             contrasts -= np.outer(contrasts[:, column], pivot)
             contrasts[row] = pivot
+        if len(contrasts) < self._slopes:
+            return contrasts
         basis = self._unwhitened.to_shifted(contrasts) @ self._unwhitened.inverse
         lower = triangle(basis[::-1].T).T
         return np.linalg.solve(lower / lower.diagonal(), contrasts[::-1])

@@ -5,18 +5,17 @@ others, which is dense. So the largest factor costs time in proportion to its gr
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack, solve_triangular
 
 from mlrflow.columns import Array
+from mlrflow.linalg.effect_covariance import CrossedPart, EffectCovariance, Matrix
 from mlrflow.linalg.nested_blocks import NestedSystem, times
 
 _STRETCH_ELEMENTS = 1 << 21
-Matrix = Any  # a NumPy array, or one of SciPy's sparse arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,8 @@ class CrossedSystem:
         spherical = solve_triangular(self.r_factor + np.eye(len(half)), half)
         return np.concatenate([self.nested.whitening(first - self.across @ spherical), self.loading @ spherical])
 
-    def outer_covariances(self) -> list[Array]:
-        """Among the nested factors, given the crossing effects too."""
-        return self.nested.outer_covariances()
+    def effect_covariance(self) -> EffectCovariance:
+        return replace(self.nested.effect_covariance(), crossed=CrossedPart(self.passed, self.loading, self.inverse))
 
     def precisions(self) -> list[Array]:
         """A nested factor's blocks lose those of (MB)W⁻¹(MB)'. A crossing factor's are those of Λ⁻ᵀ(W - I)W⁻¹Λ⁻¹."""

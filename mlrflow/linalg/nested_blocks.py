@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.linalg.effect_covariance import EffectCovariance, NestedPart
 
 
 def times(left: Array, right: Array) -> Array:
@@ -124,23 +125,21 @@ class NestedSystem:
 
     def precisions(self) -> list[Array]:
         """For each factor, the groups' blocks of Z'H⁻¹Z: MD - (MN)C(MN)', where C is the outer effects' covariance."""
-        return [precision for precision, _ in self._backwards]
-
-    def outer_covariances(self) -> list[Array]:
-        """For each factor, that of each group's effects with those of the groups around it, given the rows: -KNC."""
-        return [across for _, across in self._backwards]
-
-    @cached_property
-    def _backwards(self) -> list[tuple[Array, Array]]:
-        found, spread = [], np.zeros((0, 0, 1))
+        blocks, spread = [], np.zeros((0, 0, 1))
         for level, block in zip(reversed(self.levels), reversed(self.eliminated), strict=True):
             spread = spread[..., level.parents]
             shrunk, passed = times(block.shrinkage, block.outer), times(block.spread, block.outer)
+            blocks.append(times(block.shrinkage, block.own) - times(times(shrunk, spread), transposed(shrunk)))
             across = -times(passed, spread)
-            found.append((times(block.shrinkage, block.own) - times(times(shrunk, spread), transposed(shrunk)), across))
             top = np.concatenate([block.spread - times(across, transposed(passed)), across], axis=1)
             spread = np.concatenate([top, np.concatenate([transposed(across), spread], axis=1)])
-        return found[::-1]
+        return blocks[::-1]
+
+    def effect_covariance(self) -> EffectCovariance:
+        pairs = zip(self.levels, self.eliminated, strict=True)
+        return EffectCovariance(
+            [NestedPart(one.spread, times(one.spread, one.outer), level.parents) for level, one in pairs]
+        )
 
 
 def _joined(stacks: Sequence[Array], columns: Sequence[Array]) -> Array:

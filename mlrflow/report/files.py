@@ -7,8 +7,10 @@ from mlrflow.config import Project
 from mlrflow.report import pages
 from mlrflow.report.branding import branding_of
 from mlrflow.report.document import Page, Slugs
+from mlrflow.report.estimators import long_tables
 from mlrflow.report.formats import r_script, spreadsheets, templates
 from mlrflow.report.tidy import tidy
+from mlrflow.report.view import View
 from mlrflow.results import Results
 
 Files = dict[str, bytes | Iterable[bytes]]
@@ -19,8 +21,11 @@ def render(results: Results) -> Files:
     files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tidy(results.stored).items()}
     slugs = Slugs()
     for name, model in results.models.items():
+        slug = slugs(name)
         if model.scores and options.row_level:
-            files[f"tables/scores-{slugs(name)}.csv"] = spreadsheets.scores_csv(model.scores)
+            files[f"tables/scores-{slug}.csv"] = spreadsheets.scores_csv(model.scores)
+        for table, columns in long_tables(View(name, model)).items():
+            files[f"tables/{table}-{slug}.csv"] = spreadsheets.columns_csv(columns)
     if {"html", "markdown"} & set(options.formats):
         for folder, page in pages.web_pages(results).items():
             own = _web_files("report", page, project, results.stored)

@@ -9,6 +9,7 @@ from mlrflow.config.report import Report
 from mlrflow.errors import listing
 from mlrflow.report.branding import authored, branding_of
 from mlrflow.report.document import Element, Figures, Page, Paragraph, ReportTable, Section, Slugs
+from mlrflow.report.estimators import surrounded
 from mlrflow.report.sections import (
     anova,
     changes,
@@ -232,7 +233,10 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
         blocks += [coefficients.coefficient_table(view), Paragraph("Its other steps are under tables/.", "small")]
     else:
         titles = {} if view.fit.sums_of_squares else {"anova": "Tests of terms"}
-        blocks += [Section(titles.get(key, title), list(build(view)), key) for key, (title, build) in _STEPS.items()]
+        blocks += [
+            Section(titles.get(key, title), surrounded(view, key, build(view)), key)
+            for key, (title, build) in _STEPS.items()
+        ]
     reasons: dict[str, list[str]] = {}
     for step, reason in result.skipped.items():
         reasons.setdefault(reason, []).append({"slopes": "standardized slopes", "scores": "scoring"}.get(step, step))

@@ -41,6 +41,9 @@ def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
         yield "coefficients", {"term": term, **one}
     for term, one in model.get("imputation", {}).get("coefficients", {}).items():
         yield "imputation", {"term": term, **_flat(one)}
+    for factor, one in model.get("random", {}).items():
+        for effect, sd in one["sd"].items():
+            yield "variance_components", {"factor": factor, "effect": effect, "sd": sd, "groups": one["groups"]}
     for kind, terms in model.get("standardized", {}).items():
         yield from (("standardized", {"kind": kind, "term": term, **one}) for term, one in terms.items())
     yield from (("correlations", {"term": term, **one}) for term, one in model.get("correlations", {}).items())

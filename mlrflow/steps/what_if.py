@@ -50,7 +50,8 @@ class WhatIf:
     numbers: Portable = field(metadata=INLINE)
     link: str
     variance: float  # undefined where a new row has no normal interval
-    critical: float
+    group_covariance: Array | None  # a row x of a new group has x'Gx more
+    critical: float  # for the typical row
     widest_reach: float
 
 
@@ -81,8 +82,9 @@ async def what_if(fit: Fit) -> WhatIf | None:
         design.formula.intercept,
         inference.portable(),
         model.link.name,
-        model.noise_variance + model.group_variance,
-        float(critical_t(inference.df, inference.level)),
+        model.noise_variance + (model.group_variance if model.group_covariance is None else 0.0),
+        model.group_covariance,
+        float(critical_t(inference.df_of(design.predictors(fit.sample).mean(axis=1)[None]), inference.level)[0]),
         fit.row_statistics.widest_reach,
     )
 

@@ -15,9 +15,9 @@ from mlrflow.design.grouping import learn_grouping
 from mlrflow.engine.passes import gather
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.context import NotApplicable
-from mlrflow.estimators.families import GAUSSIAN
 from mlrflow.estimators.folds import Folds
-from mlrflow.estimators.mixed.components import component
+from mlrflow.estimators.mixed.cautions import cautions
+from mlrflow.estimators.mixed.components import FEW_GROUPS, component
 from mlrflow.estimators.mixed.cross_products import cross_products
 from mlrflow.estimators.mixed.identifiability import check_groups
 from mlrflow.estimators.mixed.model import MixedModel
@@ -27,13 +27,12 @@ from mlrflow.estimators.mixed.variances import Variances
 from mlrflow.estimators.notes import aliasing_notes, check_enough_rows
 from mlrflow.estimators.protocol import Estimator, moments_of
 from mlrflow.estimators.row_statistics import row_statistics
-from mlrflow.estimators.summary import Note, Performance, Summary, information_criteria
+from mlrflow.estimators.summary import Performance, Summary, information_criteria
 from mlrflow.formula import Formula
 from mlrflow.inference.sandwich import covariance
 from mlrflow.inference.satterthwaite import SatterthwaiteInference
 from mlrflow.inference.wald import Inference
 
-_FEW_GROUPS = 5
 _FEW_CLUSTERS = 30
 
 
@@ -48,19 +47,7 @@ class Mixed(Estimator[MixedModel]):
         factors = await random_factors(self.table, design, [one.factor for one in start.factors] if start else ())
         for factor in factors:
             check_groups(factor, design.n)
-        variances = Variances(design, await cross_products(self.table, design, factors), restricted=True)
-        solution = variances.solution
-        deviance = np.square(variances.products.r_factor @ np.append(-solution.shifted, 1.0)).sum()  # of the fixed part
-        return MixedModel(
-            design,
-            GAUSSIAN,
-            solution,
-            solution.coefficients,
-            deviance,
-            variances.factors(),
-            variances.unmixed,
-            variances,
-        )
+        return MixedModel.of(Variances(design, await cross_products(self.table, design, factors), restricted=True))
 
     async def infer(self, model: MixedModel, errors: StandardErrors | None = None) -> Inference:
         """Whitening mixes the rows of a group, so the only sandwich is one whose clusters hold whole groups."""
@@ -71,7 +58,11 @@ class Mixed(Estimator[MixedModel]):
         if chosen.kind != "classical":
             return Inference(*parts)
         predictors = model.solution.r_factor[:-1, :-1]
-        return SatterthwaiteInference(*parts, predictors @ model.variances.wobbles() @ predictors.T, model.unwhitened)
+        wobbles, slopes = (
+            predictors @ model.variances.wobbles() @ predictors.T,
+            model.rank - model.design.formula.intercept,
+        )
+        return SatterthwaiteInference(*parts, wobbles, model.unwhitened, int(slopes))
 
     async def _problem_with(self, model: MixedModel, errors: StandardErrors) -> str | None:
         if errors.kind != "cluster":
@@ -114,7 +105,9 @@ class Mixed(Estimator[MixedModel]):
         random = {one.factor.name: component(self.context, model, at) for at, one in enumerate(model.factors)}
         details: dict[str, Any] = {"random": random}
         details |= {"simpler_formula": str(simplest)} if simplest else {}
-        return Summary(performance, [*aliasing_notes(model), *_notes(model, simplest)], rows, details)
+        return Summary(
+            performance, [*aliasing_notes(model), *cautions(self.context, model, random, simplest)], rows, details
+        )
 
     async def _not_singular(self, model: MixedModel) -> Formula | None:
         """A singular model's formula, simplified until its fit is not."""
@@ -143,7 +136,7 @@ class Mixed(Estimator[MixedModel]):
         if options.group or options.order:
             return options
         outer = [0, *(at for at in range(len(model.factors)) if model.variances.products.nests(0, at))]
-        enough = [at for at in outer if len(model.factors[at].factor.groups) >= _FEW_GROUPS] or [0]
+        enough = [at for at in outer if len(model.factors[at].factor.groups) >= FEW_GROUPS] or [0]
         groups = model.factors[enough[-1]].factor.groups
         finest = np.argmax([len(np.unique(values)) for values in groups.index.keys.T])
         return options.model_copy(update={"group": groups.factor[finest]})
@@ -165,26 +158,3 @@ def _fixed_variance(model: MixedModel) -> float:
     total = products.total[:-1] @ shifted
     squares = np.square(products.r_factor[:, :-1] @ shifted).sum() - total**2 / model.factors[0].weight
     return max(float(squares), 0.0) / (model.design.n - 1) if model.design.terms else 0.0
-
-
-def _notes(model: MixedModel, simplest: Formula | None) -> list[Note]:
-    notes = []
-    if simplest:
-        causes = " and ".join(
-            f"the variance of {term} is estimated as zero"
-            if not rank
-            else f"the effects of {term} are perfectly correlated"
-            for one in model.factors
-            for term, design, rank in zip(one.factor.terms, one.factor.designs, one.ranks, strict=True)
-            if rank < design.width
-        )
-        text = f"The fit is singular: {causes}. The data cannot support so rich a random part. Use {simplest} instead."
-        notes.append(Note(text, caution=True))
-    for one in model.factors:
-        if (count := len(one.factor.groups)) < _FEW_GROUPS:
-            text = (
-                f"{one.factor.name} has only {count} groups, too few to tell how much groups vary. Unless the question"
-                " is about other such groups, make it an ordinary factor."
-            )
-            notes.append(Note(text, caution=True))
-    return notes

@@ -12,9 +12,11 @@ from mlrflow.design.grouping import Grouping
 from mlrflow.design.matrix import INTERCEPT
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.mixed.model import MixedModel
+from mlrflow.estimators.mixed.random_design import RandomFactor
 from mlrflow.inference.estimates import ChiSquareTest
 from mlrflow.storing import HIDDEN, INLINE
 
+FEW_GROUPS = 5
 _LISTED = 5
 _FEWEST_TO_CHECK = 8  # groups
 
@@ -44,6 +46,7 @@ class Shape:
     excess_kurtosis: float
     outliers: int  # groups further out than Bonferroni's bound at .05
     outlying: list[str] | None
+    is_unusual: bool
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Component:
     shape: dict[str, Shape] | None
     within: Within | None
     effects: GroupEffects = field(metadata=HIDDEN)
+    factor: RandomFactor = field(metadata=HIDDEN)
+
+    @property
+    def has_few_groups(self) -> bool:
+        return self.groups < FEW_GROUPS
 
 
 def component(context: Context, model: MixedModel, at: int) -> Component:
@@ -98,6 +106,7 @@ def component(context: Context, model: MixedModel, at: int) -> Component:
         shapes or None,
         _within(context, model, at) if checked else None,
         effects,
+        factor,
     )
 
 
@@ -108,9 +117,10 @@ def _shape(context: Context, effects: GroupEffects, row: int) -> Shape:
     second, third, fourth = ((centred**2 * other).mean() for other in (1.0, centred, centred**2))
     far = np.flatnonzero(np.abs(values) > -special.ndtri(0.025 / max(len(values), 1)))
     named = groups[far[np.argsort(-np.abs(values[far]))[:_LISTED]]] if context.config.report.row_level else groups[:0]
-    return Shape(
-        float(third / second**1.5), float(fourth / second**2 - 3), len(far), effects.groups.names(named) or None
-    )
+    skewness, kurtosis = float(third / second**1.5), float(fourth / second**2 - 3)
+    clear = len(values) * (skewness**2 / 6 + kurtosis**2 / 24) > special.chdtri(2, 0.01)  # Jarque and Bera's test
+    unusual = bool(len(far) or (clear and (abs(skewness) > 0.5 or abs(kurtosis) > 1)))
+    return Shape(skewness, kurtosis, len(far), effects.groups.names(named) or None, unusual)
 
 
 def _within(context: Context, model: MixedModel, at: int) -> Within | None:

@@ -20,6 +20,7 @@ from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.mixed.likelihood import System
 from mlrflow.estimators.mixed.random_design import RandomFactor
 from mlrflow.linalg.distinct import sums_at
+from mlrflow.linalg.effect_covariance import Matrix, placed
 from mlrflow.linalg.nested_blocks import Level, NestedSystem, times, transposed
 from mlrflow.linalg.triangles import triangle
 
@@ -87,15 +88,11 @@ class CrossProducts:
     def _crossed(self, levels: list[Level], bases: Sequence[Array]) -> Callable[[Sequence[Array]], System]:
         from scipy import sparse
 
-        from mlrflow.linalg.crossed_blocks import CrossedSystem, Crossing, Matrix
+        from mlrflow.linalg.crossed_blocks import CrossedSystem, Crossing
 
         def part(first: int, second: int) -> Matrix:
             pairs = self._meetings(first, second, bases)
-            (height, down), (width, across) = self.own[first].shape[1:], self.own[second].shape[1:]
-            rows = np.arange(height)[:, None, None] * down + pairs.first
-            columns = np.arange(width)[:, None] * across + pairs.second
-            places = tuple(one.ravel().astype(np.int32) for one in np.broadcast_arrays(rows, columns))
-            return sparse.coo_array((pairs.blocks.ravel(), places), (height * down, width * across))
+            return placed(pairs.blocks, pairs.first, pairs.second, *(self.own[at].shape[-1] for at in (first, second)))
 
         chain, others = self.split
         if (size := sum(self.own[factor][0].size for factor in others)) > limits.CROSSED_EFFECTS:

@@ -16,6 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.linalg.effect_covariance import EffectCovariance
 from mlrflow.linalg.nested_blocks import times
 
 _LEAST_SD = 1e-9  # stands for zero, so that Λ has an inverse
@@ -30,7 +31,7 @@ class System(Protocol):
 
     def precisions(self) -> list[Array]: ...
 
-    def outer_covariances(self) -> list[Array]: ...
+    def effect_covariance(self) -> EffectCovariance: ...
 
 
 @dataclass(frozen=True, eq=False)

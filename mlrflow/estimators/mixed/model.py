@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.estimators.families import GAUSSIAN
 from mlrflow.estimators.mixed.variances import FactorFit, Variances
 from mlrflow.estimators.models import LinearizedModel, Uncertainty
 from mlrflow.estimators.protocol import moments_of
 from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.effect_covariance import EffectCovariance, placed
 from mlrflow.linalg.solution import Solution
 
 
@@ -20,12 +22,22 @@ class MixedModel(LinearizedModel):
     """Coefficients and averages describe the typical group, whose random effects are zero."""
 
     factors: tuple[FactorFit, ...]
+    covariance: EffectCovariance  # of all the groups' effects, given the rows
+    solving_order: list[int]  # of the factors in it
     unwhitened: Solution  # least squares on the fixed part
     variances: Variances = field(repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers need the effects, but not the optimizer's matrices."""
         return vars(self) | {"variances": None}
+
+    @classmethod
+    def of(cls, variances: Variances) -> Self:
+        """The deviance is that of the fixed part alone, as for rows of new groups."""
+        solution, covariance = variances.solution, variances.near.point.system.effect_covariance()
+        deviance = np.square(variances.products.r_factor @ np.append(-solution.shifted, 1.0)).sum()
+        random = (variances.factors(), covariance, variances.order, variances.unwhitened, variances)
+        return cls(variances.design, GAUSSIAN, solution, solution.coefficients, deviance, *random)
 
     @property
     def column_means(self) -> Array | None:
@@ -39,6 +51,16 @@ class MixedModel(LinearizedModel):
     @property
     def group_variance(self) -> float:
         return self.between * self.noise_variance / self._mean_weight
+
+    @property
+    def group_covariance(self) -> Array | None:
+        names, total = self.design.names, np.zeros((self.design.width,) * 2)
+        for one in self.factors:
+            if not set(one.factor.names) <= set(names):
+                return None
+            places = list(map(names.index, one.factor.names))
+            total[np.ix_(places, places)] += one.factor.unshifting @ one.covariance @ one.factor.unshifting.T
+        return total * self.dispersion
 
     @property
     def variances_fitted(self) -> int:
@@ -78,21 +100,18 @@ class MixedModel(LinearizedModel):
     def uncertainty(self, block: Block, rows: Array) -> Uncertainty:
         """A fitted group's effects are estimated, partly from b. A new group's are part of the noise."""
         known = {at: (codes, columns) for at, codes, columns in self.random_columns(block)}
-        rows, estimated, new = rows.copy(), np.zeros(len(block)), np.zeros(len(block))
-        for at, one in enumerate(self.factors):
-            if at not in known:
-                new += one.mean_variance / self._mean_weight
-                continue
-            codes, columns = known[at]
-            new += np.where(codes < 0, np.einsum("im,ij,jm->m", columns, one.covariance, columns), 0.0)
-            columns = np.where(codes < 0, 0.0, columns)
+        rows, unknown, parts = rows.copy(), np.zeros(len(block)), []
+        for at in self.solving_order:
+            one, count = self.factors[at], len(self.factors[at].factor.groups)
+            codes, columns = known.get(at) or (np.full(len(block), -1), np.zeros((len(one.basis), len(block))))
+            own = np.einsum("im,ij,jm->m", columns, one.covariance, columns)
+            unknown += np.where(codes < 0, own, 0.0) if at in known else one.mean_variance / self._mean_weight
+            seen = np.flatnonzero(codes >= 0)
+            codes, columns = codes[seen], columns[:, seen]
             borrowed = np.einsum("im,icm->mc", columns, one.effects[:, :-1, codes])
-            rows -= borrowed + borrowed[:, :1] * self.solution.shift[:-1]
-            estimated += np.einsum("im,ijm,jm->m", columns, one.uncertainty[..., codes], columns)
-            for other in one.around.keys() & known.keys():
-                outer = np.where(known[other][0] < 0, 0.0, known[other][1])
-                estimated += 2 * np.einsum("im,ijm,jm->m", columns, one.around[other][..., codes], outer)
-        return Uncertainty(rows, estimated.clip(0) * self.dispersion, new * self.dispersion)
+            rows[seen] -= borrowed + borrowed[:, :1] * self.solution.shift[:-1]
+            parts.append(placed((one.basis.T @ columns)[None], seen, codes, len(block), count))
+        return Uncertainty(rows, self.covariance.of_rows(parts).clip(0) * self.dispersion, unknown * self.dispersion)
 
     @cached_property
     def _mean_weight(self) -> float:

@@ -35,7 +35,7 @@ class FactorFit:
     effects: Array  # those that each column would have as an outcome
     whitening: Array  # those whose removal leaves the column's rows independent
     uncertainty: Array  # the covariance of each group's effects, given the rows
-    around: dict[int, Array]  # their covariance with those of the group that holds it, in each factor that it nests in
+    basis: Array  # the recombination of its columns that the solver had
 
     @property
     def is_singular(self) -> bool:
@@ -47,12 +47,12 @@ class Variances:
 
     def __init__(self, design: Design, products: CrossProducts, restricted: bool) -> None:
         self.design, self.products = design, products
-        self.unmixed = unmixed = solve(products.r_factor, design.shift, design.formula.intercept)
-        if not unmixed.rss or design.n <= unmixed.rank:
+        self.unwhitened = unwhitened = solve(products.r_factor, design.shift, design.formula.intercept)
+        if not unwhitened.rss or design.n <= unwhitened.rank:
             raise ModelError("the fixed terms fit every row exactly, which leaves no variance for the random terms.")
-        self.basis = np.zeros((design.width + 1, unmixed.rank + 1))
-        self.basis[:-1, :-1] = unmixed.inverse[:, unmixed.kept]
-        self.basis[:, -1] = np.append(-unmixed.shifted, 1.0) / unmixed.r_factor[-1, -1]
+        self.basis = np.zeros((design.width + 1, unwhitened.rank + 1))
+        self.basis[:-1, :-1] = unwhitened.inverse[:, unwhitened.kept]
+        self.basis[:, -1] = np.append(-unwhitened.shifted, 1.0) / unwhitened.r_factor[-1, -1]
         check_effects(products, self.basis[:, :-1])
         self.bases = [np.zeros(own.shape[:2]) for own in products.own]
         for factor, own, basis in zip(products.factors, products.own, self.bases, strict=True):
@@ -91,37 +91,34 @@ class Variances:
 
     @cached_property
     def _unbasis(self) -> Array:
-        return self.unmixed.r_factor[np.append(self.unmixed.kept, True)]
+        return self.unwhitened.r_factor[np.append(self.unwhitened.kept, True)]
 
     @cached_property
     def solution(self) -> Solution:
         """Generalized least squares: the triangle of [X y] after whitening by H."""
-        r_factor = np.zeros_like(self.unmixed.r_factor)
-        r_factor[np.append(self.unmixed.kept, True)] = self.near.point.r_factor @ self._unbasis
+        r_factor = np.zeros_like(self.unwhitened.r_factor)
+        r_factor[np.append(self.unwhitened.kept, True)] = self.near.point.r_factor @ self._unbasis
         return solve(r_factor, self.design.shift, self.design.formula.intercept)
 
     @property
     def criterion(self) -> float:
         """-2 times the log likelihood, restricted or not."""
         point = self.near.point
-        scale = point.problem.freedom * np.log(self.unmixed.rss)
+        scale = point.problem.freedom * np.log(self.unwhitened.rss)
         if point.problem.restricted:
-            scale += 2 * np.log(np.abs(self._unbasis[:-1, :-1][:, self.unmixed.kept].diagonal())).sum()
+            scale += 2 * np.log(np.abs(self._unbasis[:-1, :-1][:, self.unwhitened.kept].diagonal())).sum()
         return float(point.criterion + scale - self.products.log_weights)
 
     def factors(self) -> tuple[FactorFit, ...]:
-        point, chain, found = self.near.point, self.products.split[0], {}
+        point, found = self.near.point, {}
         whitening = point.problem.by_factor(point.system.whitening(point.problem.products))
-        uncertainties, outer = point.conditional_covariances(), point.system.outer_covariances()
+        uncertainties = point.conditional_covariances()
         for place, at in enumerate(self.order):
-            basis, covariance, ranks, around, start = self.bases[at], np.zeros_like(self.bases[at]), [], {}, 0
+            basis, covariance, ranks = self.bases[at], np.zeros_like(self.bases[at]), []
             for (owner, span), (vectors, sds) in zip(point.problem.terms, point.axes, strict=True):
                 if owner == place:
                     covariance[span, span] = vectors * np.where(sds < _SINGULAR, 0.0, sds**2) @ vectors.T
                     ranks.append(int((sds >= _SINGULAR).sum()))
-            for other in chain[place + 1 :]:
-                theirs = self.bases[other]
-                around[other] = times(times(basis, outer[place][:, start : (start := start + len(theirs))]), theirs.T)
             covariance = basis @ covariance @ basis.T
             found[at] = FactorFit(
                 self.products.factors[at],
@@ -132,7 +129,7 @@ class Variances:
                 self._unbasis.T @ np.tensordot(basis, point.effects[place], 1).mT,
                 self._unbasis.T @ np.tensordot(basis, whitening[place], 1).mT,
                 times(times(basis, uncertainties[place]), basis.T),
-                around,
+                basis,
             )
         return tuple(found[at] for at in sorted(found))
 
@@ -150,5 +147,5 @@ class Variances:
 
     def wobbles(self) -> Array:
         """`Neighbourhood.wobbles`, for the coefficients of the shifted columns."""
-        back = self.basis[:-1, :-1] * np.sqrt(self.unmixed.rss)
+        back = self.basis[:-1, :-1] * np.sqrt(self.unwhitened.rss)
         return back @ self.near.wobbles() @ back.T

@@ -1,9 +1,280 @@
 """Words for mixed models."""
 
-from mlrflow.estimators.mixed.components import Component
+import json
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from mlrflow.design import INTERCEPT, TermColumns
+from mlrflow.errors import listing
+from mlrflow.estimators.mixed.components import Component, Shape
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.document import Bullets, Cell, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.estimators.wording import Wording
+from mlrflow.report.figures import random_effects as plots
+from mlrflow.report.words import numbers
+
+_MOST_PLOTS = 6
+_ABSENT = Estimate(math.nan)
+
+
+class _Effect(NamedTuple):
+    """One thing that varies between the groups of one factor."""
+
+    factor: str
+    component: Component
+    row: int
+    key: str
+    label: str
+    kind: str  # intercept, slope, or a factor's difference or level
+    noun: str
+
+    @property
+    def sd(self) -> float:
+        return self.component.sd[self.key]
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} by {self.factor}"
 
 
 class RandomWording(Wording[dict[str, Component]]):
     def method(self, so_far: str) -> str:
-        return "REML, as a linear mixed model"
+        return "linear mixed regression"
+
+    def comparing(self, so_far: str) -> str:
+        return f"{so_far or 'rows'}, and allowing for differences by {self._factors}"
+
+    def errors(self, so_far: str) -> str:
+        return "model-based" if so_far == "classical" else so_far
+
+    def distribution(self, so_far: str) -> str:
+        clustered = self.view.fit.se and self.view.fit.se.ways
+        return so_far if clustered else "t distribution on Satterthwaite's degrees of freedom"
+
+    def residual_axes(self, so_far: tuple[str, str]) -> tuple[str, str]:
+        return f"{so_far[0]}, without the groups' effects", "Decorrelated residual"
+
+    def facts(self) -> list[tuple[str, str]]:
+        share = self.view.fit.performance.others["r2_conditional"] - self.view.fit.performance.r2
+        either = " or ".join(self._columns)
+        return [(numbers.percent(share), f"of the variation lies between one {either} and another")]
+
+    def table_rows(self) -> dict[str, str]:
+        indices = self.view.fit.performance.indices
+        return {
+            **{f"Groups: {self._name(one)}": f"{one.groups:,}" for one in self.detail.values()},
+            **{f"SD: {self.view.names.inline(one.title)}": numbers.number(one.sd) for one in self._effects},
+            **{f"Correlation: {label}": numbers.fixed(value) for label, value in self._correlations()},
+            "SD: residual": numbers.number(indices["sigma"]),
+            "ICC": numbers.fixed(indices["icc"], 3),
+            "Conditional R²": numbers.fixed(indices["r2_conditional"], 3),
+        }
+
+    def methods(self) -> list[str]:
+        parts = []
+        for component in self.detail.values():
+            own = [one for one in self._effects if one.component is component]
+            kinds = [f"{'an' if one.key == INTERCEPT else 'a'} {one.noun}" for one in own]
+            related = ", correlated" if component.correlations else ", uncorrelated" * (len(own) > 1)
+            parts.append(f"{listing(kinds, 8)} for each {own[0].factor} ({component.groups:,} groups{related})")
+        singular = " The fit was singular." * any(one.singular for one in self.detail.values())
+        return [
+            f"The random effects were {'; and '.join(parts)}.",
+            f"Variances were estimated by restricted maximum likelihood (REML).{singular}",
+            "Marginal and conditional R² are Nakagawa and Schielzeth's.",
+        ]
+
+    def blocks(self) -> Iterator[Element]:
+        view, indices = self.view, self.view.fit.performance.indices
+        yield Paragraph(
+            f"Of the variation that the predictors leave, {numbers.percent(indices['icc'])} lies between groups and the"
+            " rest within them (the intraclass correlation, ICC). With each group's own effects, the model accounts"
+            f" for {numbers.percent(indices['r2_conditional'])} of the variance (conditional R²)."
+        )
+        yield Bullets([self._spread(one) for one in self._effects[:8]])
+        yield self._variances()
+        varying = [one for one in self._effects if one.sd]
+        if view.illustrated and view.points and varying:
+            yield Figures(
+                [
+                    plots.caterpillar(
+                        view, one.title, "Difference from the typical group", one.component.effects, one.row
+                    )
+                    for one in varying[:_MOST_PLOTS]
+                ]
+            )
+        if view.result.config.report.row_level:
+            cut = f"The plots show {_MOST_PLOTS} of {len(varying)} effects. " * (len(varying) > _MOST_PLOTS)
+            yield Paragraph(f"{cut}Every group's effects are under tables/.", "small")
+
+    def before(self, section: str) -> Iterator[Element]:
+        if text := {
+            "diagnostics": "The checks of rows use decorrelated residuals: what the predictors leave, with the"
+            " likeness of rows in one group taken out. If the model is right, these are independent and normal.",
+            "effects": f"Means and slopes are those of a typical {self._factors}, whose own effects are zero.",
+            "importance": "The shares are of marginal R², which leaves out the groups' own effects. They follow from"
+            " the fitted slopes and the predictors' correlations, without refitting.",
+            "predict": f"A prediction is for a new {self._factors}, unless a fitted one is named. So the interval for"
+            " one row includes the differences between groups.",
+        }.get(section):
+            yield Paragraph(text)
+
+    def after(self, section: str) -> Iterator[Element]:
+        if section != "diagnostics":
+            return
+        yield ReportTable(
+            "Assumptions about the groups", ["Check", "Status", "Evidence"], list(self._checks()), align="lll"
+        )
+        standardized = {
+            one.title: one.component.effects.standardized[one.row]
+            for one in self._effects
+            if one.key in (one.component.shape or {})
+        }
+        if self.view.illustrated:
+            figures = [plots.residuals_within(self.view)] * bool(self.view.points)
+            yield Figures(figures + ([plots.quantiles(self.view, standardized)] if standardized else []))
+
+    def long_tables(self) -> dict[str, dict[str, Any]]:
+        columns: dict[str, list[Any]] = {key: [] for key in ("factor", "group", "effect", "estimate", "std_error")}
+        for name, one in self.detail.items():
+            groups, effects = one.effects.groups.names(np.arange(one.groups)), one.effects
+            columns["factor"] += [name] * effects.estimates.size
+            columns["group"] += groups * len(one.sd)
+            columns["effect"] += [key for key in one.sd for _ in groups]
+            columns["estimate"] += effects.estimates.ravel().tolist()
+            columns["std_error"] += effects.std_errors.ravel().tolist()
+        return {"group_effects": columns}
+
+    def r_fitter(self, so_far: str) -> str:
+        columns = self.view.fit.se.columns if self.view.fit.se else ()
+        return f"mixed({json.dumps(columns[0], ensure_ascii=False) if columns else 'NULL'})"
+
+    def r_templates(self) -> list[str]:
+        return ["refit_mixed.R.j2"]
+
+    @cached_property
+    def _effects(self) -> list[_Effect]:
+        found, names = [], self.view.names
+        for component in self.detail.values():
+            keys = list(component.sd)
+            for design in component.factor.designs:
+                kinds = {key: _kind(term) for term in design.terms for key in term.names}
+                for key, label in names.coefficients(design).items():
+                    kind = kinds.get(key, "intercept")
+                    noun = kind if key == INTERCEPT else f"{kind} for {names.inline(label)}"
+                    found.append(_Effect(self._name(component), component, keys.index(key), key, label, kind, noun))
+        return found
+
+    def _name(self, component: Component) -> str:
+        return " within ".join(map(self.view.names.column, component.factor.groups.factor))
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return [self.view.names.column(column) for column in self.view.fit.design.formula.grouping]
+
+    @property
+    def _factors(self) -> str:
+        return listing(self._columns)
+
+    def _spread(self, one: _Effect) -> str:
+        view, opening = self.view, f"From one {one.factor} to another, the {one.noun}"
+        if one.key == INTERCEPT:
+            slopes = [
+                other.label for other in self._effects if other.component is one.component and other.row != one.row
+            ]
+            opening = f"From one {one.factor} to another, the level of {view.outcome.label}"
+            opening += f" at zero {listing(map(view.names.inline, slopes))}" if slopes else ""
+        if not one.sd:
+            return f"{opening} varies no more than chance would make it."
+        opening += f" varies with an SD of {numbers.number(one.sd)}"
+        reach = float(special.ndtri((1 + view.result.spec.level) / 2)) * one.sd
+        if one.key == INTERCEPT:
+            amount = view.outcome.amount(reach, numbers.decimals_for(reach))
+            return f"{opening}: {view.level} of groups lie within {amount} of the typical one."
+        if one.kind == "level" or math.isnan(centre := view.fit.coefficients.get(one.key, _ABSENT).estimate):
+            return f"{opening}."
+        text = f"{opening}: in {view.level} of groups it runs from {numbers.span(centre - reach, centre + reach)}"
+        if (opposite := float(special.ndtr(-abs(centre) / one.sd))) >= 0.05:
+            text += f", and in about {numbers.percent(opposite)} its sign is the opposite of the average"
+        return f"{text}."
+
+    def _correlations(self) -> Iterator[tuple[str, float]]:
+        for one in self._effects:
+            labels = {other.key: other.label for other in self._effects if other.component is one.component}
+            for key, value in (one.component.correlations or {}).get(one.key, {}).items():
+                yield (
+                    f"{self.view.names.inline(one.label)} and {self.view.names.inline(labels[key])} by {one.factor}",
+                    value,
+                )
+
+    def _variances(self) -> ReportTable:
+        rows, indices = [], self.view.fit.performance.indices
+        for one in self._effects:
+            groups, sizes = one.component.groups, one.component.sizes
+            each = f"{sizes.min:,}" + f" to {sizes.max:,}" * (sizes.max > sizes.min)
+            shared = [f"{groups:,}", each, numbers.percent(one.component.share)]
+            rows.append(
+                [one.title, numbers.number(one.sd), numbers.number(one.sd**2), *([""] * 3 if one.row else shared)]
+            )
+        residual = [numbers.number(indices["sigma"]), numbers.number(indices["sigma"] ** 2)]
+        rows.append(["Residual", *residual, "", "", numbers.percent(1 - indices["icc"])])
+        correlations = "; ".join(
+            f"{label}, {numbers.fixed(value)}" for label, value in islice(self._correlations(), 15)
+        )
+        note = f"Correlations: {correlations}. " * bool(correlations) + (
+            "A share is of the variance that the predictors leave, and takes in all of a factor's effects. The fit's"
+            " AIC and BIC are REML's, and compare only models with the same predictors."
+        )
+        header = ["Effect", "SD", "Variance", "Groups", "Rows in each", "Share"]
+        return ReportTable("Variance components", header, rows, note)
+
+    def _checks(self) -> Iterator[list[str | Cell]]:
+        for component in self.detail.values():
+            name, within = self._name(component), component.within
+            enough = "Each variance is above zero" + ", and no correlation is perfect" * bool(component.correlations)
+            yield [
+                f"Variances by {name} can be estimated",
+                _status(component.singular or component.has_few_groups),
+                f"{'The fit is singular' if component.singular else enough}, from {component.groups:,} groups.",
+            ]
+            for one in self._effects:
+                if one.component is component and (shape := (component.shape or {}).get(one.key)):
+                    yield [f"{one.title} is normal", _status(False, shape.is_unusual), _shape_text(shape)]
+            if within:
+                moves = [
+                    f"{self.view.mention(key)} moves from {numbers.point(fitted := self.view.fit.coefficients[key])} to"
+                    f" {numbers.number(within.coefficients[key], numbers.precision(fitted))}"
+                    for key in within.moved
+                ]
+                finding = listing(moves) or "no coefficient moves much"
+                yield [
+                    f"Effects of {name} are unrelated to the predictors",
+                    _status(bool(moves) and not self.view.predicting, within.test.p_value < 0.05),
+                    f"Comparing only rows of the same {name}, {finding} (Mundlak's {numbers.test(within.test)}).",
+                ]
+
+
+def _status(caution: bool, minor: bool = False) -> Cell:
+    return Cell("Caution", "warn") if caution else Cell("Minor", "note") if minor else Cell("OK", "good")
+
+
+def _kind(term: TermColumns) -> str:
+    if not all(encoder.levels for encoder, _ in term.parts):
+        return "slope"
+    return "level" if all(every_level for _, every_level in term.parts) else "difference"
+
+
+def _shape_text(shape: Shape) -> str:
+    text = f"Skewness {numbers.fixed(shape.skewness)}, excess kurtosis {numbers.fixed(shape.excess_kurtosis)}."
+    if shape.outliers:
+        named = f" ({listing(shape.outlying)})" if shape.outlying else ""
+        text += f" Far from the rest: {numbers.count(shape.outliers, 'group')}{named}."
+    if shape.is_unusual:
+        text += " That bears on predictions for single groups, and little on the coefficients."
+    return text

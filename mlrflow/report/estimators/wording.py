@@ -1,7 +1,7 @@
 """What one of a fit's `details` adds to the report."""
 
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from mlrflow.report.document import Element
 from mlrflow.report.view import View
@@ -27,6 +27,14 @@ class Wording(Generic[Detail]):
         """Of the tests, from "t distribution on 97 degrees of freedom" or "normal distribution"."""
         return so_far
 
+    def errors(self, so_far: str) -> str:
+        """Completes "Standard errors are ..."."""
+        return so_far
+
+    def residual_axes(self, so_far: tuple[str, str]) -> tuple[str, str]:
+        """What the diagnostic plots call the fitted values and the residuals."""
+        return so_far
+
     def facts(self) -> list[tuple[str, str]]:
         """For the first screen: a value, and what it is."""
         return []
@@ -34,6 +42,18 @@ class Wording(Generic[Detail]):
     def blocks(self) -> Iterator[Element]:
         """After the table of coefficients."""
         yield from ()
+
+    def before(self, section: str) -> Iterator[Element]:
+        """At the start of a step's section, by its key under `report.sections`, unless that is empty."""
+        yield from ()
+
+    def after(self, section: str) -> Iterator[Element]:
+        """At its end."""
+        yield from ()
+
+    def long_tables(self) -> dict[str, dict[str, Any]]:
+        """Too long for results.json, and about individuals: by name, each as its columns."""
+        return {}
 
     def table_rows(self) -> dict[str, str]:
         """At the foot of a regression table."""

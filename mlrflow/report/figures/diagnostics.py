@@ -5,6 +5,7 @@ from scipy import special
 
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
+from mlrflow.report.estimators import residual_axes
 from mlrflow.report.figures import distribution, marks
 from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, ORANGE, Axes
 from mlrflow.report.view import View
@@ -18,13 +19,13 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
     shown = sample[:, : view.points]
     if 0 < view.points < view.fit.n:
         shown = np.concatenate([shown, found.influence.points], axis=1)
-    fitted = f"Fitted {view.outcome.axis}"
+    fitted, residual = residual_axes(view)
 
     def residuals(ax: Axes) -> None:
         marks.rule(ax, y=0)
         marks.dots(ax, shown[0], shown[1])
         marks.trend(ax, sample[0], sample[1])
-        ax.set(xlabel=fitted, ylabel="Residual")
+        ax.set(xlabel=fitted, ylabel=residual)
 
     def spread(ax: Axes) -> None:
         marks.dots(ax, shown[0], np.sqrt(np.abs(shown[2])))
@@ -58,7 +59,7 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
 
 def _predictive_check(view: View, found: Diagnostics) -> Figure:
     def draw(ax: Axes) -> None:
-        samples = np.vstack([found.points.fitted + found.points.residuals, found.points.simulated()])
+        samples = np.vstack([view.fit.design.outcome.values(view.fit.sample), found.points.simulated()])
         width = 0.9 * (samples[1].std() or 1.0) * samples.shape[1] ** -0.2
         edges = np.linspace(samples.min() - width, samples.max() + width, 71)
         grid = (edges[1:] + edges[:-1]) / 2

@@ -1,7 +1,8 @@
 """Tidy tables as CSV files, in which no text can become a spreadsheet formula."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,10 @@ from mlrflow.steps.predict import COLUMNS, FLAGS, Scores
 def table_csv(rows: Sequence[Row]) -> bytes:
     names = dict.fromkeys(name for row in rows for name in row)
     columns = [pl.Series(name, [row.get(name) for row in rows], strict=False) for name in names]
+    return _defused(pl.DataFrame(columns)).write_csv().encode()
+
+
+def columns_csv(columns: Mapping[str, Any]) -> bytes:
     return _defused(pl.DataFrame(columns)).write_csv().encode()
 
 

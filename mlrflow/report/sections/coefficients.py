@@ -11,15 +11,15 @@ from mlrflow.errors import listing
 from mlrflow.estimators.penalized import Tuning
 from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
+from mlrflow.inference.satterthwaite import EstimateWithDf
 from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
-from mlrflow.report.estimators import compared_rows, wordings
+from mlrflow.report.estimators import compared_rows, errors_of, wordings
 from mlrflow.report.estimators.tuning import tuning_sentence
 from mlrflow.report.figures import marks, prediction
 from mlrflow.report.sections.summary import strongest
 from mlrflow.report.view import View
 from mlrflow.report.words import findings, model, numbers
 from mlrflow.report.words.indices import INDICES, index_text
-from mlrflow.report.words.names import errors_name
 from mlrflow.steps.standardized import Slopes
 
 _MOST_SENTENCES = 8
@@ -91,10 +91,14 @@ def coefficient_table(view: View) -> ReportTable:
         for key, one in tests.items()
         if one.df > 1 and not math.isnan(one.p_value)
     ]
-    note = f"Per unit of each term. Standard errors are {errors_name(fit.se)}." + (
+    note = f"Per unit of each term. Standard errors are {errors_of(view)}." + (
         f" Joint tests: {listing(joint, 8)}." if joint else ""
     )
     header = ["Term", "Estimate", "SE", f"{view.level} CI", "z" if fit.df_test is None else "t", "p"]
+    if own_df := {key: one.df for key, one in fit.coefficients.items() if isinstance(one, EstimateWithDf)}:
+        header.insert(-1, "df")
+        for row, (_, key) in zip(rows, entries, strict=False):
+            row.insert(-1, numbers.number(df, int(df < 100)) if (df := own_df.get(key or "", math.nan)) > 0 else "")
     if scale.ratio:
         header.append(f"{numbers.sentence(scale.ratio)} ({view.level} CI)")
         for row, (_, key) in zip(rows, entries, strict=False):

@@ -29,7 +29,7 @@ def validation(view: View) -> Iterator[Element]:
         text += " A gap that large means that the model fits noise, or that the held-out rows differ."
     if not math.isnan(held_out.coverage):
         text += (
-            f" Classical {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the"
+            f" The {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the"
             " held-out rows."
         )
     yield Paragraph(text)

@@ -9,10 +9,9 @@ from mlrflow.design import Encoder
 from mlrflow.errors import listing
 from mlrflow.formula import Name
 from mlrflow.inference.estimates import Estimate
-from mlrflow.report.estimators import distribution_name, method_name, wordings
+from mlrflow.report.estimators import distribution_name, errors_of, method_name, wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.names import errors_name
 from mlrflow.report.words.scale import with_unit
 from mlrflow.steps.standardized import Adjustment
 
@@ -213,7 +212,7 @@ def methods_paragraph(view: View) -> str:
         parts.append(f"{selection_sentence(view)} Intervals and p-values do not allow for that search.")
     if fit.se:
         parts.append(
-            f"Standard errors are {errors_name(fit.se)}, and {view.level} confidence intervals and two-sided tests use"
+            f"Standard errors are {errors_of(view)}, and {view.level} confidence intervals and two-sided tests use"
             f" the {distribution_name(view)}."
         )
     if found := result.diagnostics:

@@ -1,0 +1,46 @@
+"""What a reader must know before trusting a mixed model."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from mlrflow.errors import listing
+from mlrflow.estimators.context import Context
+from mlrflow.estimators.mixed.components import Component
+from mlrflow.estimators.mixed.model import MixedModel
+from mlrflow.estimators.summary import Note
+from mlrflow.formula import Formula
+
+
+def cautions(
+    context: Context, model: MixedModel, components: Mapping[str, Component], simplest: Formula | None
+) -> Iterator[Note]:
+    if simplest:
+        yield Note(
+            f"The fit is singular: {listing(_singularities(model))}. The estimates stand, but the data cannot support"
+            f" so many random effects. Use {simplest}",
+            caution=True,
+        )
+    for name, one in components.items():
+        if one.has_few_groups:
+            yield Note(
+                f"{name} has only {one.groups} groups, too few to tell how much groups vary. Unless the question is"
+                " about other such groups, make it an ordinary factor.",
+                caution=True,
+            )
+        if one.within and one.within.moved and context.config.goal == "explain":
+            absorbed = replace(model.design.formula, random=(), absorbed=(one.factor.groups.factor,))
+            yield Note(
+                f"For {listing(one.within.moved)}, comparing rows of the same {name} gives a different answer from"
+                f" comparing one {name} with another, and this model blends the two. For the first alone, use"
+                f" {absorbed}",
+                caution=True,
+            )
+
+
+def _singularities(model: MixedModel) -> Iterator[str]:
+    for one in model.factors:
+        for term, design, rank in zip(one.factor.terms, one.factor.designs, one.ranks, strict=True):
+            if not rank:
+                yield f"the variance of {term} is estimated as zero"
+            elif rank < design.width:
+                yield f"one effect of {term} follows exactly from the other{'s' * (design.width > 2)}"
