@@ -1,8 +1,9 @@
 """The columns that models need from their source, and the names that their options must get right."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from mlrflow.config import ModelSpec
+from mlrflow.config import Config, ModelSpec
 from mlrflow.data import Needs
 from mlrflow.errors import listing, suggest
 from mlrflow.estimators.context import Context
@@ -49,6 +50,23 @@ def needs_of(*specs: ModelSpec) -> Needs:
         expressions=expressions,
         ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
     )
+
+
+def with_described(needs: Needs, config: Config, source: str) -> Needs:
+    """With the columns of Table 1, if it describes this source."""
+    options = config.describe
+    if not options or (options.model and config.models[options.model].data != source):
+        return needs
+    return replace(needs, columns=_distinct((*needs.columns, *options.named)))
+
+
+def unknown_shown(config: Config, contexts: Iterable[Context]) -> Iterator[str]:
+    """A message for each name under `report.table.show` that no model has."""
+    shown = config.report.table.show or ()
+    predictors = _distinct(name for context in contexts if shown for name in context.formula().predictors)
+    for name in shown:
+        if name.strip("`") not in predictors:
+            yield f"'{name}' is not a predictor of any model.{suggest(name, predictors)}"
 
 
 def unknown_names(context: Context) -> Iterator[tuple[str, str]]:

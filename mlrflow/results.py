@@ -10,6 +10,7 @@ from mlrflow.steps.checks import CheckResult
 from mlrflow.steps.compare_performance import Comparison
 from mlrflow.steps.describe import Description
 from mlrflow.steps.pipeline import ModelResult
+from mlrflow.steps.table1 import Table1
 from mlrflow.storing import HIDDEN, plain
 
 
@@ -29,6 +30,8 @@ class Results:
     comparisons: dict[str, Comparison]
     checks: list[CheckResult]
     changes: Changes | None = None
+    table1: Table1 | None = None
+    primary: str = field(default="", metadata=HIDDEN)  # the model of the first screen
 
     @cached_property
     def stored(self) -> dict[str, Any]:

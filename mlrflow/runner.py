@@ -15,13 +15,15 @@ from mlrflow.engine.passes import Task, gather, gather_named, run
 from mlrflow.engine.workers import Progress, Threads, cores, memory_budget, quietly
 from mlrflow.errors import MlrflowError
 from mlrflow.estimators.context import Context, seed_for
-from mlrflow.required_columns import needs_of, unknown_names
+from mlrflow.required_columns import needs_of, unknown_names, unknown_shown, with_described
 from mlrflow.results import Changes, Results
 from mlrflow.steps.change import Baseline, changes
 from mlrflow.steps.checks import check
 from mlrflow.steps.compare_performance import compare_performance
 from mlrflow.steps.describe import describe
 from mlrflow.steps.pipeline import ModelResult, analyse_model
+from mlrflow.steps.primary import primary_model
+from mlrflow.steps.table1 import table1
 
 T = TypeVar("T")
 
@@ -69,7 +71,12 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
         config.title or f"Regression of {(outcome in config.variables and config.variables[outcome].label) or outcome}"
     )
     label = period.label if period else None
-    return Results(project, title, label, data, models, comparisons, checks, _changes(project, models, period))
+    primary, described = primary_model(config, models, comparisons), None
+    if options := config.describe:
+        with project.at("describe"):
+            described = await table1(options.model or primary, models[options.model or primary].fit, options)
+    changed = _changes(project, models, period)
+    return Results(project, title, label, data, models, comparisons, checks, changed, described, primary)
 
 
 def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> dict[str, Context]:
@@ -78,11 +85,14 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
     for source in dict.fromkeys(str(spec.data) for spec in config.models.values()):
         users = {name: spec for name, spec in config.models.items() if spec.data == source}
         try:
-            tables[source] = catalog.table(source, needs_of(*users.values()), window)
+            tables[source] = catalog.table(source, with_described(needs_of(*users.values()), config, source), window)
         except MlrflowError as error:
             column = error.column if isinstance(error, UnknownColumn) else None
             asks = {name: needs_of(spec) for name, spec in users.items()}
-            places = [("models", name) for name, needs in asks.items() if column in needs.columns + needs.excluded]
+            places: list[tuple[str, ...]] = [
+                ("models", name) for name, needs in asks.items() if column in needs.columns + needs.excluded
+            ]
+            places += [("describe",)] if config.describe and column in config.describe.named else []
             places += [("variables", column)] if column in config.variables else [("data", source)]
             with project.at(*places[0]):
                 raise
@@ -97,6 +107,8 @@ def check_names(project: Project, contexts: Mapping[str, Context]) -> None:
             problems = list(unknown_names(context))
         for key, message in problems:
             project.document.complain(("models", name, *key.split(".")), message)
+    for message in unknown_shown(project.config, contexts.values()):
+        project.document.complain(("report", "table", "show"), message)
     project.document.raise_problems()
 
 

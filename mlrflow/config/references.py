@@ -8,6 +8,7 @@ from cronsim import CronSim, CronSimError
 
 from mlrflow.config.document import Document, KeyPath
 from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems, imputation_problems
+from mlrflow.config.report import Describe
 from mlrflow.config.schema import Config
 from mlrflow.config.steps import Validation
 from mlrflow.errors import FormulaError, listing, suggest
@@ -47,7 +48,19 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
             ("report", "formats"), "the 'r' format writes the fitted rows, which 'row_level: false' forbids."
         )
     _check_calendar(config, document)
-    return config.model_copy(update={"models": models})
+    return config.model_copy(update={"models": models, "describe": _describe(config, models, document)})
+
+
+def _describe(config: Config, models: dict[str, ModelSpec], document: Document) -> Describe | None:
+    """A manuscript has a Table 1 unless the config declines it."""
+    if "describe" not in config.model_fields_set:
+        return Describe() if {"docx", "latex"} & set(config.report.formats) else None
+    if options := config.describe:
+        if options.model is not None:
+            _known(options.model, config.models, ("describe", "model"), document)
+        elif options.named and len({model.data for model in models.values()}) > 1:
+            document.complain(("describe",), "the models use several sources, so give the 'model' to describe.")
+    return options
 
 
 def _known(name: str, names: Collection[str], path: KeyPath, document: Document) -> str | None:

@@ -53,6 +53,10 @@ class Describe(Section):
         default=None, description="The columns given as median and quartiles. By default, the skewed ones."
     )
 
+    @property
+    def named(self) -> tuple[str, ...]:
+        return (*filter(None, [self.by]), *(self.columns or ()), *(self.median or ()))
+
 
 class Report(Section):
     formats: Annotated[list[ReportFormat], one_or_many(ReportFormat)] = Field(

@@ -90,6 +90,11 @@ class Estimator(ABC, Generic[M]):
         """The same columns, fitted without some of the fitted rows."""
         return await self.fit(model.design.narrowed(Omitted(np.sort(rows)), model.design.n - len(rows)), model)
 
+    async def unadjusted(self, design: Design) -> tuple[Model, Inference | None]:
+        """With these terms and no other control."""
+        model = await self.fit(design)
+        return model, await self.infer(model)
+
     async def corrected(self, model: M, reliabilities: Mapping[str, float]) -> tuple[M, Inference]:
         """For predictors that are measured with error."""
         raise NotApplicable("the correction is built for least squares alone")

@@ -124,12 +124,6 @@ class Bar:
     zero: float
 
 
-@dataclass(frozen=True)
-class Link:
-    text: str
-    folder: str  # of another page
-
-
 class ReportTable:
     """`align` has "l" or "r" for the first columns; the rest are to the right.
 
@@ -251,7 +245,6 @@ class Page:
     subtitle: str = ""
     description: Markdown | None = None
     parent: str = ""  # the folder of the page that this one belongs to
-    links: Sequence[Link] = ()  # to its neighbours
     logo: Picture | None = None
     accent: str | None = None
     numbering: str = ""  # before the number of each table and figure, as in Table S1

@@ -17,7 +17,7 @@ CONFIG = """
     models:
       small: body_mass ~ flipper_len
       large: {formula: body_mass ~ flipper_len + g, se: hc3}
-    report: {formats: FORMAT, illustrated_models: 1}
+    report: {formats: FORMAT, illustrated_models: 1, table: {cells: se}}
 """
 
 
@@ -47,12 +47,14 @@ def test_word_has_the_regression_table_and_the_same_bytes_each_time(cli):
     done = cli.run(CONFIG.replace("FORMAT", "docx"), hostile_files())
     first, document = contents(done.folder), docx.Document(done.folder / "report.docx")
     table = next(
-        one for one in document.tables if [cell.text for cell in one.rows[0].cells] == ["Term", "small", "large"]
+        one
+        for one in document.tables
+        if [cell.text for cell in one.rows[0].cells] == ["Predictor", "small: estimate (SE)", "large: estimate (SE)"]
     )
     rows = {row.cells[0].text: [cell.text for cell in row.cells[1:]] for row in table.rows}
-    assert rows["Flipper {length} ≥ 1"][0] == "49.7*** (1.5)"  # R: 49.686 (1.518)
-    assert rows["g: $x$"] == ["", "reference"]
-    assert all(f"g: {level}" in rows for level in HOSTILE)
+    assert rows["Flipper {length} ≥ 1, per 1 µm"][0] == "49.7*** (1.5)"  # R: 49.686 (1.518)
+    assert rows["$x$"] == ["", "reference"]
+    assert all(level in rows for level in HOSTILE)
     assert any(paragraph.text.startswith("Model ‘small’. We regressed") for paragraph in document.paragraphs)
     assert len(document.inline_shapes) > 5
     assert contents(cli("run").folder) == first

@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from mlrflow.design.predictors import Predictor, Value
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Axes
 from mlrflow.report.view import View
-from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane
+from mlrflow.steps.effects.moderation import JohnsonNeyman
+from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane, landmarks
 
 
 def effect(view: View, curves: Curves) -> Figure:
     names, name, second = view.names, curves.predictor.name, curves.second
     outcome, values = names.opening(view.response.axis), curves.values * view.response.factor
-    labels = [marks.shortened(names.value(second.name, line), 22) if second else None for line in curves.lines]
+    labels = [marks.shortened(moderator_value(view, second, line), 24) if second else None for line in curves.lines]
     points = curves.points[:, : view.points] if curves.points is not None and view.points else None
     binned = curves.binned
 
@@ -62,6 +65,33 @@ def effect(view: View, curves: Curves) -> Figure:
     return Figure(
         title, look_for, draw, max(3.0, marks.rows_height(len(curves.grid)) if curves.predictor.levels else 0)
     )
+
+
+def moderator_value(view: View, moderator: Predictor, value: Value) -> str:
+    """Such as "215 mm (mean + 1 SD)"."""
+    text = view.names.value(moderator.name, value)
+    if isinstance(value, str):
+        return text
+    name = min(landmarks(moderator).items(), key=lambda pair: abs(pair[0] - value))[1]
+    return f"{text} ({name})" if name else text
+
+
+def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: str, step: str, size: float) -> Figure:
+    scale = view.outcome
+
+    def draw(ax: Axes) -> None:
+        changes = [scale.change(Estimate(value), size).estimate for value in found.band.ravel().tolist()]
+        value, low, high = np.reshape(changes, found.band.shape).T
+        marks.rule(ax, y=0)
+        ax.fill_between(found.grid, low, high, color=BLUE, alpha=0.2, lw=0)
+        ax.plot(found.grid, value, color=BLUE, lw=2)
+        for region in found.regions[1:]:
+            marks.rule(ax, x=region.low, dashed=True)
+        unit = "%" if scale.base else scale.unit
+        ax.set(xlabel=view.names.axis(moderator), ylabel=f"Difference in {scale.subject}" + f" ({unit})" * bool(unit))
+
+    title = f"{view.names.opening(subject)}, {step}, at each {view.names.column(moderator)}"
+    return Figure(title, f"The association is clear where the {view.level} band does not cover zero.", draw)
 
 
 def added_variable(view: View, plot: AddedVariable) -> Figure:

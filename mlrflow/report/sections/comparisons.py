@@ -4,21 +4,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from mlrflow.errors import listing
-from mlrflow.inference.estimates import Estimate
-from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
-from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.document import Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures.overview import radar
-from mlrflow.report.sections.coefficients import with_references
+from mlrflow.report.sections.regression_table import regression_tables, standardized_tables
 from mlrflow.report.sections.validation import LOSSES, measured_cells
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.comparison import verdict
 from mlrflow.report.words.indices import INDICES
-from mlrflow.report.words.names import errors_name
 from mlrflow.steps.compare_performance import Comparison
 from mlrflow.steps.compare_performance.verdict import Indices, PairTest
-
-_SIDE_BY_SIDE = 4  # models in one table
 
 
 def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated: bool) -> Iterator[Element]:
@@ -68,9 +63,8 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
             note,
         )
     views = [View(model, result) for model, result in found.members.items()]
-    yield from regression_tables(views, "Coefficients side by side")
-    if all(_standardized(view) for view in views):
-        yield from regression_tables(views, "Standardized coefficients side by side", standardized=True)
+    yield from regression_tables(views, "Coefficients side by side", found.tests)
+    yield from standardized_tables(views, "Standardized coefficients side by side")
     if illustrated and len(found.radar) > 2 and len(views) <= 8:
         spokes = {
             INDICES[key] + (" weight" if key.endswith(("ic", "icc")) else ""): values
@@ -130,64 +124,3 @@ def _test_row(model: str, test: PairTest) -> list[str]:
     absent = "random terms differ" if test.likelihood_ratio else "same columns" if test.nested else "not nested"
     nested = [numbers.test(one) if one else absent for one in (test.f_test, test.likelihood_ratio)]
     return [f"{model} vs {test.against}", numbers.fixed(test.delta_r2, 3), *nested, odds]
-
-
-def _standardized(view: View) -> dict[str, Estimate]:
-    if view.tuning:
-        return {key: Estimate(value) for key, value in view.tuning.standardized.items()}
-    return dict(list(view.result.slopes.standardized.refit.items())[1:]) if view.result.slopes else {}
-
-
-def regression_tables(views: Sequence[View], caption: str, standardized: bool = False) -> Iterator[ReportTable]:
-    """As a journal prints them: a column for each model, reference rows, and notes."""
-    for start in range(0, len(views), _SIDE_BY_SIDE):
-        chunk = views[start : start + _SIDE_BY_SIDE]
-        columns = [_column(view, _standardized(view) if standardized else view.fit.coefficients) for view in chunk]
-        labels = {key: label for column in columns for key, (label, _) in column.items()}
-        shown = list(labels)[: MOST_ROWS - 8]
-        rows = [[labels[key], *(column[key][1] if key in column else "" for column in columns)] for key in shown]
-        if not standardized:
-            rows.append(["Outcome", *(view.outcome.label for view in chunk)])
-            rows.append(["Rows", *(f"{view.fit.n:,}" for view in chunk)])
-            feet = [{key: text for one in wordings(view) for key, text in one.table_rows().items()} for view in chunk]
-            rows += [
-                [key, *(foot.get(key, "") for foot in feet)] for key in {key: None for foot in feet for key in foot}
-            ]
-            rows.append([_r2_label(chunk), *(numbers.fixed(view.fit.performance.r2, 3) for view in chunk)])
-            if any(view.fit.sums_of_squares for view in chunk):
-                rows.append(["Adj. R²", *(numbers.fixed(view.fit.performance.r2_adjusted, 3) for view in chunk)])
-        kinds = {
-            view.name: errors_name(view.fit.se) if view.fit.se else f"none for {method_name(view)}" for view in chunk
-        }
-        errors = (
-            next(iter(kinds.values()))
-            if len(set(kinds.values())) == 1
-            else "; ".join(f"{name}: {kind}" for name, kind in kinds.items())
-        )
-        note = f"Standard errors in brackets ({errors}). * p < .05, ** p < .01, *** p < .001."
-        note += (
-            f" {len(labels) - len(shown):,} more rows are in tables/coefficients.csv."
-            if len(shown) < len(labels)
-            else ""
-        )
-        yield ReportTable(
-            caption + (" (continued)" if start else ""),
-            ["Term", *(view.name + (" (groups pooled)" if view.result.grouped else "") for view in chunk)],
-            rows,
-            note,
-        )
-
-
-def _column(view: View, values: Mapping[str, Estimate]) -> dict[str, tuple[str, str]]:
-    cells = {}
-    for label, key in with_references(view):
-        if key is None:
-            cells[f"reference {label}"] = (label, "reference")
-        elif one := values.get(key):
-            error = (
-                ""
-                if math.isnan(one.std_error)
-                else f"{numbers.stars(one.p_value)} ({numbers.number(one.std_error, numbers.precision(one))})"
-            )
-            cells[key] = (label, "not estimable" if math.isnan(one.estimate) else numbers.point(one) + error)
-    return cells

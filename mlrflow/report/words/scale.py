@@ -40,6 +40,11 @@ class Scale:
         low, high = estimate.conf_low * size, estimate.conf_high * size
         return replace(estimate, estimate=estimate.estimate * size, conf_low=low, conf_high=high)
 
+    def level(self, estimate: Estimate) -> Estimate:
+        """A mean and its interval, in `subject_unit`."""
+        value, low, high = map(self.raw, (estimate.estimate, estimate.conf_low, estimate.conf_high))
+        return replace(estimate, estimate=value, conf_low=low, conf_high=high)
+
     def change(self, estimate: Estimate, step: float) -> Estimate:
         """For a step in a predictor: in `unit`, or in percent on a log scale. Either way, zero is no change."""
         moved = self.scaled(estimate, step)

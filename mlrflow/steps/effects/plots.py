@@ -45,15 +45,24 @@ class Plane:
 
 def spread_of(predictor: Predictor, most: int = _MOST_LINES) -> Sequence[Value]:
     """The commonest levels in their own order, or the mean and one SD either side, rounded and within the data."""
-    moments, counts = predictor.encoder.moments, predictor.encoder.counts
+    counts = predictor.encoder.counts
     if predictor.levels:
         commonest = set(sorted(counts, key=counts.__getitem__, reverse=True)[:most])
         return [level for level in predictor.levels if level in commonest]
-    digits = 2 - math.floor(math.log10(moments.sd or 1.0))
-    values = (
-        min(max(round(moments.mean + steps * moments.sd, digits), moments.min), moments.max) for steps in (-1, 0, 1)
-    )
-    return list(dict.fromkeys(values))
+    return list(landmarks(predictor))
+
+
+def landmarks(predictor: Predictor) -> dict[float, str]:
+    """For a number: each of those values, and what it is. One with two values has nothing between them."""
+    moments = predictor.encoder.moments
+    if predictor.is_two_valued:
+        return {moments.min: "", moments.max: ""}
+    digits, found = 2 - math.floor(math.log10(moments.sd or 1.0)), {}
+    for steps, name in ((-1, "mean − 1 SD"), (0, "mean"), (1, "mean + 1 SD")):
+        value = round(moments.mean + steps * moments.sd, digits)
+        inside = min(max(value, moments.min), moments.max)
+        found[inside] = name if inside == value else "lowest" if inside > value else "highest"
+    return found
 
 
 def _range(predictor: Predictor, count: int) -> list[float]:

@@ -1,0 +1,238 @@
+"""Models side by side, as a journal prints them."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from mlrflow.config.report import RegressionTable
+from mlrflow.design import INTERCEPT, TermColumns
+from mlrflow.errors import listing
+from mlrflow.estimands.increments import logarithm
+from mlrflow.formula import Name
+from mlrflow.inference.estimates import Estimate
+from mlrflow.report.document import Cell, ReportTable
+from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.findings import step_of
+from mlrflow.report.words.names import errors_name, quoted
+from mlrflow.report.words.scale import Scale, difference_of
+from mlrflow.steps.compare_performance.verdict import PairTest
+
+_MOST_LINES = 80
+_MOST_CELLS = {"ci": 3, "se": 5}  # columns of estimates in one table
+_PLAIN = Scale("", "", "", "")
+
+
+@dataclass(frozen=True)
+class _Line:
+    label: Cell
+    term: str = ""
+    key: str = ""  # of its coefficient; none for a heading or a reference level
+    step: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    view: View
+    title: str
+    values: Mapping[str, Estimate]
+    scale: Scale
+    is_whole: bool = True  # one model, so it has fit indices and joint tests
+
+
+def regression_tables(
+    views: Sequence[View], caption: str, tests: Mapping[str, PairTest] | None = None, lead: View | None = None
+) -> Iterator[ReportTable]:
+    """`tests` give ΔR². The crude column is that of `lead`, or of the last model."""
+    options = views[0].result.config.report.table
+
+    def scale(view: View) -> Scale:
+        return view.outcome if options.cells == "ci" else _PLAIN
+
+    crude_of = lead or views[-1]
+    crude = crude_of.result.crude if options.crude else None
+    columns = [_Column(crude_of, "Crude", crude, scale(crude_of), False)] if crude else []
+    for view in views:
+        title = view.name if len(views) > 1 else "Adjusted" if crude else ""
+        pooled = " (groups pooled)" if view.result.grouped else ""
+        columns.append(_Column(view, (title + pooled).strip(), view.fit.coefficients, scale(view)))
+    yield from _tables(columns, caption, options, tests or {}, in_units=True)
+
+
+def standardized_tables(views: Sequence[View], caption: str) -> Iterator[ReportTable]:
+    """Nothing unless every model has standardized slopes."""
+    columns = [_Column(view, view.name, _standardized(view), _PLAIN, False) for view in views]
+    if all(column.values for column in columns):
+        yield from _tables(columns, caption, views[0].result.config.report.table, {}, in_units=False)
+
+
+def _standardized(view: View) -> dict[str, Estimate]:
+    if view.tuning:
+        return {key: Estimate(value) for key, value in view.tuning.standardized.items()}
+    return dict(list(view.result.slopes.standardized.refit.items())[1:]) if view.result.slopes else {}
+
+
+def _tables(
+    columns: Sequence[_Column], caption: str, options: RegressionTable, tests: Mapping[str, PairTest], in_units: bool
+) -> Iterator[ReportTable]:
+    stars = options.cells == "se" if options.stars is None else options.stars
+    size = math.ceil(len(columns) / math.ceil(len(columns) / _MOST_CELLS[options.cells]))
+    for start in range(0, len(columns), size):
+        chunk = columns[start : start + size]
+        every = _merged([_lines(column, options, in_units) for column in chunk])
+        lines, width = every[:_MOST_LINES], 1 if stars else 2
+        rows: list[list[Cell | str]] = [
+            [line.label, *(text for column in chunk for text in _cells(column, line, options, stars)[:width])]
+            for line in lines
+        ]
+        rows += [
+            [label, *(text for cell in cells for text in (cell, "")[:width])]
+            for label, cells in (_foot(chunk, options, tests) if in_units else {}).items()
+        ]
+        header = ["Predictor", *(text for one in chunk for text in (_title(one, options, in_units), "p")[:width])]
+        notes = list(_notes(chunk, options, stars))
+        if more := sum(bool(line.key) for line in every[_MOST_LINES:]):
+            notes.append(f"tables/coefficients.csv has {numbers.count(more, 'more coefficient')}.")
+        yield ReportTable(caption + " (continued)" * bool(start), header, rows, " ".join(notes), most=len(rows))
+
+
+def _is_shown(term: TermColumns, options: RegressionTable) -> bool:
+    return options.show is None or any(name.strip("`") in term.reads for name in options.show)
+
+
+def _lines(column: _Column, options: RegressionTable, in_units: bool) -> list[list[_Line]]:
+    """For each term. A percentage or a ratio of the intercept would mean nothing, so it is then left out."""
+    view, found = column.view, []
+    for term in view.fit.design.terms:
+        if not _is_shown(term, options):
+            continue
+        encoder, every_level = term.parts[0]
+        if len(term.parts) == 1 and encoder.levels:
+            heading = _Line(Cell(view.names.opening(view.names.term(term)), level="heading"), term.label)
+            keys = [*[""] * (not every_level), *term.names]
+            levels = zip(encoder.levels, keys, strict=True)
+            found.append([heading, *(_Line(Cell(level, level="member"), term.label, key) for level, key in levels)])
+        else:
+            step, words = _step(view, term, options) if in_units else (1.0, "")
+            found.append([_Line(Cell(view.coefficients[key] + words), term.label, key, step) for key in term.names])
+    if INTERCEPT in column.values and options.show is None and not column.scale.base:
+        found.append([_Line(Cell("Intercept"), INTERCEPT, INTERCEPT)])
+    return found
+
+
+def _step(view: View, term: TermColumns, options: RegressionTable) -> tuple[float, str]:
+    """The `per` of each plain number in the term, as one factor and in words. Without `per`, the step is 1."""
+    variables = [encoder.written for encoder, _ in term.parts if not encoder.levels]
+    if len(term.parts) == 1 and logarithm(variables[0]) and options.cells == "ci":
+        subject, _, size = step_of(view, variables[0])
+        return size, f", per 10% more {subject}"
+    names = [variable.name for variable in variables if isinstance(variable, Name)]
+    pers = [(name in view.names.variables and view.names.variables[name].per) or 1.0 for name in names]
+    words = [difference_of(numbers.exact(per), view.names.unit(name)) for name, per in zip(names, pers, strict=True)]
+    is_said = len(names) == len(variables) and any(text != "1" for text in words)
+    return (math.prod(pers), f", per {' × '.join(words)}") if is_said else (1.0, "")
+
+
+def _merged(columns: Sequence[list[list[_Line]]]) -> list[_Line]:
+    """Terms in the order in which the models bring them in, and the intercept last."""
+    terms: dict[str, dict[str, _Line]] = {}
+    for lines in columns:
+        for line in (line for term in lines for line in term):
+            own = terms.setdefault(line.term, {})
+            own[line.label.text] = line if line.key else own.get(line.label.text, line)
+    return [line for term in sorted(terms, key=INTERCEPT.__eq__) for line in terms[term].values()]
+
+
+def _cells(column: _Column, line: _Line, options: RegressionTable, stars: bool) -> tuple[str, str]:
+    """The estimate and its p-value. A factor's heading has its joint test."""
+    view = column.view
+    term = next((one for one in view.fit.design.terms if one.label == line.term), None)
+    if line.label.level == "heading":
+        tests = column.is_whole and view.result.anova and view.result.anova.type2
+        test = tests.get(line.term) if tests else None
+        return "", numbers.p_value(test.p_value) if test and test.df > 1 else ""
+    if not (one := column.values.get(line.key)):
+        is_reference = term and term.names[0] in column.values and term.parts[0][0].levels[:1] == (line.label.text,)
+        return "reference" if is_reference else "", ""
+    if math.isnan(one.estimate):
+        return "not estimable", ""
+    value, spread = _texts(column.scale, one, line.step, options)
+    value += numbers.stars(one.p_value) * stars
+    return (value, "") if math.isnan(one.std_error) else (f"{value} ({spread})", numbers.p_value(one.p_value))
+
+
+def _texts(scale: Scale, one: Estimate, step: float, options: RegressionTable) -> tuple[str, str]:
+    change = scale.change(one, step)
+    ends = [change.estimate, change.conf_low, change.conf_high]
+    decimals = numbers.precision(change) if options.digits is None else options.digits
+    if options.cells == "se":
+        return numbers.number(change.estimate, decimals), numbers.number(one.std_error * step, decimals)
+    if scale.ratio and options.digits is None:
+        value, low, high = scale.ratios(change)
+    else:
+        value, low, high = (numbers.number(1 + end / 100 if scale.ratio else end, decimals) for end in ends)
+    return value, f"{low} to {high}"
+
+
+def _title(column: _Column, options: RegressionTable, in_units: bool) -> str:
+    scale, spread = column.scale, f"{column.view.level} CI" if options.cells == "ci" else "SE"
+    measure = scale.ratio or ("% difference" if scale.base else "estimate" if in_units else "β")
+    text = measure + (f" ({spread})" if column.view.fit.se else "")
+    return f"{column.title}: {text}" if column.title else numbers.sentence(text)
+
+
+def _foot(chunk: Sequence[_Column], options: RegressionTable, tests: Mapping[str, PairTest]) -> dict[str, list[str]]:
+    """By label, a cell for each column. A row that no model fills is left out."""
+
+    def each(text: Callable[[View], str]) -> list[str]:
+        return [text(column.view) if column.is_whole else "" for column in chunk]
+
+    def index(value: float) -> str:
+        return "" if math.isnan(value) else numbers.fixed(value, 3 if options.digits is None else options.digits)
+
+    def gain(view: View) -> str:
+        test = tests.get(view.name)
+        return f"{index(test.delta_r2)} (vs {test.against})" if test and test.nested and index(test.delta_r2) else ""
+
+    own = {one.view: {k: v for wording in wordings(one.view) for k, v in wording.table_rows().items()} for one in chunk}
+    rows: dict[str, Callable[[View], str]] = {}
+    if len({view.outcome.label for view in own}) > 1:
+        rows["Outcome"] = lambda view: view.outcome.label
+    rows[numbers.sentence(chunk[0].view.noun)] = lambda view: f"{view.fit.n:,}"
+    foot = {label: each(text) for label, text in rows.items()}
+    for label in {label: None for found in own.values() for label in found}:
+        foot[label] = [own[column.view].get(label, "") if column.is_whole else "" for column in chunk]
+    for kind in dict.fromkeys(view.explained[0] for view in own):
+        values = each(lambda view: index(view.fit.performance.r2))
+        foot[numbers.sentence(kind)] = [v * (c.view.explained[0] == kind) for v, c in zip(values, chunk, strict=True)]
+    foot |= {"Adjusted R²": each(lambda view: index(view.fit.performance.r2_adjusted)), "ΔR²": each(gain)}
+    return {label: cells for label, cells in foot.items() if any(cells)}
+
+
+def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> Iterator[str]:
+    views = list({column.view: None for column in chunk})
+
+    def told(text: Callable[[View], str]) -> str:
+        """Once if the models agree, else model by model."""
+        texts = {view: text(view) for view in views}
+        if len(set(texts.values())) == 1:
+            return texts[views[0]]
+        return "; ".join(f"{one} in {quoted(view.name)}" for view, one in texts.items() if one)
+
+    def hidden(view: View) -> str:
+        return listing([view.names.term(term) for term in view.fit.design.terms if not _is_shown(term, options)], 20)
+
+    def outcome(view: View) -> str:
+        return view.outcome.subject if view.outcome.base and options.cells == "ci" else view.outcome.axis
+
+    yield f"Outcome: {told(outcome)}."
+    if others := told(hidden):
+        yield f"Also adjusted for {others}."
+    if any(column.title == "Crude" and not column.is_whole for column in chunk):
+        yield f"Crude: each predictor alone, in the same {views[0].noun}."
+    if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):
+        yield "A predictor in an interaction is shown where the others in it are zero or at their reference."
+    yield f"Standard errors: {told(lambda v: errors_name(v.fit.se) if v.fit.se else f'none for {method_name(v)}')}."
+    if stars:
+        yield "* p < .05, ** p < .01, *** p < .001."

@@ -1,0 +1,197 @@
+"""Table 1: the rows that a model analysed, in all and by group, and how they came from the rows that were read."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+
+from mlrflow.columns import Array, Block, Moments
+from mlrflow.config.report import Describe
+from mlrflow.data import Table
+from mlrflow.design import Encoder, Rows
+from mlrflow.design.build import learn_variable
+from mlrflow.design.predictors import Predictor
+from mlrflow.engine.passes import gather, gather_named, scan
+from mlrflow.engine.quantiles import quantiles
+from mlrflow.errors import ModelError
+from mlrflow.formula import Call, Name
+from mlrflow.steps.fit import Fit
+from mlrflow.storing import HIDDEN
+
+MOST_GROUPS = 12
+_MOST_LEVELS = 30  # a column with more is only counted
+_LOPSIDED = 0.15  # standard deviations between the mean and the median
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of one column in one group."""
+
+    n: int
+    missing: int
+    mean: float | None = None
+    sd: float | None = None
+    q1: float | None = None
+    median: float | None = None
+    q3: float | None = None
+    levels: dict[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    overall: Summary
+    groups: dict[str, Summary]
+    smd: float  # the standardized difference, averaged over the pairs of groups
+    as_median: bool = False
+    distinct: int | None = None  # where there are too many levels to list
+
+
+@dataclass(frozen=True)
+class Flow:
+    eligible: int  # after the source's own filter
+    dropped: dict[str, int]  # by reason
+    analysed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Table1:
+    model: str
+    by: str | None
+    overall: Flow
+    groups: dict[str, Flow]
+    ungrouped: Flow | None  # the rows without a value of `by`
+    columns: dict[str, Characteristic]
+    read: int
+    filtered: dict[str, int]  # before any model, by reason
+    weighted: bool = field(metadata=HIDDEN)  # whether the model is; this table never is
+
+
+@dataclass(frozen=True)
+class _InGroup:
+    by: Encoder
+    code: int
+    reason: str = "other groups"
+
+    def excludes(self, block: Block) -> Array:
+        return self.by.codes(block) != self.code
+
+
+async def table1(name: str, fit: Fit, options: Describe) -> Table1:
+    """Of the values as they were read, so imputed ones count as missing."""
+    table, rows, formula = fit.context.as_read.table, fit.design.rows, fit.design.formula
+    by = await _as_factor(table, Rows(), options.by) if options.by else None
+    if by and len(by.levels) > MOST_GROUPS:
+        raise ModelError(
+            f"{options.by} has {len(by.levels):,} values, and Table 1 has room for {MOST_GROUPS} groups. Make fewer"
+            " with 'derive'."
+        )
+    groups = {level: rows.narrowed(_InGroup(by, code)) for code, level in enumerate(by.levels)} if by else {}
+    names = [one for one in options.columns or (*formula.predictors, *fit.design.outcome.reads) if one != options.by]
+    (ungrouped, *flows), columns = await gather(
+        scan(table, _flows, rows, by),
+        gather_named(
+            {one: _characteristic(table, rows, groups, one, fit.predictors.get(one), options) for one in names}
+        ),
+    )
+    return Table1(
+        name,
+        options.by,
+        _as_flow(sum(flows, ungrouped)),
+        dict(zip(groups, map(_as_flow, flows), strict=True)),
+        _as_flow(ungrouped) if by and ungrouped.total() else None,
+        columns,
+        table.rows_read,
+        {reason: count for reason, count in table.dropped.items() if count},
+        fit.design.weights is not None,
+    )
+
+
+def _flows(block: Block, rows: Rows, by: Encoder | None) -> tuple[Counter[str], ...]:
+    """For the rows in no group, and then for each group: those dropped by reason, and under "" those kept."""
+    parts = (
+        [block.take(np.flatnonzero(by.codes(block) == code)) for code in range(-1, len(by.levels))] if by else [block]
+    )
+    return tuple(rows.dropped(part) + Counter({"": len(rows.select(part))}) for part in parts)
+
+
+def _as_flow(counts: Counter[str]) -> Flow:
+    return Flow(counts.total(), {reason: count for reason, count in sorted(counts.items()) if reason}, counts[""])
+
+
+async def _as_factor(table: Table, rows: Rows, name: str) -> Encoder:
+    return await learn_variable(table, rows & Rows((Name(name),)), Call("factor", (Name(name),)))
+
+
+async def _characteristic(
+    table: Table, rows: Rows, groups: dict[str, Rows], name: str, predictor: Predictor | None, options: Describe
+) -> Characteristic:
+    """A number is counted by value if the model codes it as a factor, or if it has only two values."""
+    info, selections = table.columns[name], (rows, *groups.values())
+    if info.kind in ("number", "date") and not (predictor and predictor.levels):
+        whole = Encoder(Name(name), Name(name), info.kind, info.moments)
+        if not Predictor(name, info.kind, whole).is_two_valued:
+            overall, *each = await gather(*(_measured(table, one, name) for one in selections))
+            as_median = _is_skewed(overall) if options.median is None else name in options.median
+            return Characteristic(overall, dict(zip(groups, each, strict=True)), _mean_smd(each), as_median)
+    if len(info.levels) > _MOST_LEVELS:
+        overall, *each = await gather(*(_counted(table, one, name, None) for one in selections))
+        return Characteristic(overall, dict(zip(groups, each, strict=True)), math.nan, distinct=len(info.levels))
+    encoder = predictor.encoder if predictor and predictor.levels else await _as_factor(table, Rows(), name)
+    overall, *each = await gather(*(_counted(table, one, name, encoder) for one in selections))
+    return Characteristic(overall, dict(zip(groups, each, strict=True)), _mean_smd(each))
+
+
+async def _measured(table: Table, rows: Rows, name: str) -> Summary:
+    count, moments = await scan(table, _moments, rows, name)
+    quartiles = await quantiles(table, rows, Name(name), (0.25, 0.5, 0.75), moments=moments)
+    return Summary(moments.n, count - moments.n, moments.mean, moments.sd, *quartiles.tolist())
+
+
+def _moments(block: Block, rows: Rows, name: str) -> tuple[int, Moments]:
+    selected = rows.select(block)
+    return len(selected), Moments.of(selected.columns[name].values)
+
+
+async def _counted(table: Table, rows: Rows, name: str, encoder: Encoder | None) -> Summary:
+    missing, *counts = (await scan(table, _counts, rows, name, encoder)).tolist()
+    return Summary(sum(counts), missing, levels=dict(zip(encoder.levels, counts, strict=True)) if encoder else None)
+
+
+def _counts(block: Block, rows: Rows, name: str, encoder: Encoder | None) -> Array:
+    """The missing values, and then each level; without an encoder, all the levels as one."""
+    selected = rows.select(block)
+    if encoder is None:
+        return np.bincount(~selected.columns[name].missing, minlength=2)
+    return np.bincount(encoder.codes(selected) + 1, minlength=len(encoder.levels) + 1)
+
+
+def _is_skewed(column: Summary) -> bool:
+    """In normal data, (mean - median) / SD has a standard error of 0.755 / √n."""
+    gap = abs((column.mean or 0) - (column.median or 0))
+    return column.n > 0 and gap > (column.sd or 0) * max(_LOPSIDED, 1.5 / math.sqrt(column.n))
+
+
+def _mean_smd(groups: Sequence[Summary]) -> float:
+    pairs = [_smd(*pair) for pair in combinations([group for group in groups if group.n], 2)]
+    return sum(pairs) / len(pairs) if pairs else math.nan
+
+
+def _smd(first: Summary, second: Summary) -> float:
+    """√(d' S⁻¹ d), with d the difference in means and S the average of the two covariances (Yang and Dalton 2012).
+
+    For levels with shares p, the covariance is diag(p) - pp'. It is undefined if the groups do not overlap.
+    """
+    if first.levels is None:
+        means = np.array([[one.mean] for one in (first, second)], float)
+        covariances = np.array([[[one.sd]] for one in (first, second)], float) ** 2
+    else:
+        means = np.array([np.divide(list((one.levels or {}).values()), one.n) for one in (first, second)])
+        covariances = np.array([np.diag(shares) - np.outer(shares, shares) for shares in means])
+    gap, spread = means[1] - means[0], covariances.mean(axis=0)
+    if not np.isfinite(spread).all():
+        return math.nan
+    solved = np.linalg.lstsq(spread, gap, rcond=1e-12)[0]
+    return math.sqrt(max(gap @ solved, 0)) if np.allclose(spread @ solved, gap) else math.nan

@@ -1,0 +1,109 @@
+"""Table 1, simple effects and crude estimates, against the answers of tests/reference/paper.R."""
+
+import json
+
+import pytest
+from pytest import approx
+from support import ROOT
+
+REFERENCE = ROOT / "tests" / "reference"
+R = json.loads((REFERENCE / "paper.json").read_text())
+CLINICS = {"clinics.csv": REFERENCE / "clinics.csv"}
+
+
+def model_of(cli, data, model, more=""):
+    found = cli.run(f"data: {data}\nmodels:\n  m: {model}\n{more}", CLINICS).results["models"]["m"]
+    assert "failed" not in found
+    return found
+
+
+def test_table_1_agrees_with_r(cli):
+    table = cli.run("""
+        data: penguins.csv
+        models: {m: body_mass ~ flipper_len + species + factor(year)}
+        describe: {by: species, columns: [flipper_len, body_mass, sex, year]}
+    """).results["table1"]
+    assert list(table["columns"]) == list(R["table1"])
+    for name, expected in R["table1"].items():
+        found = table["columns"][name]
+        assert found["smd"] == approx(expected["smd"])
+        for group, own in [(None, expected["overall"]), *expected["groups"].items()]:
+            summary = found["groups"][group] if group else found["overall"]
+            assert summary == {key: approx(value) for key, value in own.items()}, (name, group)
+
+
+def test_the_flow_counts_each_row_once_in_its_own_arm(cli):
+    rows = "y,x,arm,keep\n1,1,a,1\n2,3,a,1\n,2,a,1\n4,,b,1\n,,b,1\n3,2,b,1\n5,7,b,1\n6,4,,1\n9,9,a,0\n"
+    config = "data: {path: d.csv, filter: keep == 1}\nmodels: {m: y ~ x}\ndescribe: {by: arm}"
+    table = cli.run(config, {"d.csv": rows}).results["table1"]
+    assert (table["read"], table["filtered"]) == (9, {"filter": 1})
+    assert table["overall"] == {"eligible": 8, "dropped": {"missing x": 1, "missing y": 2}, "analysed": 5}
+    assert table["groups"] == {
+        "a": {"eligible": 3, "dropped": {"missing y": 1}, "analysed": 2},
+        "b": {"eligible": 4, "dropped": {"missing x": 1, "missing y": 1}, "analysed": 2},
+    }
+    assert table["ungrouped"] == {"eligible": 1, "dropped": {}, "analysed": 1}
+
+
+def test_groups_that_share_no_level_are_not_called_balanced(cli):
+    rows = "y,site,arm\n1,p,a\n2,q,a\n4,p,a\n3,r,b\n5,r,b\n7,r,b\n"
+    table = cli.run("data: d.csv\nmodels: {m: y ~ site}\ndescribe: {by: arm}", {"d.csv": rows}).results["table1"]
+    assert table["columns"]["site"]["smd"] is None
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("describe: {by: speceis}", "species"),
+        ("describe: {by: bill_len}", "room for 12 groups"),
+        ("describe: {model: n}", "'n' is not defined"),
+        ("report: {table: {show: [sx]}}", "'sx' is not a predictor"),
+    ],
+)
+def test_a_mistake_is_named_at_its_line(cli, more, message):
+    done = cli.run(f"data: penguins.csv\nmodels: {{m: body_mass ~ sex}}\n{more}")
+    assert done.code and message in done.stderr and "mlrflow.yaml:3" in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("case", "data", "formula", "first", "second"),
+    [
+        ("factorial", "penguins.csv", "body_mass ~ species * sex + flipper_len + factor(year)", "species", "sex"),
+        ("logistic", "clinics.csv", "relapse ~ arm * setting", "arm", "setting"),
+    ],
+)
+def test_cell_means_and_simple_contrasts_agree_with_emmeans(cli, case, data, formula, first, second):
+    effect = model_of(cli, data, formula)["effects"][first]
+    assert len(R[case]["means"]) == sum(map(len, effect["cells"][second].values()))
+    for row in R[case]["means"]:
+        found = effect["cells"][second][row[second]][row[first]]
+        assert (found["estimate"], found["std_error"]) == approx((row.get("emmean", row.get("response")), row["SE"]))
+    for row, holm in zip(R[case]["contrasts"], R[case]["holm"], strict=True):
+        found = effect["simple_contrasts"][second][row[second]][row["contrast"]]
+        assert [found[key] for key in ("estimate", "std_error", "conf_low", "p_value", "p_adjusted")] == approx(
+            [row["estimate"], row["SE"], row.get("lower.CL", row.get("asymp.LCL")), row["p.value"], holm], rel=1e-5
+        )
+
+
+def test_simple_slopes_and_the_johnson_neyman_bounds_agree_with_emmeans(cli):
+    effect = model_of(cli, "penguins.csv", "body_mass ~ bill_dep * flipper_len + sex")["effects"]["bill_dep"]
+    for row in R["slopes"]:
+        found = effect["simple_slopes"]["flipper_len"][str(row["flipper_len"])]
+        assert (found["estimate"], found["std_error"]) == approx((row["bill_dep.trend"], row["SE"]))
+    band = effect["johnson_neyman"]["flipper_len"]
+    assert band["bounds"] == approx(R["slope_bounds"])
+    assert [region["side"] for region in band["regions"]] == [1, 0, -1]
+    gap = model_of(cli, "penguins.csv", "body_mass ~ bill_len * sex")["effects"]["sex"]["johnson_neyman"]["bill_len"]
+    assert gap["bounds"] == approx(R["gap_bounds"])
+
+
+def test_a_slope_that_curves_in_its_moderator_has_no_johnson_neyman_interval(cli):
+    effect = model_of(cli, "penguins.csv", "body_mass ~ bill_dep * log(flipper_len)")["effects"]["bill_dep"]
+    assert "simple_slopes" in effect and "johnson_neyman" not in effect
+
+
+def test_crude_estimates_agree_with_glm(cli):
+    more = "report: {table: {crude: true, show: [arm, age]}}"
+    crude = model_of(cli, "clinics.csv", "relapse ~ arm + age + dose", more)["crude"]
+    expected = [(row["Estimate"], row["Std. Error"]) for rows in R["crude"].values() for row in rows]
+    assert [(one["estimate"], one["std_error"]) for one in crude.values()] == [approx(one) for one in expected]
