@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -74,6 +74,13 @@ async def build_design(
             f" Its widest term is {widest}."
         )
     return design
+
+
+async def with_sampling_weights(table: Table, design: Design) -> Design:
+    if not design.weights:
+        return design
+    learned = await learn_variable(table, design.rows, Name(design.weights), as_number=True)
+    return replace(design, sampling_weights=learned.moments)
 
 
 def _check_levels(encoder: Encoder, n: int, has_dot: bool) -> None:

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from mlrflow.columns import Array, Block
+from mlrflow.columns import Array, Block, Moments
 from mlrflow.design.encoder import Encoder
 from mlrflow.engine.rows import Condition, Rows
 from mlrflow.formula import Expression, Formula, label
@@ -66,6 +66,7 @@ class Design:
     weights: str | None = None
     trials: Encoder | None = None  # where the outcome is the share of so many trials that succeed
     event: str | None = None  # where the outcome is 1 for this category, and 0 for the other
+    sampling_weights: Moments | None = None  # where a weight says how many a row stands for, and not how exact it is
 
     @cached_property
     def terms(self) -> tuple[TermColumns, ...]:
@@ -151,7 +152,10 @@ class Design:
         return sum((offset.values(block) for offset in self.offsets), 0.0)
 
     def prior_weights(self, block: Block) -> Array | None:
+        """Sampling weights are scaled to a mean of 1, as in R."""
         weights = block.columns[self.weights].values if self.weights else None
+        if weights is not None and self.sampling_weights:
+            weights = weights / self.sampling_weights.mean
         return self.trials.values(block) * (1.0 if weights is None else weights) if self.trials else weights
 
     def weights_or_ones(self, block: Block) -> Array:
@@ -160,7 +164,13 @@ class Design:
 
     def trials_of(self, block: Block) -> Array:
         """For a share of successes. As in R, weights count the trials unless cbind does."""
-        return self.trials.values(block) if self.trials else self.weights_or_ones(block)
+        return self.trials.values(block) if self.trials else self.precisions(block)
+
+    def precisions(self, block: Block) -> Array:
+        """What divides each row's variance."""
+        if self.sampling_weights:
+            return self.trials.values(block) if self.trials else np.ones(len(block))
+        return self.weights_or_ones(block)
 
     def root_weights(self, block: Block) -> Array | None:
         weights = self.prior_weights(block)

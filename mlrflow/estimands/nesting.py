@@ -14,7 +14,9 @@ from mlrflow.linalg.triangles import invert, triangle
 async def nesting_hypothesis(table: Table, small: LinearizedModel, large: LinearizedModel) -> Hypothesis | None:
     """That the large model needs nothing which the small one lacks; None unless the small one is nested in it."""
     inner, outer, kept = small.design, large.design, small.kept
-    shared = [(one.formula.outcome, one.formula.offsets, one.weights) for one in (inner, outer)]
+    shared = [
+        (one.formula.outcome, one.formula.offsets, one.weights, {*one.formula.absorbed}) for one in (inner, outer)
+    ]
     if shared[0] != shared[1] or (small.family.name, small.link) != (large.family.name, large.link):
         return None
     if not all(any(map(term.is_within, outer.formula.random)) for term in inner.formula.random):

@@ -105,6 +105,11 @@ class Residuals:
         share = self.leverage / (self.one_minus_leverage * self.model.solution.rank)
         return np.fmax(np.square(self.standardized) * share, 0.0)
 
+    def powers(self, index: Array) -> tuple[Array, Array]:
+        """The square and cube of a standardized linear predictor, for tests of curvature."""
+        square = np.square(index)
+        return square, square * index
+
     def partialled(self, column: int) -> Array:
         """What the other columns leave of this one."""
         direction = self.model.solution.inverse[column]

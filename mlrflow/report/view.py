@@ -73,6 +73,13 @@ class View:
         """What the model's R² is called, and what it is a share of."""
         return _EXPLAINED[self.fit.performance.r2_kind]
 
+    @property
+    def explained_by_terms(self) -> tuple[str, str]:
+        """The same for `Performance.explained`, which leaves aside any absorbed effects."""
+        symbol, whole = self.explained
+        is_within = "r2_within" in self.fit.performance.others
+        return (f"within {symbol}", f"within-group {whole}") if is_within else (symbol, whole)
+
     @cached_property
     def coefficients(self) -> dict[str, str]:
         """Labels by key, including any that selection left out."""

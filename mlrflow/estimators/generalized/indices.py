@@ -40,6 +40,7 @@ async def performance(table: Table, model: GeneralizedModel, null: Task[float], 
             "brier": squares / weight,
             "auc": Ranking.of(sums.ranking).auc,
         }
+    has_likelihood &= not model.design.sampling_weights
     likelihood = family.log_likelihood(deviance, saturated, weight) if has_likelihood else math.nan
     return Performance(
         r2=explained,

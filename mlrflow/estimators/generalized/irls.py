@@ -26,7 +26,7 @@ from mlrflow.linalg.solution import Solution, solve
 from mlrflow.linalg.triangles import triangle
 
 MOST_STEPS = 150
-_COLLAPSED = 1e-9  # of the first pass's information along a step
+COLLAPSED = 1e-9  # of the first pass's information along a step
 _ROUNDING = 1e-7  # a step this small that no longer shrinks is noise
 NOT_CONVERGED = (
     f"the fit did not converge in {MOST_STEPS} steps. Look for extreme values of the outcome or a predictor, and use"
@@ -53,7 +53,7 @@ async def irls(table: Table, problem: Working, tolerance: float, counts: Array |
         change = np.linalg.norm(np.matvec(first[..., :-1, :-1], step), axis=-1)
         previous, size = size, np.where(worse, np.inf, change / _root_total_weight(first, design, counts))
         converged = ~(size >= tolerance) | ((size < _ROUNDING) & (size > previous / 1.2))
-        collapsed = np.square(solution.effects).sum(axis=-1) < _COLLAPSED * change**2
+        collapsed = np.square(solution.effects).sum(axis=-1) < COLLAPSED * change**2
         newly = collapsed & ~(converged | worse | done)
         separated, diverging = separated | newly, np.where(newly[..., None], step, diverging)
         if (done := done | converged | newly).all():
@@ -61,7 +61,7 @@ async def irls(table: Table, problem: Working, tolerance: float, counts: Array |
         best = np.where(worse, best, deviance)
         shifted = shifted + np.where(worse, -1.0, 1.0)[..., None] * step * ~done[..., None]
     failures = {
-        place: _separation(problem, first[at], diverging[at]) if separated[at] else NOT_CONVERGED
+        place: separation(problem, first[at], diverging[at]) if separated[at] else NOT_CONVERGED
         for place, at in enumerate(np.ndindex(lead))
         if separated[at] or not done[at]
     }
@@ -107,7 +107,7 @@ def _root_total_weight(r_factor: Array, design: Design, counts: Array | None) ->
     return np.abs(r_factor[..., 0, 0]) if design.formula.intercept else np.sqrt(design.n if counts is None else counts)
 
 
-def _separation(problem: Working, first: Array, step: Array) -> str:
+def separation(problem: Working, first: Array, step: Array) -> str:
     design = problem.design
     sizes = np.abs(step) * np.linalg.norm(first[design.formula.intercept :, :-1], axis=0)
     by_term = {term.label: sizes[term.span].max() for term in design.terms}

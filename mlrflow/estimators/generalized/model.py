@@ -41,6 +41,9 @@ class Working:
     def matrix(self, block: Block) -> Array:
         return WorkingRows(self, block).matrix
 
+    def offset(self, block: Block) -> Array | float:
+        return self.design.offset(block)
+
     def observed(self, block: Block, columns: Array, mean: Array) -> tuple[Array, Array | None]:
         """The outcome and its prior weights, which a penalty may alter."""
         return self.design.outcome.values(block), self.design.prior_weights(block)
@@ -48,7 +51,7 @@ class Working:
 
 class WorkingRows:
     def __init__(self, problem: Working, block: Block) -> None:
-        design, family, link, offset = problem.design, problem.family, problem.family.link, problem.design.offset(block)
+        design, family, link, offset = problem.design, problem.family, problem.family.link, problem.offset(block)
         self.family, self.matrix = family, np.empty((design.width + 1, len(block)))
         columns = design.fill(self.matrix[:-1], block, problem.shift)
         if problem.shifted is None:

@@ -43,6 +43,7 @@ class LeastSquares(Estimator[LeastSquaresModel]):
         rows, intercept = await row_statistics(self.table, model), model.design.formula.intercept
         n, df, rss, r2 = int(model.n), int(model.df), float(model.deviance), float(model.r2)
         likelihood = (rows.log_weights - n * (math.log(2 * math.pi * rss / n) + 1)) / 2 if rss and df else math.nan
+        likelihood = math.nan if model.design.sampling_weights else likelihood
         performance = Performance(
             r2=r2,
             rmse=rows.rmse,

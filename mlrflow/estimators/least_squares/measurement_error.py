@@ -63,7 +63,9 @@ async def corrected(
         )
     solution = replace(solution, shifted=solution.inverse @ effects)
     moved = _Corrected(design, model.family, solution, solution.coefficients, model.deviance, noise)
-    errors = context.spec.se if context.spec.se.kind in ("cluster", "newey_west") else StandardErrors(type="hc1")
+    errors = (
+        context.spec.se if context.spec.se.kind in ("cluster", "newey_west", "survey") else StandardErrors(type="hc1")
+    )
     middle, bread = await covariance(context.table, moved, errors, context.spec.order), np.linalg.inv(signal)
     spread = replace(middle, matrix=bread @ middle.matrix @ bread)
     return moved, Inference(solution, spread, model.dispersion, context.spec.level)

@@ -1,27 +1,19 @@
 """An R script that refits each model that has standard errors from the same rows, and compares the answers."""
 
-import json
-import math
-import re
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import Any
 
 import polars as pl
 
-from mlrflow.formula.syntax import PLAIN_NAME
 from mlrflow.report.document import Slugs
 from mlrflow.report.estimators import wordings
 from mlrflow.report.formats import templates
+from mlrflow.report.formats.r_code import in_r, literal
 from mlrflow.report.view import View
 from mlrflow.results import Results
 from mlrflow.steps.fitted_rows import FittedRows
 from mlrflow.steps.pipeline import ModelResult
-
-_RESERVED = {
-    "if", "else", "repeat", "while", "function", "for", "in", "next", "break", "NULL", "NaN", "NA_integer_", "NA_real_",
-    "NA_complex_", "NA_character_",
-}  # fmt: skip
 
 
 def render(results: Results) -> dict[str, bytes | Iterable[bytes]]:
@@ -55,41 +47,21 @@ def _model(name: str, result: ModelResult, file_name: str, columns: list[str]) -
     estimates, words, errors = result.fit.coefficients.values(), wordings(View(name, result)), result.fit.se
     assert errors
     return {
-        "name": _literal(name),
-        "file": _literal(file_name),
-        "columns": _literal(columns),
-        "kinds": {_literal(column): (infos[column].kind, _literal(list(infos[column].levels))) for column in columns},
-        "formula": _literal(_in_r(result.fit.formula, columns)),
+        "name": literal(name),
+        "file": literal(file_name),
+        "columns": literal(columns),
+        "kinds": {literal(column): (infos[column].kind, literal(list(infos[column].levels))) for column in columns},
+        "formula": literal(in_r(result.fit.formula, columns)),
         "templates": [name for one in words for name in one.r_templates()],
         "options": {
             "fitter": reduce(lambda so_far, one: one.r_fitter(so_far), words, "linear"),
-            "weights": _literal(spec.weights),
-            "se": _literal(errors.kind),
-            "cluster": _literal(errors.cluster),
-            "lags": _literal(errors.newey_west),
-            "order": _literal(spec.order if errors.kind == "newey_west" else None),
-            "by": _literal(spec.by and spec.by.column),
-            "estimate": _literal([one.estimate for one in estimates]),
-            "std_error": _literal([one.std_error for one in estimates]),
+            "weights": literal(spec.weights),
+            "se": literal(errors.kind),
+            "cluster": literal(list(errors.columns) if errors.kind == "cluster" else None),
+            "lags": literal(errors.newey_west),
+            "order": literal(spec.order if errors.kind == "newey_west" else None),
+            "by": literal(spec.by and spec.by.column),
+            "estimate": literal([one.estimate for one in estimates]),
+            "std_error": literal([one.std_error for one in estimates]),
         },
     }
-
-
-def _in_r(formula: str, columns: list[str]) -> str:
-    """R wants backticks round some names that we take as they are."""
-
-    def spelled(token: re.Match[str]) -> str:
-        is_awkward = token[0] in columns and (
-            token[0] in _RESERVED or not re.fullmatch(r"[A-Za-z][\w.]*", token[0], re.A)
-        )
-        return f"`{token[0]}`" if is_awkward else token[0]
-
-    return re.sub(rf"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|{PLAIN_NAME}\(?""", spelled, formula)
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, list):
-        return f"c({', '.join(map(_literal, value))})"
-    if isinstance(value, float) and not math.isfinite(value):
-        return "NA"
-    return "NULL" if value is None else json.dumps(value, ensure_ascii=False)

@@ -44,7 +44,7 @@ def importance(view: View) -> Iterator[Element]:
         *names.values(),
         *([f"{names[metric]} {view.level} CI", "Rank"] if ranks else []),
     ]
-    symbol, whole = view.explained
+    symbol, whole = view.explained_by_terms
     note = (
         f"In units of {symbol}."
         + " The shares are from a quadratic approximation, without refits." * bool(found.approximate)
@@ -92,7 +92,7 @@ def _importance_text(view: View, found: Importance, metric: str, name: str, rank
         text += f", but it is tied with {listing(map(view.mention, tied))}: resampling cannot tell them apart."
     else:
         text += ", clearly ahead of every other term."
-    unique = f" The terms' unique parts add up to {own} of the {view.explained[1]}"
+    unique = f" The terms' unique parts add up to {own} of the {view.explained_by_terms[1]}"
     if shared < -1e-9:
         return f"{text}{unique}, which is more than the model explains: the terms suppress noise in each other."
     return f"{text}{unique}, and a further {numbers.percent(shared)} is shared between them."

@@ -70,7 +70,8 @@ def standardized_tables(views: Sequence[View], caption: str) -> Iterator[ReportT
 def _standardized(view: View) -> dict[str, Estimate]:
     if view.tuning:
         return {key: Estimate(value) for key, value in view.tuning.standardized.items()}
-    return dict(list(view.result.slopes.standardized.refit.items())[1:]) if view.result.slopes else {}
+    slopes = view.result.slopes
+    return {key: slopes.standardized.refit[key] for key in slopes.correlations} if slopes else {}
 
 
 def _tables(

@@ -4,6 +4,7 @@ from mlrflow.report.words import numbers
 
 # In the order of a model's table. One that is not listed stays in results.json alone.
 INDICES = {
+    "r2_within": "Within R²",
     "multiple_r": "R", "r2": "R²", "r2_adjusted": "Adj. R²", "r2_tjur": "Tjur's R²", "auc": "AUC",
     "brier": "Brier score", "r2_conditional": "Conditional R²", "icc": "ICC",
     "rmse": "RMSE", "sigma": "Sigma", "loo_rmse": "Leave-one-out RMSE", "deviance": "Deviance",

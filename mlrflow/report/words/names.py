@@ -125,8 +125,10 @@ class Names:
 def errors_name(errors: StandardErrors | None) -> str:
     if errors is None:
         return "none"
-    if errors.cluster is not None:
-        return f"clustered by {errors.cluster}"
+    if errors.sampling:
+        return "linearized for the survey's design"
+    if errors.ways:
+        return f"clustered by {' and '.join('^'.join(way) for way in errors.ways)}"
     if errors.newey_west is not None:
         return f"Newey-West, {numbers.count(errors.newey_west, 'lag')}"
     return "classical" if errors.kind == "classical" else f"robust ({errors.kind.upper()})"

@@ -83,7 +83,7 @@ async def diagnose(estimation: Estimation) -> Diagnostics:
         verdicts = _of_distribution(context, spread, robust)
     design = collinearity(model, context.spec.level)
     verdicts |= {
-        "independence": _independence(context, serial),
+        "independence": _independence(context, serial, errors),
         "collinearity": _collinearity(context, design),
         "influence": _influence(extremes, model.link.is_linear),
     }
@@ -161,9 +161,8 @@ def _normality(context: Context, tests: ResidualTests, normal: ShapiroWilk | Non
     return _by_size(normal.p_value if normal else tests.jarque_bera.p_value, large and matters)
 
 
-def _independence(context: Context, serial: DurbinWatson) -> Status:
-    errors = context.spec.se.kind
-    if errors == "cluster":
+def _independence(context: Context, serial: DurbinWatson, errors: str) -> Status:
+    if errors in ("cluster", "survey"):
         return "handled"
     if context.spec.order is None and errors != "newey_west":
         return "not_assessed"
@@ -188,6 +187,6 @@ def _influence(extremes: Influence, normal_errors: bool) -> Status:
 
 def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:
     rows = model.residuals(drawn)
-    noise = model.dispersion * model.family.variance(rows.fitted) / model.design.weights_or_ones(drawn)
+    noise = model.dispersion * model.family.variance(rows.fitted) / model.design.precisions(drawn)
     error_sd = np.sqrt(noise + model.group_variance)
     return Points(rows.fitted, rows.raw, rows.standardized, rows.leverage, error_sd, seed)

@@ -93,8 +93,7 @@ def _sums(block: Block, model: LinearizedModel, centre: float, spread: float) ->
     rows, design, family = model.residuals(block), model.design, model.family
     outcome, weights = design.outcome.values(rows.block), design.weights_or_ones(rows.block)
     eta = (model.link.of(rows.fitted) - design.offset(rows.block) - centre) / spread
-    square = np.square(eta) * rows.root_weights
-    extra = np.array([square, square * eta, rows.values])
+    extra = np.array([*(power * rows.root_weights for power in rows.powers(eta)), rows.values])
     inner, squares = np.count_nonzero(outcome * (1 - outcome)), np.square(rows.values)
     counts, trials = _counts(model, rows.block)
     at_zero = np.zeros(1)

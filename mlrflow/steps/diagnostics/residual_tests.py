@@ -99,7 +99,7 @@ def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array
     fitted = np.multiply(rows.fitted - design.outcome.moments.mean, 1 / scale, out=extra[_FITTED])
     # Centring leaves the span of the powers unchanged only if the model spans the fitted values and a constant.
     base = fitted if design.formula.intercept and not design.offsets else rows.fitted / scale
-    np.multiply(np.square(base, out=extra[_SQUARE]), base, out=extra[_CUBE])
+    extra[_SQUARE], extra[_CUBE] = rows.powers(base)
     np.square(
         np.multiply(rows.values, math.sqrt(model.n / model.pearson), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
     )

@@ -1,0 +1,34 @@
+"""Values and formulas as R source."""
+
+import json
+import math
+import re
+from collections.abc import Collection
+from typing import Any
+
+from mlrflow.formula.syntax import PLAIN_NAME
+
+_RESERVED = {
+    "if", "else", "repeat", "while", "function", "for", "in", "next", "break", "NULL", "NaN", "NA_integer_", "NA_real_",
+    "NA_complex_", "NA_character_",
+}  # fmt: skip
+
+
+def in_r(formula: str, columns: Collection[str]) -> str:
+    """R wants backticks round some names that we take as they are."""
+
+    def spelled(token: re.Match[str]) -> str:
+        is_awkward = token[0] in columns and (
+            token[0] in _RESERVED or not re.fullmatch(r"[A-Za-z][\w.]*", token[0], re.A)
+        )
+        return f"`{token[0]}`" if is_awkward else token[0]
+
+    return re.sub(rf"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|{PLAIN_NAME}\(?""", spelled, formula)
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, list):
+        return f"c({', '.join(map(literal, value))})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "NA"
+    return "NULL" if value is None else json.dumps(value, ensure_ascii=False)
