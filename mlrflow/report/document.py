@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Literal
 Tone = Literal["good", "note", "warn", "plain"]
 MOST_ROWS = 60
 PICTURE_TYPES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".svg": "image/svg+xml"}
-_PAGE_LETTERS = 90
+_PAGE_LETTERS = 105
+_WORD = re.compile(r"\(\S+ to \S+\)|[<>] \S+|\S+")  # an interval or "< .001" counts as one
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Cell:
     link: str = ""  # the folder of another page
     see: str = ""  # as in a callout
     anchor: str = ""
-    level: Literal["heading", "member", ""] = ""  # in the first column, where rows are grouped
+    level: Literal["heading", "member", "foot", ""] = ""  # in the first column; "foot" has a rule above its row
 
     def __str__(self) -> str:
         return f"{self.text}: {self.detail}" if self.detail else self.text
@@ -165,7 +166,7 @@ class ReportTable:
     def shares(self) -> list[float]:
         """Of a printed page's width. Each column gets its longest word; what is left goes where text would wrap."""
         columns = [[str(cell) for cell in column] for column in zip(self.header, *self.rows, strict=True)]
-        least = [3 + min(max(map(len, " ".join(column).split()), default=0), 25) for column in columns]
+        least = [3 + min(max(map(len, _WORD.findall("\n".join(column))), default=0), 25) for column in columns]
         wanted = [
             max(3 + min(max(map(len, column[1:]), default=0), 60), one)
             for column, one in zip(columns, least, strict=True)

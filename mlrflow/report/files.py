@@ -6,9 +6,11 @@ from typing import Any
 from mlrflow.config import Project
 from mlrflow.report import pages
 from mlrflow.report.branding import branding_of
-from mlrflow.report.document import Page, Slugs
+from mlrflow.report.document import Page, ReportTable, Slugs
 from mlrflow.report.estimators import long_tables
-from mlrflow.report.formats import r_script, spreadsheets, templates
+from mlrflow.report.formats import r_script, spreadsheets, templates, workbook
+from mlrflow.report.sections import table1
+from mlrflow.report.sections.regression_table import all_models
 from mlrflow.report.tidy import tidy
 from mlrflow.report.view import View
 from mlrflow.results import Results
@@ -18,7 +20,8 @@ Files = dict[str, bytes | Iterable[bytes]]
 
 def render(results: Results) -> Files:
     project, options = results.project, results.project.config.report
-    files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tidy(results.stored).items()}
+    tables = tidy(results.stored)
+    files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tables.items()}
     slugs = Slugs()
     for name, model in results.models.items():
         slug = slugs(name)
@@ -30,17 +33,11 @@ def render(results: Results) -> Files:
         for folder, page in pages.web_pages(results).items():
             own = _web_files("report", page, project, results.stored)
             files |= {f"{folder}/{name}".removeprefix("/"): content for name, content in own.items()}
-    if "latex" in options.formats:
-        page = pages.paper(results)
-        files["report.tex"] = templates.render(
-            "report.tex", branding_of(project).templates, page=page, results=results.stored
-        )
-        files |= _figure_files(page, _images(page, "pdf"), "pdf")
-    if "docx" in options.formats:
-        from mlrflow.report.formats import word
-
-        page = pages.paper(results)
-        files["report.docx"] = word.render(page, _images(page, "png"), branding_of(project).reference_docx)
+    if {"latex", "docx"} & set(options.formats):
+        for stem, page in pages.paper(results).items():
+            files |= _paper_files(stem, page, results)
+    if "xlsx" in options.formats:
+        files["report.xlsx"] = workbook.render(_typeset(results), tables)
     return files | (r_script.render(results) if "r" in options.formats else {})
 
 
@@ -69,6 +66,28 @@ def _web_files(stem: str, page: Page, project: Project, stored: Mapping[str, Any
         name = f"{stem}.{extension}"
         files[name] = templates.render(name, branding_of(project).templates, page=page, images=images, results=stored)
     return files | (_figure_files(page, images, "svg") if "md" in extensions else {})
+
+
+def _paper_files(stem: str, page: Page, results: Results) -> dict[str, bytes]:
+    formats, look, files = results.project.config.report.formats, branding_of(results.project), {}
+    if "latex" in formats:
+        files[f"{stem}.tex"] = templates.render(f"{stem}.tex", look.templates, page=page, results=results.stored)
+        files |= _figure_files(page, _images(page, "pdf"), "pdf")
+    if "docx" in formats:
+        from mlrflow.report.formats import word
+
+        files[f"{stem}.docx"] = word.render(page, _images(page, "png"), look.reference_docx)
+    return files
+
+
+def _typeset(results: Results) -> dict[str, list[ReportTable]]:
+    """The paper's tables, by the name of their sheet."""
+    views, described = pages.views_of(results), results.table1
+    sheets = {"Regression table": list(all_models(results, views))}
+    if not described:
+        return sheets
+    both = (table1.characteristics(views[described.model], described), table1.flow(views[described.model], described))
+    return {"Table 1": list(filter(None, both))} | sheets
 
 
 def _images(page: Page, file_format: str) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ from typing import Any
 from mlrflow.config import Project
 from mlrflow.config.report import Report
 from mlrflow.errors import listing
+from mlrflow.report import manuscript
 from mlrflow.report.branding import authored, branding_of
 from mlrflow.report.document import Element, Figures, Page, Paragraph, ReportTable, Section, Slugs
 from mlrflow.report.estimators import surrounded
@@ -23,8 +24,10 @@ from mlrflow.report.sections import (
     predictions,
     sensitivity,
     summary,
+    table1,
     validation,
 )
+from mlrflow.report.sections.regression_table import all_models
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, model, numbers
 from mlrflow.report.words.names import level_percent, quoted
@@ -93,6 +96,7 @@ def web_pages(results: Results) -> dict[str, Page]:
             pages[folder] = _page(
                 results,
                 sections,
+                {},
                 (
                     f"{view.names.opening(view.names.column(result.spec.by.column))}: {group}"
                     if result.spec.by
@@ -106,34 +110,31 @@ def web_pages(results: Results) -> dict[str, Page]:
         *_opening(results, views),
         *_data(results, views),
         *models,
+        *_side_by_side(results, views),
         *_comparisons(results),
         _methods(views.values()),
         _provenance(results),
     ]
-    return {"": _page(results, sections, parent=".." if results.period else "")} | pages
+    return {"": _page(results, sections, _notes(results.project), parent=".." if results.period else "")} | pages
 
 
-def paper(results: Results) -> Page:
-    """The same blocks in the order of an article, with all models in one regression table."""
-    views = views_of(results)
-    table = Section(
-        "Regression table",
-        list(comparisons.regression_tables(list(views.values()), "Regression results")),
-        "coefficients",
-    )
-    lead = summary.lead(results, views)
-    models = [_model(view, {}, view is lead) for view in views.values()]
-    return _page(
-        results,
-        [
-            *_opening(results, views),
-            _methods(views.values()),
-            *_data(results, views),
-            table,
-            *_comparisons(results),
-            *models,
-        ],
-    )
+def paper(results: Results) -> dict[str, Page]:
+    """The manuscript and its supplement, by the stem of their files. Each note goes into the first that can hold it."""
+    views, notes = views_of(results), _notes(results.project)
+    main = _page(results, manuscript.sections(results, views), notes)
+    lead = views[results.primary]
+    rest = [
+        *(section for section in _opening(results, views) if section.key != "summary"),
+        Section("Checks", list(summary.checks(results)), "summary"),
+        *_data(results, views, with_table1=False),
+        *(_model(view, {}, view is lead) for view in views.values()),
+        *_comparisons(results),
+        _methods(views.values()),
+        _provenance(results),
+    ]
+    supplement = _page(results, rest, notes, "Supplement")
+    supplement.description, supplement.numbering = None, "S"
+    return {"report": main, "supplement": supplement}
 
 
 def index_page(project: Project, periods: Mapping[str, Mapping[str, Any]]) -> Page:
@@ -146,9 +147,14 @@ def _branded(project: Project, title: str, sections: list[Section], subtitle: st
     return Page(title, sections, subtitle, description, logo=look.logo, accent=look.accent, **others)
 
 
-def _page(results: Results, sections: list[Section], group: str = "", parent: str = "") -> Page:
+def _notes(project: Project) -> dict[str, Element]:
+    return {key: authored(project, text) for key, text in project.config.report.notes.items()}
+
+
+def _page(
+    results: Results, sections: list[Section], notes: dict[str, Element], group: str = "", parent: str = ""
+) -> Page:
     project, options = results.project, results.project.config.report
-    notes: dict[str, Element] = {} if group else {key: authored(project, text) for key, text in options.notes.items()}
     chosen = [kept for section in sections if (kept := _chosen(section, options, notes))]
     subtitle = " · ".join(filter(None, [results.period, group]))
     chosen = _in_order(chosen, options)
@@ -206,16 +212,16 @@ def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
         )
 
 
-def _data(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
+def _data(results: Results, views: Mapping[str, View], with_table1: bool = True) -> Iterator[Section]:
     options = results.project.config.report
     for name, description in results.data.items():
         users = [view for view in views.values() if view.result.spec.data == name]
         points = _points(options, len(results.data)) if options.illustrated_models else None
-        yield Section(
-            "Data" if len(results.data) == 1 else f"Data: {name}",
-            list(data.data(description, users[0].names, users, points)),
-            "data",
-        )
+        blocks = list(data.data(description, users[0].names, users, points))
+        if (described := results.table1) and (view := views[described.model]) in users:
+            flow = table1.flow(view, described)
+            blocks[1:1] = [*([flow] if flow else []), *[table1.characteristics(view, described)] * with_table1]
+        yield Section("Data" if len(results.data) == 1 else f"Data: {name}", blocks, "data")
 
 
 def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
@@ -244,6 +250,15 @@ def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
     count = len(cautions.cautions(view))
     gist = [view.rows(view.fit.n), *[numbers.count(count, "caution")] * bool(count)]
     return Section(f"Model: {view.name}", blocks, model=view.name, gist=" · ".join(gist), folded=not lead)
+
+
+def _side_by_side(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
+    """Where `report.table` asks for it, or no comparison has all the models in one table already."""
+    compared = any(len(one.models) == len(views) for one in results.comparisons.values())
+    if "table" in results.project.config.report.model_fields_set or (len(views) > 1 and not compared):
+        yield Section(
+            "Regression table", list(all_models(results, views)), "coefficients", gist="as a journal prints it"
+        )
 
 
 def _comparisons(results: Results) -> Iterator[Section]:

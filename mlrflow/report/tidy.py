@@ -15,6 +15,8 @@ def tidy(stored: Mapping[str, Any]) -> Tables:
         tables["descriptives"] += [
             {"source": name, "column": key, **_scalars(one)} for key, one in source["columns"].items()
         ]
+    if described := stored.get("table1"):
+        tables["table1"], tables["flow"] = list(_characteristics(described)), list(_flow(described))
     for name, model in stored["models"].items():
         for table, row in model_rows(model):
             tables[table].append({"model": name, **row})
@@ -44,6 +46,7 @@ def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
     for factor, one in model.get("random", {}).items():
         for effect, sd in one["sd"].items():
             yield "variance_components", {"factor": factor, "effect": effect, "sd": sd, "groups": one["groups"]}
+    yield from (("crude", {"term": term, **one}) for term, one in model.get("crude", {}).items())
     for kind, terms in model.get("standardized", {}).items():
         yield from (("standardized", {"kind": kind, "term": term, **one}) for term, one in terms.items())
     yield from (("correlations", {"term": term, **one}) for term, one in model.get("correlations", {}).items())
@@ -97,11 +100,37 @@ def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
             yield "groups", {"group": name, "term": term, **one, **shared}
 
 
+def _characteristics(table: Mapping[str, Any]) -> Iterator[Row]:
+    """A row for each column and group, or for each level. The group is empty for all the rows together."""
+    for name, column in table["columns"].items():
+        for group, one in {None: column["overall"], **column["groups"]}.items():
+            row = {"column": name, "level": None, "group": group, "count": None, "percent": None, **_scalars(one)}
+            row["smd"] = column["smd"]
+            if "levels" not in one:
+                yield row
+            for level, count in one.get("levels", {}).items():
+                yield row | {"level": level, "count": count, "percent": 100 * count / one["n"] if one["n"] else None}
+
+
+def _flow(table: Mapping[str, Any]) -> Iterator[Row]:
+    yield {"group": None, "stage": "read", "rows": table["read"]}
+    yield from ({"group": None, "stage": reason, "rows": count} for reason, count in table["filtered"].items())
+    for group, flow in {None: table["overall"], **table["groups"]}.items():
+        stages = {"eligible": flow["eligible"], **flow["dropped"], "analysed": flow["analysed"]}
+        yield from ({"group": group, "stage": stage, "rows": count} for stage, count in stages.items())
+
+
 def _effects(effect: Mapping[str, Any]) -> Iterator[Row]:
     if "average_slope" in effect:
         yield {"kind": "average slope", "at": None, **effect["average_slope"]}
     for other, slopes in effect.get("simple_slopes", {}).items():
         yield from ({"kind": "simple slope", "at": f"{other} = {value}", **one} for value, one in slopes.items())
+    for key, kind in (("cells", "cell mean"), ("simple_contrasts", "simple contrast")):
+        for other, each in effect.get(key, {}).items():
+            for value, found in each.items():
+                yield from ({"kind": kind, "at": f"{at}, {other} = {value}", **one} for at, one in found.items())
+    for other, band in effect.get("johnson_neyman", {}).items():
+        yield from ({"kind": "Johnson-Neyman bound", "at": other, "estimate": bound} for bound in band["bounds"])
     for kind in ("mean", "contrast"):
         yield from ({"kind": kind, "at": level, **one} for level, one in effect.get(f"{kind}s", {}).items())
 

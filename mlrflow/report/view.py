@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mlrflow.estimators.penalized import Tuning
+from mlrflow.report.words.english import singular
 from mlrflow.report.words.names import Names, level_percent
 from mlrflow.report.words.scale import Scale
 from mlrflow.steps.fit import Fit
@@ -48,7 +49,7 @@ class View:
 
     @property
     def one_row(self) -> str:
-        return self.result.config.report.rows.singular
+        return self.result.config.report.rows.one or singular(self.noun)
 
     def rows(self, count: int) -> str:
         """Such as "333 participants"."""

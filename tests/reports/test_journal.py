@@ -32,7 +32,9 @@ def test_latex_compiles_and_keeps_awkward_labels(cli):
     done = cli.run(CONFIG.replace("FORMAT", "latex"), hostile_files())
     log = run_tool(done.folder, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "report.tex")
     text = " ".join(run_tool(done.folder, "pdftotext", "report.pdf", "-").split())
+    log += run_tool(done.folder, "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "supplement.tex")
     assert "Overfull" not in log
+    assert "Table S1:" in run_tool(done.folder, "pdftotext", "supplement.pdf", "-")
     for expected in (
         "100% of $5 & more_or_less",
         "We regressed body_mass on flipper {length}",
@@ -55,8 +57,10 @@ def test_word_has_the_regression_table_and_the_same_bytes_each_time(cli):
     assert rows["Flipper {length} ≥ 1, per 1 µm"][0] == "49.7*** (1.5)"  # R: 49.686 (1.518)
     assert rows["$x$"] == ["", "reference"]
     assert all(level in rows for level in HOSTILE)
-    assert any(paragraph.text.startswith("Model ‘small’. We regressed") for paragraph in document.paragraphs)
-    assert len(document.inline_shapes) > 5
+    assert (len(document.tables), len(document.inline_shapes) <= 2) == (2, True)
+    supplement = docx.Document(done.folder / "supplement.docx")
+    captions = [one.text for one in supplement.paragraphs if one.style.name == "Caption"]
+    assert captions[0].startswith("Table S1. ") and len(supplement.inline_shapes) > 5
     assert contents(cli("run").folder) == first
 
 

@@ -1,5 +1,6 @@
 """Tidy tables as CSV files, in which no text can become a spreadsheet formula."""
 
+import codecs
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,11 +16,16 @@ from mlrflow.steps.predict import COLUMNS, FLAGS, Scores
 def table_csv(rows: Sequence[Row]) -> bytes:
     names = dict.fromkeys(name for row in rows for name in row)
     columns = [pl.Series(name, [row.get(name) for row in rows], strict=False) for name in names]
-    return _defused(pl.DataFrame(columns)).write_csv().encode()
+    return _encoded(_defused(pl.DataFrame(columns)).write_csv())
 
 
 def columns_csv(columns: Mapping[str, Any]) -> bytes:
-    return _defused(pl.DataFrame(columns)).write_csv().encode()
+    return _encoded(_defused(pl.DataFrame(columns)).write_csv())
+
+
+def _encoded(text: str) -> bytes:
+    """Excel reads accents as UTF-8 only after a byte order mark. Plain ASCII needs none."""
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def scores_frames(scores: Scores) -> Iterator[pl.DataFrame]:
@@ -38,6 +44,8 @@ def scores_frames(scores: Scores) -> Iterator[pl.DataFrame]:
 
 
 def scores_csv(scores: Scores) -> Iterator[bytes]:
+    if scores.id and not all(map(str.isascii, (scores.id, *scores.table.columns[scores.id].levels))):
+        yield codecs.BOM_UTF8
     for position, frame in enumerate(scores_frames(scores)):
         _defused(frame).write_csv(buffer := io.BytesIO(), include_header=not position)
         yield buffer.getvalue()

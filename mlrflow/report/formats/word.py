@@ -63,9 +63,12 @@ def render(page: Page, images: Mapping[str, bytes], reference: Path | None = Non
 def _plain(accent: str | None) -> Any:
     document: Any = docx.Document()
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
+    document.styles["Normal"].font.name = "Times New Roman"
     for name, points in _HEADINGS.items():
         font = document.styles[name].font
         font.size, font.color.rgb = Pt(points), RGBColor.from_string((accent or "#000000")[1:])
+    caption = document.styles["Caption"].font
+    caption.bold, caption.color.rgb = False, RGBColor(0, 0, 0)
     for rule in document.styles["Title"].element.xpath(".//w:pBdr"):
         rule.getparent().remove(rule)
     return document
@@ -81,8 +84,8 @@ def _emptied(reference: Path) -> Any:
         if name not in document.styles:  # Word saves only the styles that were used
             style = document.styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH, builtin=True)
             style.base_style = document.styles.default(WD_STYLE_TYPE.PARAGRAPH)
-            style.font.size, style.font.bold, style.paragraph_format.space_before = Pt(points), True, Pt(points)
-            style.paragraph_format.keep_with_next = name != "Caption"
+            style.font.size, style.paragraph_format.space_before = Pt(points), Pt(points)
+            style.font.bold = style.paragraph_format.keep_with_next = name != "Caption"
     return document
 
 
@@ -173,7 +176,9 @@ class _Writer:
 
     def _caption(self, kind: str, text: str) -> Any:
         self.counts[kind] += 1
-        return self.paragraph(f"{kind} {self.numbering}{self.counts[kind]}. {text}", "Caption")
+        return self.paragraph(
+            RichText([Span(f"{kind} {self.numbering}{self.counts[kind]}. ", bold=True), Span(text)]), "Caption"
+        )
 
     def _table(self, table: ReportTable) -> None:
         """Rules above, below and under the header, as journals set them."""
@@ -188,10 +193,11 @@ class _Writer:
             if not position:
                 row._tr.get_or_add_trPr().append(parse_xml(f"<w:tblHeader {nsdecls('w')}/>"))
             edges = ["top", "bottom"] if not position else ["bottom"] * (position == len(table.rows))
+            edges = ["top"] * (getattr(items[0], "level", "") == "foot") + edges
             for cell, item, align in zip(row.cells, items, table.align, strict=True):
                 layout = self._fill(cell.paragraphs[0], str(item), 8.5, bold=not position).paragraph_format
                 layout.space_after = layout.space_before = Pt(1.5)
-                layout.line_spacing, layout.keep_with_next = 1.0, len(table.rows) <= 30
+                layout.line_spacing, layout.keep_with_next = 1.0 if str(item) else Pt(8.5), len(table.rows) <= 30
                 layout.alignment = WD_ALIGN_PARAGRAPH.RIGHT if align == "r" else WD_ALIGN_PARAGRAPH.LEFT
                 if getattr(item, "level", "") == "member":
                     layout.left_indent = Pt(10)

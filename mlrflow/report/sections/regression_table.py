@@ -17,10 +17,12 @@ from mlrflow.report.words import numbers
 from mlrflow.report.words.findings import step_of
 from mlrflow.report.words.names import errors_name, quoted
 from mlrflow.report.words.scale import Scale, difference_of
+from mlrflow.results import Results
 from mlrflow.steps.compare_performance.verdict import PairTest
 
 _MOST_LINES = 80
 _MOST_CELLS = {"ci": 3, "se": 5}  # columns of estimates in one table
+_PER_TENTH = ", per 10% more"
 _PLAIN = Scale("", "", "", "")
 
 
@@ -60,6 +62,16 @@ def regression_tables(
     yield from _tables(columns, caption, options, tests or {}, in_units=True)
 
 
+def all_models(results: Results, views: Mapping[str, View]) -> Iterator[ReportTable]:
+    """Of very many models, those that the report shows in full. ΔR² needs a comparison that lost no row."""
+    lead = views[results.primary]
+    tests = {
+        name: test for one in results.comparisons.values() if not one.rows_lost for name, test in one.tests.items()
+    }
+    shown = [view for view in views.values() if not view.brief or view is lead]
+    return regression_tables(shown, "Regression estimates", tests, lead)
+
+
 def standardized_tables(views: Sequence[View], caption: str) -> Iterator[ReportTable]:
     """Nothing unless every model has standardized slopes."""
     columns = [_Column(view, view.name, _standardized(view), _PLAIN, False) for view in views]
@@ -88,8 +100,8 @@ def _tables(
             for line in lines
         ]
         rows += [
-            [label, *(text for cell in cells for text in (cell, "")[:width])]
-            for label, cells in (_foot(chunk, options, tests) if in_units else {}).items()
+            [Cell(label, level="" if place else "foot"), *(text for cell in cells for text in (cell, "")[:width])]
+            for place, (label, cells) in enumerate((_foot(chunk, options, tests) if in_units else {}).items())
         ]
         header = ["Predictor", *(text for one in chunk for text in (_title(one, options, in_units), "p")[:width])]
         notes = list(_notes(chunk, options, stars))
@@ -116,7 +128,10 @@ def _lines(column: _Column, options: RegressionTable, in_units: bool) -> list[li
             found.append([heading, *(_Line(Cell(level, level="member"), term.label, key) for level, key in levels)])
         else:
             step, words = _step(view, term, options) if in_units else (1.0, "")
-            found.append([_Line(Cell(view.coefficients[key] + words), term.label, key, step) for key in term.names])
+            raw = view.names.opening(view.names.column(encoder.reads[0])) if words == _PER_TENTH else ""
+            found.append(
+                [_Line(Cell((raw or view.coefficients[key]) + words), term.label, key, step) for key in term.names]
+            )
     if INTERCEPT in column.values and options.show is None and not column.scale.base:
         found.append([_Line(Cell("Intercept"), INTERCEPT, INTERCEPT)])
     return found
@@ -126,8 +141,7 @@ def _step(view: View, term: TermColumns, options: RegressionTable) -> tuple[floa
     """The `per` of each plain number in the term, as one factor and in words. Without `per`, the step is 1."""
     variables = [encoder.written for encoder, _ in term.parts if not encoder.levels]
     if len(term.parts) == 1 and logarithm(variables[0]) and options.cells == "ci":
-        subject, _, size = step_of(view, variables[0])
-        return size, f", per 10% more {subject}"
+        return step_of(view, variables[0])[2], _PER_TENTH
     names = [variable.name for variable in variables if isinstance(variable, Name)]
     pers = [(name in view.names.variables and view.names.variables[name].per) or 1.0 for name in names]
     words = [difference_of(numbers.exact(per), view.names.unit(name)) for name, per in zip(names, pers, strict=True)]
@@ -166,7 +180,7 @@ def _cells(column: _Column, line: _Line, options: RegressionTable, stars: bool) 
 def _texts(scale: Scale, one: Estimate, step: float, options: RegressionTable) -> tuple[str, str]:
     change = scale.change(one, step)
     ends = [change.estimate, change.conf_low, change.conf_high]
-    decimals = numbers.precision(change) if options.digits is None else options.digits
+    decimals = _decimals(change) if options.digits is None else options.digits
     if options.cells == "se":
         return numbers.number(change.estimate, decimals), numbers.number(one.std_error * step, decimals)
     if scale.ratio and options.digits is None:
@@ -174,6 +188,12 @@ def _texts(scale: Scale, one: Estimate, step: float, options: RegressionTable) -
     else:
         value, low, high = (numbers.number(1 + end / 100 if scale.ratio else end, decimals) for end in ends)
     return value, f"{low} to {high}"
+
+
+def _decimals(change: Estimate) -> int | None:
+    """Those of the uncertainty, and one more if the estimate would have a single digit."""
+    usual, own = numbers.precision(change), numbers.decimals_for(abs(change.estimate))
+    return usual + 1 if usual is not None and own is not None and own > usual else usual
 
 
 def _title(column: _Column, options: RegressionTable, in_units: bool) -> str:
@@ -216,10 +236,12 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
 
     def told(text: Callable[[View], str]) -> str:
         """Once if the models agree, else model by model."""
-        texts = {view: text(view) for view in views}
-        if len(set(texts.values())) == 1:
-            return texts[views[0]]
-        return "; ".join(f"{one} in {quoted(view.name)}" for view, one in texts.items() if one)
+        models: dict[str, list[str]] = {}
+        for view in views:
+            models.setdefault(text(view), []).append(quoted(view.name))
+        if len(models) == 1:
+            return next(iter(models))
+        return "; ".join(f"{one} in {listing(names)}" for one, names in models.items() if one)
 
     def hidden(view: View) -> str:
         return listing([view.names.term(term) for term in view.fit.design.terms if not _is_shown(term, options)], 20)
@@ -227,11 +249,13 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
     def outcome(view: View) -> str:
         return view.outcome.subject if view.outcome.base and options.cells == "ci" else view.outcome.axis
 
-    yield f"Outcome: {told(outcome)}."
+    if len(outcomes := set(map(outcome, views))) == 1:
+        yield f"Outcome: {outcomes.pop()}."
     if others := told(hidden):
         yield f"Also adjusted for {others}."
-    if any(column.title == "Crude" and not column.is_whole for column in chunk):
-        yield f"Crude: each predictor alone, in the same {views[0].noun}."
+    if chunk[0].values is views[0].result.crude:
+        which = f" as {quoted(views[0].name)}" * (len(views[0].result.config.models) > 1)
+        yield f"Crude: each predictor alone, in the same {views[0].noun}{which}."
     if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):
         yield "A predictor in an interaction is shown where the others in it are zero or at their reference."
     yield f"Standard errors: {told(lambda v: errors_name(v.fit.se) if v.fit.se else f'none for {method_name(v)}')}."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.words import numbers
+from mlrflow.report.words.english import singular
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Scale:
     def ratios(self, change: Estimate) -> list[str]:
         """The estimate and its bounds, each to two decimals or to as many digits as tell it from the others."""
         values = [1 + one / 100 for one in (change.estimate, change.conf_low, change.conf_high)]
-        decimals = max((numbers.decimals_for((values[2] - values[1]) / 2) or 0), 2)
+        decimals = max((numbers.decimals_for(2 * (values[2] - values[1])) or 0), 2)
         return [numbers.number(one, decimals if 0.1 <= one < 10 else None) for one in values]
 
     def raw(self, value: float) -> float:
@@ -75,8 +76,8 @@ class Scale:
 
 
 def with_unit(text: str, unit: str) -> str:
-    return text + unit if unit in ("", "%", "°") else f"{text} {unit}"
+    return text + unit if unit in ("", "%", "°") else f"{text} {singular(unit) if text.lstrip('+−') == '1' else unit}"
 
 
 def difference_of(text: str, unit: str) -> str:
-    return with_unit(text, "percentage point" + ("s" if text != "1" else "") if unit in ("%", "percent") else unit)
+    return with_unit(text, "percentage points" if unit in ("%", "percent") else unit)

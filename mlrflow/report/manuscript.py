@@ -1,0 +1,126 @@
+"""What goes into a paper: one methods section, Table 1, the results, the regression table and a figure or two."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlrflow.errors import listing
+from mlrflow.report.document import Element, Figure, Figures, Paragraph, ReportTable, Section
+from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.figures import effects, marks
+from mlrflow.report.sections import interactions, summary, table1
+from mlrflow.report.sections.regression_table import all_models
+from mlrflow.report.view import View
+from mlrflow.report.words import cautions, comparison, findings, model, numbers
+from mlrflow.report.words.findings import Statement
+from mlrflow.report.words.names import errors_name, quoted
+from mlrflow.results import Results
+from mlrflow.steps.table1 import Table1
+
+_MOST_NARRATED = 5
+
+
+def sections(results: Results, views: Mapping[str, View]) -> list[Section]:
+    lead, described = views[results.primary], results.table1
+    sample: list[Element] = [Paragraph(table1.flow_sentence(lead, described))]
+    sample += [table1.characteristics(views[described.model], described)] if described else []
+    found = [
+        Section(f"The {lead.noun} analysed", sample, "data"),
+        Section("Findings", list(_findings(results, lead)), "summary"),
+        Section("Estimates", [*all_models(results, views), Figures(list(_figures(lead)))], "coefficients"),
+    ]
+    return [Section("Methods", list(_methods(lead, views, described)), "methods"), Section("Results", list(found))]
+
+
+def _methods(lead: View, views: Mapping[str, View], described: Table1 | None) -> Iterator[Paragraph]:
+    """The main model in full, and each other one by how it differs."""
+    others = [view for view in views.values() if view is not lead]
+    yield Paragraph(f"The main model is {quoted(lead.name)}. " * bool(others) + model.methods_paragraph(lead))
+    if others:
+        yield Paragraph(" ".join([*(_difference(view, lead) for view in others), "The supplement has each in full."]))
+    if described:
+        compared = ", and groups are compared by standardized mean differences" * (len(described.groups) > 1)
+        yield Paragraph(
+            f"The {lead.noun} are described by counts and percentages, and by the mean and standard deviation or, where"
+            f" marked, the median and quartiles{compared}."
+        )
+
+
+def _difference(view: View, lead: View) -> str:
+    own, main = ([one.names.term(term) for term in one.result.candidates.terms] for one in (view, lead))
+    added, dropped = [one for one in own if one not in main], [one for one in main if one not in own]
+    if model.outcome_name(view) != model.outcome_name(lead) or len(added + dropped) >= len(own):
+        changes = [f"regressed {model.outcome_name(view)} on {listing(own, 15) or 'a constant'}"]
+    else:
+        changes = [f"{verb} {listing(terms, 15)}" for verb, terms in (("added", added), ("left out", dropped)) if terms]
+    phrases = [_phrases(one) for one in (view, lead)]
+    changes += [text for text, usual in zip(*phrases, strict=True) if text and text != usual]
+    said = {sentence for one in wordings(lead) for sentence in one.methods()}
+    more = [sentence for one in wordings(view) for sentence in one.methods() if sentence not in said]
+    more += [model.selection_sentence(view)] if view.result.selection else []
+    return " ".join([f"Model {quoted(view.name)} {'; it '.join(changes) or 'had the same terms'}.", *more])
+
+
+def _phrases(view: View) -> list[str]:
+    fit, grouped = view.fit, view.result.grouped
+    return [
+        f"was fitted by {method_name(view)}",
+        f"was weighted by {view.names.column(fit.design.weights)}" if fit.design.weights else "was not weighted",
+        f"was fitted for each {view.names.column(grouped.by)}" if grouped else f"used {view.rows(fit.n)}",
+        f"had standard errors that are {errors_name(fit.se)}" if fit.se else "",
+    ]
+
+
+def _findings(results: Results, view: View) -> Iterator[Element]:
+    shown = summary.strongest([one for one in findings.statements(view) if one.stands_alone], _MOST_NARRATED)
+    sentences = [summary.headline(view), *(findings.narrate(view, one) for one in shown), *findings.shapes(view)]
+    found = view.result.effects.predictors if view.result.effects else {}
+    sentences += [
+        interactions.regions_sentence(view, name, *band)
+        for name, effect in found.items()
+        for band in (effect.johnson_neyman or {}).items()
+        if view.result.spec.is_focal(name) and len(band[1].regions) > 1
+    ]
+    yield Paragraph(" ".join(dict.fromkeys([*sentences, *[model.fit_sentence(view)] * (not view.result.grouped)])))
+    if view.result.grouped:
+        yield from (block for block in summary.first_screen(view) if isinstance(block, ReportTable))
+    if doubts := [*_robustness(view, shown), *(f"{one.title}. {one.text}" for one in cautions.cautions(view))]:
+        yield Paragraph(" ".join(doubts))
+    for name, one in results.comparisons.items():
+        verdict = comparison.verdict(name, one)
+        yield Paragraph(f"{verdict.title}. {verdict.text}")
+
+
+def _robustness(view: View, shown: Sequence[Statement]) -> Iterator[str]:
+    """A predictor is said to hold only if all of its findings that are narrated, and clear, do."""
+    shaken = [one for one in shown if one.finding.verdict in ("fragile", "depends")]
+    doubted = {one.subject for one in shaken}
+    if firm := list({one.subject: 0 for one in shown if one.finding.verdict == "holds" and one.subject not in doubted}):
+        yield f"The association{'s' * (len(firm) > 1)} with {listing(firm, 8)} held in every sensitivity analysis."
+    for one in shaken:
+        verdict = findings.verdict(view, one)
+        state = "is fragile" if one.finding.verdict == "fragile" else "depends on the analysis"
+        yield f"The result for {one.subject} ({one.step}) {state}" + f": {verdict.detail}" * bool(verdict.detail) + "."
+
+
+def _figures(view: View) -> Iterator[Figure]:
+    """The findings with their intervals, and the first of the effect plots."""
+    if not view.illustrated:
+        return
+    drawn = [one for one in findings.statements(view) if one.stands_alone and math.isfinite(one.change.conf_low)]
+    if len(shown := summary.strongest(drawn, marks.MOST_BARS)) > 1:
+        scale, labels = view.outcome, [view.names.opening(one.label) for one in shown]
+        changes = np.array([(one.change.estimate, one.change.conf_low, one.change.conf_high) for one in shown])
+        title, legend = (
+            f"Associations with {view.response.subject}",
+            f"Estimates and {view.level} confidence intervals.",
+        )
+        if scale.ratio:
+            yield marks.ratio_forest(title, legend, labels, np.log1p(changes / 100), numbers.sentence(scale.ratio))
+        else:
+            yield marks.forest(title, legend, labels, changes, summary.change_header(view, scale).rpartition(" (")[0])
+    for curves in view.result.effects.curves[:1] if view.result.effects else ():
+        figure = effects.effect(view, curves)
+        yield replace(figure, title=f"{view.names.opening(view.response.subject)} by {view.names.inline(figure.title)}")
