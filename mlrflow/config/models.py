@@ -192,5 +192,3 @@ def imputation_problems(spec: ModelSpec) -> Iterator[str]:
         )
     if spec.se.sampling:
         yield "it is not built for a survey. Use 'weights' with robust or clustered 'se', or leave out 'impute'."
-    if spec.importance and spec.importance.bootstrap:
-        yield "a bootstrap of importance would ignore the gaps. Leave out 'bootstrap' to get the shares alone."

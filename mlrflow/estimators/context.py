@@ -78,4 +78,7 @@ class Context:
         if not self.config.report.row_level:
             return []
         column = self.config.data[str(self.spec.data)].id
-        return [f"{column} {name}" if name.isdigit() else name for name in self.table.name_rows(list(map(int, rows)))]
+        return [
+            f"{column} {name}" if name.partition(" (")[0].isdigit() else name
+            for name in self.table.name_rows(list(map(int, rows)))
+        ]

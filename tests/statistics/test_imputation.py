@@ -195,6 +195,23 @@ def test_the_seed_alone_decides_the_values(cli, scheduler):
     assert estimates("clinics.csv", "seed: 99") != expected
 
 
+def test_a_bootstrap_of_importance_widens_with_the_gaps():
+    rows = with_gaps(9, 400, linear)
+    whole = rows.assign(x=np.random.default_rng(9).normal(size=400))
+
+    def width(data):
+        found = analysed(data, "y ~ x + z", impute=20, importance={"bootstrap": 1000})["importance"]["bootstrap"]
+        return found["lmg"]["x"]["conf_high"] - found["lmg"]["x"]["conf_low"]
+
+    assert width(rows.assign(x=rows.x.where(rows.index % 2 == 0))) > 1.2 * width(whole)
+
+
+def test_a_named_row_says_that_it_was_imputed():
+    rows = with_gaps(10, 100, linear)
+    rows.loc[0, ["y", "x"]] = 30, np.nan
+    assert "row 1 (imputed)" in str(analysed(rows, "y ~ x + z", impute=2)["diagnostics"]["influence"])
+
+
 def test_without_gaps_nothing_changes():
     rows = pd.read_csv(CLINICS)
     plain, asked = (analysed(rows, "relapse ~ age + arm", **options) for options in ({}, {"impute": 5}))
@@ -224,7 +241,6 @@ def test_rows_that_lack_what_is_not_imputed_are_left_out_under_that_reason():
         ("y ~ x + z", {"method": "lasso"}, "Leave out 'method'"),
         ("y ~ x + z", {"select": True}, "Select on the complete rows"),
         ("y ~ x + (1 | g)", {}, r"Enter factor\(g\)"),
-        ("y ~ x + z", {"importance": {"bootstrap": 50}}, "Leave out 'bootstrap'"),
     ],
 )
 def test_what_cannot_be_imputed_says_why(formula, options, message):

@@ -45,7 +45,14 @@ class Imputed(Estimator[LinearizedModel]):
 
     async def build_design(self, rows: Rows, shared: Design | None = None) -> Design:
         self._everything = await whole(self._given.table)
-        self._copies = await self._impute(rows, shared, self._count)
+        self._copies = await impute(
+            self._given,
+            self._factory,
+            self._everything,
+            rows,
+            lambda rough: rough.build_design(rows, shared),
+            self._count,
+        )
         self.context = self._given.completed([one.table for one in self._copies.estimators])
         self.table = self.context.table
         return await self._copies.estimators[0].build_design(rows, shared)
@@ -69,9 +76,7 @@ class Imputed(Estimator[LinearizedModel]):
     async def fit(self, design: Design, start: LinearizedModel | None = None) -> LinearizedModel:
         """One group of `by` is imputed from its own rows, or its slopes would be drawn towards the others'."""
         is_apart = design.rows.group != self._copies.group
-        return await self._fit(
-            await self._impute(design.rows, design, self._count) if is_apart else self._copies, design, start
-        )
+        return await self._fit(await self._apart(design, self._count) if is_apart else self._copies, design, start)
 
     async def without(self, model: LinearizedModel, rows: Array) -> LinearizedModel:
         parts = self._parts[model]
@@ -83,9 +88,7 @@ class Imputed(Estimator[LinearizedModel]):
         """Held-out rows take no part in imputing the training rows."""
         training = design.narrowed(InBuckets(folds.buckets, chosen), int(folds.counts[chosen].sum()))
         try:
-            return await self._fit(
-                await self._impute(training.rows, design, min(self._count, _TRAINING_COPIES)), training, start
-            )
+            return await self._fit(await self._apart(training, min(self._count, _TRAINING_COPIES)), training, start)
         except ModelError as error:
             raise NotApplicable(f"in one training set, {str(error).rstrip('.')}") from None
 
@@ -134,8 +137,14 @@ class Imputed(Estimator[LinearizedModel]):
             details={**each[0].details, "imputation": found},
         )
 
-    async def _impute(self, rows: Rows, shared: Design | None, count: int) -> Copies:
-        return await impute(self._given, self._factory, self._everything, rows, shared, count)
+    async def _apart(self, design: Design, count: int) -> Copies:
+        """Copies of the design's rows alone."""
+
+        async def same_design(estimator: Estimator[Any]) -> Design:
+            return design
+
+        own = self._everything.take(np.flatnonzero(design.rows.mask(self._everything)))
+        return await impute(self._given, self._factory, own, design.rows, same_design, count)
 
     async def _fit(self, copies: Copies, design: Design, start: LinearizedModel | None) -> LinearizedModel:
         first = await copies.estimators[0].fit(design, start)

@@ -1,6 +1,7 @@
 """Runs the chains, and gives each completed copy of the data an estimator."""
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from mlrflow.columns import Array, Block
 from mlrflow.data.store import Held
 from mlrflow.design import Design, Rows
-from mlrflow.engine.passes import scan
+from mlrflow.engine.passes import Task, scan
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.imputed.chain import run_chain
 from mlrflow.estimators.imputed.gaps import Gaps
@@ -19,6 +20,7 @@ from mlrflow.estimators.imputed.summary import ImputedColumn
 from mlrflow.estimators.protocol import Estimator
 
 Factory = Callable[[Context], Estimator[Any]]
+DesignFor = Callable[[Estimator[Any]], Task[Design]]  # given an estimator on rows whose gaps are roughly filled
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +35,21 @@ class Copies:
 
 
 async def impute(
-    context: Context, factory: Factory, everything: Block, rows: Rows, shared: Design | None, count: int
+    context: Context, factory: Factory, everything: Block, rows: Rows, design_for: DesignFor, count: int
 ) -> Copies:
-    """Each chain has its own stream of the seed, so the values do not depend on where or in what order it runs."""
-    gaps, seed = Gaps.find(context, everything, rows), context.seed("impute")
+    """Each chain has its own stream of the seed, so the values do not depend on where or in what order it runs.
+
+    The gaps' places enter the seed too. Otherwise all groups and data sets would share one run of luck.
+    """
+    gaps = Gaps.find(context, everything, rows)
+    seed = context.seed(f"impute/{[zlib.crc32(mask.tobytes()) for mask in gaps.missing.values()]}")
     random = np.random.default_rng([seed, 0])
     filled = filled_at_random(gaps.block, list(gaps.missing), random)
     values = {name: filled.columns[name].values[mask] for name, mask in gaps.missing.items()}
     rough = factory(replace(context, table=gaps.completed(values)))
     if not len(gaps.incomplete_rows(context.formula().columns)):
         return Copies(gaps, rows.group, [rough])
-    model = await rough.fit(await rough.build_design(rows, shared))
+    model = await rough.fit(await design_for(rough))
     planned = plan(gaps.block, filled, model.design, model.family, gaps.informing, random)
     streams = replace(context.table, partitions=[Held(Block(np.array([chain + 1]), {})) for chain in range(count)])
     chains = await scan(streams, _chain, planned, seed)

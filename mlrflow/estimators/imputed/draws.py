@@ -14,8 +14,8 @@ from mlrflow.columns import Array
 
 DONORS = 5
 _FEWEST_DONORS = 20
-_MOST_BIAS = 0.25  # standard errors
-_MOST_USES = 2.0  # of the average recipient's donor
+_MOST_BIAS = 0.15  # standard errors
+_MOST_USES = 1.5  # of the average recipient's donor
 _LINEAR_PRECISION = 0.02  # of each coefficient's prior, in rows' worth
 _LINK_PRECISION = 1 / 16  # a standard deviation of 4 in the log odds or the log mean
 _MOST_STEPS = 50

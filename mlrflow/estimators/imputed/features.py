@@ -18,7 +18,7 @@ _SCALES: dict[str, Scale] = {
     "log1p": (np.log1p, np.expm1),
     "sqrt": (np.sqrt, np.square),
 }
-_CATEGORICAL_USES = ("factor", "as.factor", "relevel", "%in%")
+_CATEGORICAL_USES = ("factor", "as.factor", "relevel", "%in%", "==", "!=")
 
 
 @dataclass(frozen=True, eq=False)

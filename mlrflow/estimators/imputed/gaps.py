@@ -102,7 +102,15 @@ class Gaps:
             moments = Moments() if column.kind == "category" else Moments.of(filled)
             infos[name] = replace(infos[name], missing=0, moments=moments)
         starts = range(0, max(len(self.everything), 1), _PARTITION_ROWS)
-        return replace(self.source, columns=infos, partitions=[self._partition(start, fills) for start in starts])
+        partitions = [self._partition(start, fills) for start in starts]
+        return replace(self.source, columns=infos, partitions=partitions, name_rows=self._name_rows)
+
+    def _name_rows(self, rows: Sequence[int]) -> list[str]:
+        """A reader who is told to check a row must know if some of it was imputed."""
+        imputed = np.isin(rows, self.incomplete_rows(set(self.names).difference(self.informing)))
+        return [
+            name + " (imputed)" * flag for name, flag in zip(self.source.name_rows(rows), imputed.tolist(), strict=True)
+        ]
 
     def _partition(self, start: int, fills: Mapping[str, tuple[Array, Array]]) -> "_Completed":
         own = {}

@@ -17,6 +17,7 @@ _METHODS = {
     "multinomial": "multinomial draws",
     "compatible": "draws compatible with the model (SMC-FCS)",
 }
+_VALIDATED = "For validation, each training set was imputed by itself, and only complete rows were tested."
 
 
 class ImputationWording(Wording[Imputation]):
@@ -40,7 +41,7 @@ class ImputationWording(Wording[Imputation]):
             f" {found.count} ways, and the estimates above pool the {found.count} fits. That assumes that the gaps are"
             " missing at random: that, given the values which were observed, a gap says nothing about the value behind"
             " it. The data cannot confirm this. Residuals, plotted points and diagnostics are those of the first"
-            " completed copy, and there is no AIC or BIC."
+            " completed copy, and there is no AIC or BIC." + f" {_VALIDATED}" * bool(self.view.result.validate)
         )
         yield self._beside_complete_rows()
         yield self._columns()
@@ -114,6 +115,7 @@ class ImputationWording(Wording[Imputation]):
             f" made {found.count} imputations by chained equations ({numbers.count(found.sweeps, 'iteration')} each)"
             f" from {sources}{', within each group' * bool(view.result.grouped)}: {how}.",
             "Estimates were pooled by Rubin's rules, and joint tests by the D1 statistic.",
+            *[_VALIDATED] * bool(view.result.validate),
         ]
 
     def r_fitter(self, so_far: str) -> str:

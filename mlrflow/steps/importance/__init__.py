@@ -1,7 +1,8 @@
 """The importance step: how R² divides among the terms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -155,9 +156,14 @@ async def _of_deviance(fit: Fit, terms: Terms, matrix: Array, chosen: options.Im
 async def _bootstrap(
     context: Context, design: Design, terms: Terms, functions: dict[str, Metric], count: int
 ) -> dict[str, dict[str, Ranked]]:
-    """Percentile intervals, for each share and for each difference between two."""
+    """Percentile intervals, for each share and for each difference between two. Imputed copies share the replicates."""
     draws: dict[str, list[Array]] = {name: [] for name in functions}
-    for batch in await replicates(context, design, count, "importance"):
+    tables = context.copies or [context.table]
+    each = (
+        replicates(replace(context, table=table), design, -(-count // len(tables)), f"importance{at or ''}")
+        for at, table in enumerate(tables)
+    )
+    for batch in chain.from_iterable(await gather(*each)):
         for piece in np.array_split(batch, len(batch) if len(terms.columns) > EXACT_TERMS else 1):
             for name, function in functions.items():
                 draws[name].append(function(piece, terms))
