@@ -17,6 +17,7 @@ from mlrflow.errors import MlrflowError
 from mlrflow.estimators.context import Context, seed_for
 from mlrflow.required_columns import needs_of, unknown_names, unknown_shown, with_described
 from mlrflow.results import Changes, Results
+from mlrflow.small_groups import protected
 from mlrflow.steps.change import Baseline, changes
 from mlrflow.steps.checks import check
 from mlrflow.steps.compare_performance import compare_performance
@@ -57,7 +58,10 @@ def analyse(project: Project, catalog: Catalog, workers: Workers, period: Period
 
 async def analyse_tables(project: Project, contexts: Mapping[str, Context], period: Period | None = None) -> Results:
     config, seed = project.config, seed_for(project.config, "sample")
-    describing = {table.name: describe(table, used, seed) for table, used in _used(contexts).items()}
+    if (least := config.report.smallest_cell) > 1:
+        with project.at("report"):
+            contexts = await protected(contexts, least)
+    describing = {table.name: describe(table, used, seed, least) for table, used in _used(contexts).items()}
     fitting = {name: analyse_model(context) for name, context in contexts.items()}
     models, data = await gather(_each(project, "models", fitting), gather_named(describing))
     comparing = {name: compare_performance(models, options) for name, options in config.comparisons.items()}

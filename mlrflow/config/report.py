@@ -1,8 +1,8 @@
 """What a report holds and how it looks."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mlrflow.config.base import Section, Text, Texts, one_or_many, shorthand
 
@@ -83,6 +83,25 @@ class Report(Section):
         default=None, description="A Word file whose styles, page size, headers and footers the Word reports take."
     )
     row_level: bool = Field(default=True, description="`false` keeps individual rows and ids out of every output.")
+    min_cell: int | None = Field(
+        default=None,
+        ge=1,
+        le=1000,
+        description="Groups of fewer rows are left out. It implies `row_level: false`, under which it is 5 by default.",
+    )
     illustrated_models: int = Field(
         default=8, ge=0, description="The first this many models get figures; the rest, tables."
     )
+
+    @model_validator(mode="after")
+    def _keeps_rows_out(self) -> Self:
+        if (self.min_cell or 1) > 1 and self.row_level:
+            if "row_level" in self.model_fields_set:
+                raise ValueError("'min_cell' hides small groups, which 'row_level: true' would show row by row.")
+            object.__setattr__(self, "row_level", False)
+        return self
+
+    @property
+    def smallest_cell(self) -> int:
+        """The fewest rows that an output may speak of. Above 1, no minimum or maximum is given either."""
+        return self.min_cell or (1 if self.row_level else 5)

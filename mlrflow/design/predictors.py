@@ -1,11 +1,12 @@
 """The data columns behind a formula's right side, as things that can be set to a value."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlrflow.columns import Column, Kind
+from mlrflow.columns import Block, Column, Kind
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder
 from mlrflow.design.build import learn_variable
@@ -20,6 +21,7 @@ class Predictor:
     name: str
     kind: Kind
     encoder: Encoder  # of the column itself, or of factor(column) if the formula codes it so
+    blurred: bool = False  # its range stops short of the extreme rows
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -34,7 +36,18 @@ class Predictor:
         """For a number. The variance reaches (max - mean)(mean - min) only if every value lies at an end."""
         moments = self.encoder.moments
         most = moments.n * (moments.max - moments.mean) * (moments.mean - moments.min)
-        return not self.levels and moments.squares >= most * (1 - 1e-10) > 0
+        return not (self.levels or self.blurred) and moments.squares >= most * (1 - 1e-10) > 0
+
+    def without_extremes(self, sample: Block, least: int) -> "Predictor":
+        """With a range between round numbers, at or beyond each of which lie at least so many rows."""
+        values, moments = np.sort(sample.columns[self.name].values), self.encoder.moments
+        if self.levels or self.is_two_valued or not len(values := values[~np.isnan(values)]):
+            return self
+        low, high = values[[inner := min(least, (len(values) - 1) // 2), -1 - inner]].tolist()
+        step = 10.0 ** math.floor(math.log10((high - low) / 4 or moments.sd or 1.0))
+        ends = sorted(float(f"{end * step:.12g}") for end in (math.ceil(low / step), math.floor(high / step)))
+        encoder = replace(self.encoder, moments=replace(moments, min=ends[0], max=ends[1]))
+        return replace(self, encoder=encoder, blurred=True)
 
     def column(self, values: Sequence[Value]) -> Column:
         """Raises ValueError for text that does not spell this kind of value."""

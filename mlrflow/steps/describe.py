@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,7 +49,8 @@ class Description:
         return self.table.cautions
 
 
-async def describe(table: Table, names: Sequence[str], seed: int) -> Description:
+async def describe(table: Table, names: Sequence[str], seed: int, least: int) -> Description:
+    """`least` is the fewest rows that may be spoken of."""
     numeric = tuple(name for name in names if table.columns[name].kind == "number")[:CORRELATED]
     coded = tuple(name for name in names if table.columns[name].kind == "category")
     centres = tuple(table.columns[name].moments.mean for name in numeric)
@@ -61,6 +62,8 @@ async def describe(table: Table, names: Sequence[str], seed: int) -> Description
     )
     by_level = dict(zip(coded, counts, strict=True))
     columns = {name: _descriptives(table, name, drawn, by_level.get(name)) for name in names}
+    if least > 1:
+        columns = {name: _discreet(one, least) for name, one in columns.items()}
     pairs, totals, squares, products = sums
     spreads = squares - totals**2 / pairs
     matrix = np.clip((products - totals * totals.T / pairs) / np.sqrt(spreads * spreads.T), -1, 1).tolist()
@@ -80,6 +83,15 @@ def _descriptives(table: Table, name: str, drawn: Block, counts: Array | None) -
     values = drawn.columns[name].values[~drawn.columns[name].missing]
     median = float(np.median(values)) if len(values) else math.nan
     return Descriptives(info.kind, n, info.missing, moments.mean, moments.sd, moments.min, median, moments.max)
+
+
+def _discreet(column: Descriptives, least: int) -> Descriptives:
+    """The extremes are single rows' values. So is the median, which is therefore rounded."""
+    if column.levels is not None:
+        return replace(column, levels={level: count for level, count in column.levels.items() if count >= least})
+    if column.n < least or not (column.sd and column.median is not None and math.isfinite(column.median)):
+        return Descriptives(column.type, column.n, column.missing)
+    return replace(column, min=None, max=None, median=round(column.median, -math.floor(math.log10(column.sd / 3))))
 
 
 def _level_counts(block: Block, names: tuple[str, ...]) -> tuple[Array, ...]:

@@ -1,6 +1,7 @@
 """The fit step: a model's coefficients with their standard errors, its indices, and the rows that it used."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from mlrflow.design import Design
 from mlrflow.design.dropped_rows import RowCounts, row_counts
 from mlrflow.design.predictors import Predictor, learn_predictors
 from mlrflow.engine.passes import gather
-from mlrflow.errors import listing
+from mlrflow.errors import ModelError, listing
 from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.models import LinearizedModel, Model
@@ -19,6 +20,7 @@ from mlrflow.estimators.protocol import Estimator
 from mlrflow.estimators.row_statistics import Quantiles, RowStatistics
 from mlrflow.estimators.summary import Note, Performance, SumsOfSquares
 from mlrflow.inference.estimates import Estimate, Test
+from mlrflow.inference.sandwich import usual_lags
 from mlrflow.inference.wald import Inference
 from mlrflow.storing import HIDDEN, INLINE
 
@@ -84,6 +86,15 @@ async def fit(estimation: Estimation) -> Fit:
     inference, summary, (rows, predictors), drawn = await gather(
         estimator.infer(model), estimator.summarize(model), count_rows(), context.plot_sample(design)
     )
+    quantiles = summary.row_statistics and summary.row_statistics.quantiles
+    if (least := context.config.report.smallest_cell) > 1:
+        if summary.row_statistics and summary.row_statistics.fitted_exactly:
+            raise ModelError(
+                "the model passes through a row exactly, so its coefficients would give that row's outcome away, which"
+                " 'report.min_cell' forbids. Use fewer terms."
+            )
+        predictors = {name: one.without_extremes(drawn, least) for name, one in predictors.items()}
+        quantiles = quantiles and replace(quantiles, min=math.nan, max=math.nan)
     values, tested, notes = np.where(model.kept, model.coefficients, np.nan), {}, summary.notes
     estimates = list(map(Estimate, values.tolist()))
     if inference:
@@ -111,7 +122,7 @@ async def fit(estimation: Estimation) -> Fit:
         drawn,
         notes,
         sums_of_squares=model.sums_of_squares,
-        residuals=summary.row_statistics and summary.row_statistics.quantiles,
+        residuals=quantiles,
         details=summary.details,
         inference=inference,
         row_statistics=summary.row_statistics,
@@ -123,6 +134,9 @@ def _about_the_errors(
     context: Context, design: Design, inference: Inference, statistics: RowStatistics | None
 ) -> list[Note]:
     errors, notes = inference.errors, []
+    if errors.newey_west is not None and errors.newey_west > max(design.n // 4, usual_lags(design.n)):
+        text = f"With {errors.newey_west:,} lags on {design.n:,} rows, Newey-West errors are much too small."
+        notes.append(Note(f"{text} The usual choice for so many rows is {usual_lags(design.n)}.", caution=True))
     if statistics and statistics.fitted_exactly:
         named = listing(context.name_rows(statistics.fitted_exactly)) or "a row"
         text = (

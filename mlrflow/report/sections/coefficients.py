@@ -115,7 +115,8 @@ def _indices(view: View) -> ReportTable:
     if fit.residuals:
         five = [numbers.number(value) for value in vars(fit.residuals).values()]
         kind = "Pearson r" if not fit.model.link.is_linear else "Weighted r" if fit.design.weights else "R"
-        note = f"{kind}esiduals run from {five[0]} to {five[4]}, with quartiles {listing(five[1:4])}."
+        extent = "have" if math.isnan(fit.residuals.min) else f"run from {five[0]} to {five[4]}, with"
+        note = f"{kind}esiduals {extent} quartiles {listing(five[1:4])}."
     note += " R and R² are uncentred." if fit.performance.r2_kind == "uncentred" else ""
     header = [
         numbers.sentence(view.explained[0].removeprefix("uncentred ")) if key == "r2" else INDICES[key] for key in shown

@@ -10,12 +10,18 @@ from mlrflow.report.words import numbers
 from mlrflow.report.words.names import Names
 from mlrflow.steps.describe import Description, Descriptives
 
+_REASONS = {"small groups": "in groups too small to disclose"}
+
 
 def data(description: Description, names: Names, views: Sequence[View], points: int | None) -> Iterator[Element]:
     """`points` is None where the page has no figures."""
     origin = description.origin
     notes = origin.notes if views[0].result.config.report.row_level else ()  # they may quote the file
-    left_out = listing(f"{count:,} by the {reason}" for reason, count in description.dropped.items() if count)
+    left_out = listing(
+        f"{count:,} {_REASONS.get(reason, f'by the {reason}')}"
+        for reason, count in description.dropped.items()
+        if count
+    )
     text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
     yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
     if condition := views[0].result.config.data[str(views[0].result.spec.data)].filter:
@@ -58,7 +64,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         "Pearson's r, each on the rows that have both values.",
     )
     shown = [name for name in numeric if not description.sample.columns[name].missing.all()][:MOST_PAIRED]
-    if points is not None and len(shown) > 1:
+    if points is not None and len(shown) > 1 and views[0].result.config.report.smallest_cell == 1:
         columns, cells = [description.sample.columns[name].values for name in shown], len(shown) * (len(shown) - 1) // 2
         correlations = [[matrix[name][other] for other in shown] for name in shown]
         yield Figures(
@@ -111,6 +117,9 @@ def _summary(names: Names, name: str, column: Descriptives) -> list[str]:
         numbers.number(value, decimals) for value in (column.mean, column.sd, column.min, column.median, column.max)
     ]
     if column.type == "date":
-        mean, *rest = (names.value(name, value or 0) for value in (column.mean, column.min, column.median, column.max))
+        mean, *rest = (
+            numbers.UNDEFINED if value is None else names.value(name, value)
+            for value in (column.mean, column.min, column.median, column.max)
+        )
         return [mean, f"{cells[1]} days", *rest]
     return cells
