@@ -22,9 +22,10 @@ from mlrflow.engine import passes
 from mlrflow.errors import ConfigError, listing
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context
+from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.report.estimators import long_tables
 from mlrflow.report.files import render_html
-from mlrflow.report.formats.spreadsheets import scores_frames
+from mlrflow.report.formats.spreadsheets import scores_frame
 from mlrflow.report.tidy import tidy
 from mlrflow.report.view import View
 from mlrflow.required_columns import needs_of
@@ -32,15 +33,17 @@ from mlrflow.results import Results
 from mlrflow.runner import analyse_tables, check_names, local_workers
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.fit import fit as fit_step
-from mlrflow.steps.predict import score
+from mlrflow.steps.forecaster import forecaster
+from mlrflow.steps.groups import fit_groups
 from mlrflow.storing import plain
 
 
 class Analysis:
     """What a run found. In a notebook it shows the report."""
 
-    def __init__(self, results: Results, folder: Path | None = None) -> None:
+    def __init__(self, results: Results, folder: Path | None = None, frames: Mapping[str, Any] = {}) -> None:
         self._results = results
+        self._indexes = {name: getattr(frame, "index", None) for name, frame in frames.items()}
         self.folder = folder  # where the files were written, if they were
 
     @property
@@ -56,7 +59,9 @@ class Analysis:
     @cached_property
     def models(self) -> dict[str, "FittedModel"]:
         return {
-            name: FittedModel(name, one.fit.context, one.fit, lambda: self)
+            name: FittedModel(
+                name, one.fit.context, one.fit, lambda: self, self._indexes.get(str(one.spec.data)), one.forecaster
+            )
             for name, one in self._results.models.items()
         }
 
@@ -83,9 +88,19 @@ class Analysis:
 class FittedModel:
     """One model. From `mlrflow.fit`, the steps after the fit run when their results are first read."""
 
-    def __init__(self, name: str, context: Context, fitted: Fit, analyse: Callable[[], Analysis]) -> None:
+    def __init__(
+        self,
+        name: str,
+        context: Context,
+        fitted: Fit,
+        analyse: Callable[[], Analysis],
+        index: pd.Index | None,
+        ready: Forecaster | None = None,
+    ) -> None:
+        """`index` is that of the frame that was fitted."""
         self.name, self.formula, self.n = name, fitted.formula, fitted.n
         self._context, self._fit, self._analyse = context, fitted, analyse
+        self._index, self._ready = index, ready
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
@@ -117,17 +132,42 @@ class FittedModel:
         return found | {name: pd.DataFrame(columns) for name, columns in longer.items()}
 
     def predict(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Estimates, both intervals and a flag for each row, on the scale of the formula's left side."""
-        if self._context.spec.by:
-            raise ConfigError("a model with 'by' has no single prediction. Use an interaction with the group instead.")
-        config, workers = self._context.config, local_workers(self._context.config.engine)
-        optional = (self._context.spec.weights, *self._fit.design.formula.group_columns)
-        columns = (*self._fit.predictors, *(name for name in data.columns if name in optional))
+        """Estimates, both intervals and a flag for each row: as the formula's left side, then in its own units."""
+        config, forecaster = self._context.config, self._forecaster
+        columns = forecaster.wanted(list(map(str, data.columns)))
         variables = {name: one for name, one in config.variables.items() if name in columns}
-        table = frame_table(data, Needs(columns, scoring=True), variables, workers)
-        scores = passes.run(score(self._fit, table, None), workers)
-        found = pd.concat(frame.to_pandas() for frame in scores_frames(scores))
-        return found.drop(columns="row").set_axis(data.index[found["row"] - 1])
+        table = frame_table(data, Needs(columns, scoring=True), variables, local_workers(config.engine))
+        forecaster.check(table)
+        frames = (scores_frame(forecaster, forecaster(partition.load())) for partition in table.partitions)
+        return pd.concat(frame.to_pandas() for frame in frames).set_axis(data.index)
+
+    @property
+    def fitted(self) -> pd.Series:
+        """For the rows that were fitted, on the scale of the formula's left side, as in R."""
+        return self._fitted_rows["fitted"]
+
+    @property
+    def residuals(self) -> pd.Series:
+        return self._fitted_rows["residuals"]
+
+    @cached_property
+    def _fitted_rows(self) -> pd.DataFrame:
+        design, parts = self._fit.design, []
+        for partition in self._context.table.partitions:
+            block = design.rows.select(partition.load())
+            fitted = self._forecaster.fitted(block)
+            parts.append(
+                pd.DataFrame({"fitted": fitted, "residuals": design.outcome.values(block) - fitted}, block.rows)
+            )
+        found = pd.concat(parts)
+        return found if self._index is None else found.set_axis(self._index[found.index])
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        async def build() -> Forecaster:
+            return await forecaster(self._fit, await fit_groups(self._fit) if self._context.spec.by else None)
+
+        return self._ready or passes.run(build(), local_workers(self._context.config.engine))
 
     def __repr__(self) -> str:
         return f"{self.formula} ({self.n:,} rows)\n{self.coefficients}"
@@ -162,7 +202,7 @@ def run(
     write = project.path is not None or output is not None if write is None else write
     root = None if output is None else Path(output)
     (last,) = deque(outcomes(project, output=root, period=period, frames=frames, write=write), maxlen=1)
-    return Analysis(last.results, last.folder if write else None)
+    return Analysis(last.results, last.folder if write else None, frames)
 
 
 def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None = None, **options: Any) -> FittedModel:
@@ -174,6 +214,9 @@ def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None
     context = Context(config, spec, frame_table(data, needs_of(spec), config.variables, workers))
     check_names(project, {"model": context})
     fitted = passes.run(fit_step(passes.run(estimate(context, Rows()), workers)), workers)
-    return FittedModel(
-        "model", context, fitted, lambda: Analysis(passes.run(analyse_tables(project, {"model": context}), workers))
-    )
+
+    def analyse() -> Analysis:
+        results = passes.run(analyse_tables(project, {"model": context}), workers)
+        return Analysis(results, frames={ONLY_SOURCE: data})
+
+    return FittedModel("model", context, fitted, analyse, getattr(data, "index", None))

@@ -122,8 +122,15 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
         return None
     with project.at("data", source):
         keys, formula = tuple(filter(None, [project.config.data[source].id])), context.formula()
-        optional = [name for name in catalog.header(source) if name in (spec.weights, *formula.group_columns)]
-        return catalog.table(source, Needs((*formula.predictors, *optional, *keys), keys=keys, scoring=True), window)
+        optional = [
+            name for name in catalog.header(source) if name in (spec.weights, spec.time, *formula.group_columns)
+        ]
+        needed = (
+            *formula.predictors,
+            *(name for factor in formula.absorbed for name in factor),
+            *((spec.by.column,) if spec.by else ()),
+        )
+        return catalog.table(source, Needs((*needed, *optional, *keys), keys=keys, scoring=True), window)
 
 
 def _used(contexts: Mapping[str, Context]) -> dict[Table, list[str]]:

@@ -115,7 +115,10 @@ for (const panel of document.querySelectorAll(".what-if")) {
     if (settings.some(Number.isNaN)) return output.replaceChildren("Give every predictor a value.");
     const { values, unusual } = predict(model, settings);
     const outside = model.controls.some(({ low, high }, at) => settings[at] < low || settings[at] > high);
-    const raw = values.map((value) => (model.base ? model.base ** value : value * model.factor));
+    const own = values.map((value) => evaluate(model.back, [value]));
+    const inOrder = (at) => own.slice(at, at + 2).sort((a, b) => a - b); // a falling transform swaps the ends
+    const raw = [own[0], ...inOrder(1), ...inOrder(3)].map((value) => value * model.factor);
+    const impossible = own[0] < (model.possible[0] ?? -Infinity) || own[0] > (model.possible[1] ?? Infinity);
     const digits = Math.min(Math.max(1 - Math.floor(Math.log10((raw[2] - raw[1]) / 2)) || 0, 0), 20);
     const style = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };
     const [estimate, ...ends] = raw.map((value) => value.toLocaleString("en-US", style).replace("-", "−"));
@@ -125,7 +128,8 @@ for (const panel of document.querySelectorAll(".what-if")) {
     element(output, "b", { textContent: `Predicted ${model.outcome}: ${estimate} ${model.unit}` });
     output.append(`${model.level} interval for the mean: ${ends[0]} to ${ends[1]}. `);
     if (ends.length > 2) output.append(`For one new row: ${ends[2]} to ${ends[3]}. `);
-    if (unusual || outside) element(output, "span", { className: "badge warn", textContent: "No fitted row is like this" });
+    const warning = impossible ? "Impossible value" : unusual || outside ? "No fitted row is like this" : "";
+    if (warning) element(output, "span", { className: "badge warn", textContent: warning });
   };
   panel.addEventListener("input", update);
   panel.addEventListener("submit", (event) => event.preventDefault());

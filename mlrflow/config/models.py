@@ -137,6 +137,10 @@ class ModelSpec(Section):
         return self.diagnostics.order if self.diagnostics else None
 
     @property
+    def time(self) -> str | None:
+        return (self.validation and self.validation.order) or self.order
+
+    @property
     def role_columns(self) -> tuple[str, ...]:
         """Columns outside the formula that a row needs in order to be fitted."""
         split = (self.validation.group, self.validation.order) if self.validation else ()

@@ -56,11 +56,19 @@ class Validation(Section):
     order: Text | None = Field(
         default=None, description="A time column: each fold is predicted from earlier rows only."
     )
+    horizon: int | None = Field(
+        default=None, ge=1, description="With `order`: the times that each fold predicts, such as 8 for eight weeks."
+    )
+    min_train: int | None = Field(
+        default=None, ge=1, description="With `order`: the fewest times to train on. By default, a third of them."
+    )
 
     @model_validator(mode="after")
     def _is_one_scheme(self) -> Self:
         if self.order is not None and (self.group is not None or self.repeats > 1):
             raise ValueError("'order' fixes the folds, so it takes neither 'group' nor 'repeats'.")
+        if self.holdout is not None and (self.horizon or self.min_train):
+            raise ValueError("'holdout' makes one split, so it takes neither 'horizon' nor 'min_train'.")
         return self
 
 

@@ -42,15 +42,16 @@ def computed(encoder: Encoder, every_level: bool, numbers: Mapping[str, int]) ->
             return node.function in _FUNCTIONS and not node.keywords
         return node.name in numbers if isinstance(node, Name) else isinstance(node.value, float)
 
-    def tree(node: Expression) -> Any:
-        if isinstance(node, Call):
-            return [node.function, *map(tree, node.arguments)]
-        return node.value if isinstance(node, Constant) else {"control": numbers[node.name]}
-
     is_one_column = not encoder.levels or (encoder.levels == LOGICAL_LEVELS and not every_level)
     if not (is_one_column and all(map(is_known, walk(encoder.expression)))):
         return None
-    return Computed(tree(encoder.expression), _pieces(encoder))
+    return Computed(as_tree(encoder.expression, numbers), _pieces(encoder))
+
+
+def as_tree(node: Expression, numbers: Mapping[str, int]) -> Any:
+    if isinstance(node, Call):
+        return [node.function, *(as_tree(child, numbers) for child in node.arguments)]
+    return node.value if isinstance(node, Constant) else {"control": numbers[node.name]}
 
 
 def _pieces(encoder: Encoder) -> list[Piece] | None:

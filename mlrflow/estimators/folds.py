@@ -11,8 +11,8 @@ from mlrflow.config.steps import Validation
 from mlrflow.data import Table
 from mlrflow.design import Design
 from mlrflow.design.factoring import bucket_triangles
-from mlrflow.engine.buckets import Buckets, InBuckets, at_random, in_order
-from mlrflow.errors import ModelError
+from mlrflow.engine.buckets import Buckets, InBuckets, at_random, distinct, in_order
+from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators.context import Context
 from mlrflow.linalg.triangles import pooled
 
@@ -34,18 +34,20 @@ class Folds:
         return design.narrowed(InBuckets(self.buckets, buckets), int(self.counts[buckets].sum()))
 
     def splits(self, buckets: Array) -> list[Split]:
-        """Folds within these buckets: dealt in turn, or in time order each predicted from all before it."""
+        """Folds within these buckets: dealt in turn, or in time order each of the later half from all before it."""
         if self.options.order is None:
             count = min(self.options.folds, len(buckets))
             return [(np.delete(buckets, np.s_[fold::count]), buckets[fold::count]) for fold in range(count)]
-        runs = np.array_split(buckets, min(self.options.folds + 1, len(buckets)))
-        return [(np.concatenate(runs[:fold]), runs[fold]) for fold in range(1, len(runs))]
+        return _forward(buckets[: len(buckets) // 2], buckets[len(buckets) // 2 :], self.options.folds)
 
     def outer_splits(self) -> list[Split]:
         buckets = self.everything
-        if self.options.holdout is None:
+        if self.options.holdout is not None:
+            return [(buckets[buckets < _HOLDOUT_BUCKETS], buckets[buckets >= _HOLDOUT_BUCKETS])]
+        if self.options.order is None:
             return self.splits(buckets)
-        return [(buckets[buckets < _HOLDOUT_BUCKETS], buckets[buckets >= _HOLDOUT_BUCKETS])]
+        count = self.options.folds
+        return _forward(buckets[buckets < count], buckets[buckets >= count], count)
 
     def tuning_splits(self, buckets: Array) -> list[Split]:
         if len(buckets) < 2:
@@ -79,6 +81,11 @@ class FactoredFolds(Folds):
         return loss_curve(errors, weights)
 
 
+def _forward(first: Array, later: Array, folds: int) -> list[Split]:
+    runs = [first, *np.array_split(later, min(folds, len(later)) or 1)]
+    return [(np.concatenate(runs[:fold]), runs[fold]) for fold in range(1, len(runs))]
+
+
 def loss_curve(losses: Array, weights: Array) -> tuple[Array, Array]:
     """From totals of folds by candidates: each candidate's mean loss and its standard error, as cv.glmnet's."""
     means = losses / weights[:, None]
@@ -94,13 +101,30 @@ def choose(mean: Array, error: Array, rule: str) -> int:
 
 async def fold_buckets(context: Context, design: Design, options: Validation, repeat: int) -> Buckets:
     """Every model with the same rows and options gets the same folds."""
+    if (options.horizon or options.min_train) and not options.order:
+        raise ConfigError("'horizon' and 'min_train' count times, so 'validate' needs an 'order'.")
     if options.holdout is not None:
         steps, training = np.arange(_HOLDOUT_BUCKETS) / _HOLDOUT_BUCKETS, 1 - options.holdout
         edges = np.concatenate([steps * training, training + steps * options.holdout])
+    elif options.order:
+        return _forward_buckets((await distinct(context.table, design.rows, options.order))[0], options)
     else:
-        count = (options.folds + 1) * 3 if options.order else options.folds * math.ceil(5 / (options.folds - 1))
+        count = options.folds * math.ceil(5 / (options.folds - 1))
         edges = np.arange(count) / count
     if options.order:
         return await in_order(context.table, design.rows, edges, options.order)
     seed = context.seed(f"folds/{repeat}")
     return await at_random(context.table, design.rows, design.n, edges, seed, options.group)
+
+
+def _forward_buckets(times: Array, options: Validation) -> Buckets:
+    """The first `folds` buckets are only ever trained on. Each later one is a fold, and the last ends with the data."""
+    count, least = options.folds, min(options.min_train or math.ceil(len(times) / 3), len(times))
+    if options.horizon:
+        tests = np.arange(len(times) - options.horizon, least - 1, -options.horizon)[:count][::-1]
+    else:
+        tests = np.unique(least + (len(times) - least) * np.arange(count) // count)
+    tests = tests[tests < len(times)]
+    training = np.unique((tests[0] if len(tests) else len(times)) * np.arange(count) // count)
+    labels = np.concatenate([np.arange(len(training)), count + np.arange(len(tests))])
+    return Buckets(2 * count, times[np.concatenate([training, tests])], labels, options.order)

@@ -4,26 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets
+from mlrflow.estimators.equation import Equation, GroupEffects
 from mlrflow.estimators.families import Family
 from mlrflow.estimators.links import Link
 from mlrflow.estimators.summary import SumsOfSquares
 from mlrflow.inference.residuals import Residuals
+from mlrflow.inference.spread import Spread
 from mlrflow.linalg.solution import Coefficients, Solution
-
-
-class Uncertainty(NamedTuple):
-    """What the predictions for some rows owe to the coefficients, and to the effects of the rows' groups."""
-
-    jacobian: Array  # rows by coefficients
-    estimated: Array | float = 0.0  # the variance of fitted groups' effects, given the coefficients
-    unknown: Array | float = 0.0  # that of new groups' effects, which counts as noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +83,16 @@ class Model:
         """The part of each row's linear predictor that no column of the design carries."""
         return 0.0
 
-    def uncertainty(self, block: Block, rows: Array) -> Uncertainty:
-        """`rows` are the block's rows of X."""
-        return Uncertainty(rows)
+    @property
+    def effect_tables(self) -> tuple[GroupEffects, ...]:
+        """What `group_effects` are made of."""
+        return ()
+
+    def equation(self, spread: Spread | None = None, at: tuple[int, ...] = ()) -> Equation:
+        """The model as it is stored. `at` picks one group's, where all were fitted at once."""
+        shift, shifted, aliases = self.solution.shift, self.solution.shifted[at], self.solution.aliases(at)
+        noise = float(np.broadcast_to(self.noise_variance, self.kept.shape[:-1])[at])
+        return Equation(shift[:-1], float(shift[-1]), shifted, aliases, self.effect_tables, (), spread, noise)
 
     def combined(self, contrasts: Array) -> Array:
         """Each row of `contrasts` times the coefficients; NaN where aliased columns leave that undetermined."""
@@ -187,6 +187,10 @@ class LinearizedModel(Model, ABC):
         """The size of a typical entry in each column of X, about its middle."""
         sizes = np.linalg.norm(self.solution.r_factor[:, :-1], axis=0)
         return sizes / sizes[0] if self.design.formula.intercept else sizes / np.sqrt(self.n)
+
+    @property
+    def classical_spread(self) -> Spread:
+        return Spread(self.solution.inverse, self.dispersion, float(self.df))
 
     def reach(self, rows: Array) -> Array:
         basis = self.solution.to_shifted(rows) @ self.solution.inverse

@@ -90,7 +90,7 @@ class Penalized(Estimator[PenalizedModel]):
         check_shrinkable(design, spec)
         if mixture_of(spec) is None and (spec.components or 0) > (most := min(design.width, design.n) - 1):
             raise ModelError(f"'components' is {spec.components}, but these data allow at most {most}.")
-        folds = await self.folds(design, spec.validation or Validation())
+        folds = await self.folds(design, self.tuning_scheme)
         return await self.train(design, folds, folds.everything)
 
     async def _make_folds(self, design: Design, options: Validation, buckets: Buckets) -> Folds:
@@ -124,7 +124,7 @@ class Penalized(Estimator[PenalizedModel]):
 
     async def summarize(self, model: PenalizedModel) -> Summary:
         spec, design = self.spec, model.design
-        folds = await self.folds(design, spec.validation or Validation())
+        folds = await self.folds(design, self.tuning_scheme)
         assert isinstance(folds, FactoredFolds)
         total = np.square(folds.r_factor(folds.everything)[1:, -1]).sum()
         squares = await scan(self.table, raw_squares, model) if design.weights else model.deviance

@@ -15,10 +15,11 @@ from mlrflow.design import Design, Rows
 from mlrflow.design.build import build_design, rows_for
 from mlrflow.design.factoring import whole_triangle
 from mlrflow.engine.buckets import Buckets, count_buckets
-from mlrflow.engine.passes import gather_named
+from mlrflow.engine.passes import gather_named, once
 from mlrflow.engine.rows import Omitted
 from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.folds import Folds, fold_buckets
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.estimators.summary import GroupFits, Performance, Selection, Summary
@@ -109,7 +110,16 @@ class Estimator(ABC, Generic[M]):
 
     def fold_scheme(self, model: M, options: Validation) -> Validation:
         """The options, with whatever else it takes for held-out rows to be independent of the rest."""
-        return options
+        return self._with_whole_clusters(options)
+
+    @property
+    def tuning_scheme(self) -> Validation:
+        return self._with_whole_clusters(self.spec.validation or Validation())
+
+    def _with_whole_clusters(self, options: Validation) -> Validation:
+        if options.group or options.order or not self.errors.ways:
+            return options
+        return options.model_copy(update={"group": self.errors.ways[0][-1]})
 
     async def folds(self, design: Design, options: Validation, repeat: int = 0) -> Folds:
         if (key := (design, options, repeat)) not in self._folds:
@@ -148,27 +158,43 @@ class Estimator(ABC, Generic[M]):
 
         models = await gather_named({place: fit_one(place) for place in np.flatnonzero(counts > design.width).tolist()})
 
+        @once
+        async def inferences(errors: StandardErrors | None) -> dict[int, Inference | None]:
+            return await gather_named({place: self.infer(model, errors) for place, model in models.items() if model})
+
         async def infer(errors: StandardErrors | None) -> tuple[Array, Array]:
             tables, test_df = np.full((*values.shape, len(Estimate.__slots__)), np.nan), df.copy()
-            tasks = {place: self.infer(model, errors) for place, model in models.items() if model}
-            for place, inference in (await gather_named(tasks)).items():
+            for place, inference in (await inferences(errors)).items():
                 assert inference
                 tables[place], test_df[place] = inference.table(values[place], unit), inference.df
             return tables, test_df
 
-        return GroupFits(counts, df, values, absent, r2, sigma, infer, failures)
+        async def equations() -> dict[int, Equation]:
+            spreads = {place: one.spread() for place, one in (await inferences(None)).items() if one}
+            return {place: model.equation(spreads[place]) for place, model in models.items() if model}
+
+        return GroupFits(counts, df, values, absent, r2, sigma, infer, equations, failures)
 
     def batched_groups(self, pooled: M, each: M, r2: Array, sigma: Array) -> GroupFits:
         """The shortcut for an estimator that fits every group at once, as one model with `groups`."""
         assert isinstance(each, LinearizedModel)
         values, absent = each.as_group(pooled.kept)
 
-        async def infer(errors: StandardErrors | None) -> tuple[Array, Array]:
+        @once
+        async def inferred(errors: StandardErrors | None) -> Inference:
             inference = await self.infer(each, errors)
             assert inference
+            return inference
+
+        async def infer(errors: StandardErrors | None) -> tuple[Array, Array]:
+            inference = await inferred(errors)
             return inference.table(values, np.eye(pooled.design.width)), inference.df
 
-        return GroupFits(each.n, each.df, values, absent, r2, sigma, infer)
+        async def equations() -> dict[int, Equation]:
+            inference = await inferred(None)
+            return {at: each.equation(inference.spread((at,)), (at,)) for at in range(len(values))}
+
+        return GroupFits(each.n, each.df, values, absent, r2, sigma, infer, equations)
 
 
 def moments_of(r_factor: Array, shift: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 from mlrflow.columns import Array
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.engine.passes import Task
+from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.row_statistics import RowStatistics
 from mlrflow.storing import INLINE
 
@@ -92,4 +93,5 @@ class GroupFits:
     sigma: Array
     # Under some errors, or else the model's own: the fields of `Estimate` for each coefficient, and each group's df.
     infer: Callable[[StandardErrors | None], Task[tuple[Array, Array]]]
+    equations: Callable[[], Task[dict[int, Equation]]]  # of the groups that have a fit, with the model's own errors
     failures: dict[int, str] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.inference.spread import Spread
 from mlrflow.inference.wald import Hypothesis, Inference
 from mlrflow.linalg.solution import Solution, solve
 from mlrflow.linalg.triangles import pooled
@@ -55,6 +56,13 @@ class PooledInference(Inference):
 
     def df_of(self, jacobian: Array) -> Array:
         return self._barnard_rubin(self._missing_share(jacobian), 1)
+
+    def spread(self, at: tuple[int, ...] = ()) -> Spread:
+        total, df = self._covariance.matrix, float(self._covariance.df)
+        wobble = (total - self._within) / math.sqrt(self.count - 1)
+        return replace(
+            super().spread(), covariance=total, df=df * (1 - 2 / (df + 3)), wobbles=(wobble,), complete=self._within
+        )
 
     def missing_information(self, jacobian: Array) -> Array:
         """The fraction for each row, as mice has it: λ, adjusted for the finite number of imputations."""

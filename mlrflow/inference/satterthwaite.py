@@ -4,13 +4,14 @@ An estimate whose variance v is itself uncertain gets 2v²/Var(v), with Var(v) b
 those of independent contrasts, as in lmerTest (Kuznetsova, Brockhoff and Christensen 2017, §2).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.inference.estimates import Estimate
+from mlrflow.inference.spread import Spread
 from mlrflow.inference.wald import Hypothesis, Inference
 from mlrflow.linalg.solution import Solution
 from mlrflow.linalg.triangles import triangle
@@ -39,6 +40,10 @@ class SatterthwaiteInference(Inference):
         variances = np.vecdot(basis @ self._covariance.matrix, basis)
         relative = sum(np.square(np.vecdot(basis @ wobble, basis) / variances) for wobble in self._wobbles)
         return 2 / (2 / self._covariance.df + relative)
+
+    def spread(self, at: tuple[int, ...] = ()) -> Spread:
+        wobbles = tuple(wobble / np.sqrt(2) for wobble in self._wobbles)
+        return replace(super().spread(), covariance=self._covariance.matrix, wobbles=wobbles)
 
     def estimates(self, values: Array, jacobian: Array) -> list[Estimate]:
         df = np.where(np.isnan(values), np.nan, self.df_of(jacobian))

@@ -14,6 +14,7 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest, Test, as_estimates, t_table
+from mlrflow.inference.spread import Spread
 from mlrflow.linalg.solution import Solution
 
 
@@ -45,7 +46,7 @@ class Portable:
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    """A subclass whose degrees of freedom depend on the quantity overrides `df_of` and `joint_df`."""
+    """A subclass whose degrees of freedom depend on the quantity overrides `df_of`, `joint_df` and `spread`."""
 
     _solution: Solution
     _covariance: Covariance
@@ -92,7 +93,7 @@ class Inference:
         if len(used) < shifted.shape[1]:
             shifted = shifted[:, used]
         basis = shifted @ self._solution.inverse[..., used, :]
-        variances = np.vecdot(shifted @ self._spread[..., used, :], basis)
+        variances = np.vecdot(shifted @ self._half_product[..., used, :], basis)
         void = variances < 1e-12 * np.vecdot(basis, basis) * self._dispersion[..., None]
         return np.sqrt(np.where(void, np.nan, variances))
 
@@ -128,12 +129,18 @@ class Inference:
         """What the residual sum of squares would gain under the hypothesis."""
         return float(np.square(self._solution.effects @ hypothesis.directions).sum())
 
+    def spread(self, at: tuple[int, ...] = ()) -> Spread:
+        """`at` picks one group's, where all were fitted at once."""
+        dispersion, df = float(self._dispersion[at]), float(self._covariance.df[at])
+        covariance = np.asarray(dispersion) if self.is_textbook else self._covariance.matrix[at]
+        return Spread(self._solution.inverse[at], covariance, df, 1e-12 * dispersion)
+
     def portable(self) -> Portable:
         solution = self._solution
         return Portable(solution.shift, solution.shifted, solution.inverse, self._covariance.matrix)
 
     @cached_property
-    def _spread(self) -> Array:
+    def _half_product(self) -> Array:
         return self._solution.inverse @ self._covariance.matrix
 
     def _wald_statistic(self, directions: Array) -> float:

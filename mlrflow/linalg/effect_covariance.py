@@ -32,14 +32,14 @@ class EffectCovariance:
     nested: Sequence[NestedPart]
     crossed: CrossedPart | None = None
 
-    def of_rows(self, rows: Sequence[Matrix]) -> Array:
-        """`rows` has each factor's columns of Z, sparse."""
+    def forms(self, rows: Sequence[Matrix]) -> list["QuadraticForm"]:
+        """Their sum is the variance. `rows` take z to each factor's columns of Z, and are sparse."""
         from scipy import sparse
 
-        left, total = list(rows[: len(self.nested)]), np.zeros(rows[0].shape[0])
+        left, forms = list(rows[: len(self.nested)]), []
         for at, part in enumerate(self.nested):
             own = groups = np.arange(len(part.parents))
-            total += (left[at] @ placed(part.spread, own, own, len(own), len(own)) * left[at]).sum(axis=1)
+            forms.append(QuadraticForm(left[at], placed(part.spread, own, own, len(own), len(own))))
             passed = part.passed
             for outer in range(at + 1, len(self.nested)):
                 q, _, count = self.nested[outer].spread.shape
@@ -48,11 +48,21 @@ class EffectCovariance:
                 passed = passed[:, q:]
         if self.crossed:
             first, rest = (sparse.hstack(parts, "csr") for parts in (rows[: len(left)], rows[len(left) :]))
-            step = max(_STRETCH_ELEMENTS // len(self.crossed.inverse), 1)
-            for some in (slice(start, start + step) for start in range(0, len(total), step)):
-                remainder = rest[some] @ self.crossed.loading - first[some] @ self.crossed.passed
-                total[some] += (remainder * (remainder @ self.crossed.inverse)).sum(axis=1)
-        return total
+            remainder = rest @ sparse.csr_array(self.crossed.loading) - first @ sparse.csr_array(self.crossed.passed)
+            forms.append(QuadraticForm(remainder, self.crossed.inverse))
+        return forms
+
+
+class QuadraticForm(NamedTuple):
+    """r M r', where r = z T for a sparse row z."""
+
+    through: Matrix  # T, sparse
+    matrix: Matrix  # M
+
+    def __call__(self, rows: Matrix) -> Array:
+        step = max(_STRETCH_ELEMENTS // (len(self.matrix) if isinstance(self.matrix, np.ndarray) else 8), 1)
+        parts = (rows[start : start + step] @ self.through for start in range(0, rows.shape[0] or 1, step))
+        return np.concatenate([(part * (part @ self.matrix)).sum(axis=1) for part in parts])
 
 
 def placed(blocks: Array, down: Array, across: Array, height: int, width: int) -> Matrix:

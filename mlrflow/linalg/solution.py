@@ -37,6 +37,10 @@ class Coefficients:
     def estimable(self, contrasts: Array) -> Array:
         return np.ones((*self.kept.shape[:-1], len(contrasts)), bool)
 
+    def aliases(self, at: tuple[int, ...] = ()) -> Array | None:
+        """As columns, the combinations that an estimable contrast is orthogonal to. `at` picks a group."""
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Solution(Coefficients):
@@ -69,6 +73,9 @@ class Solution(Coefficients):
         sizes = np.abs(combinations) * norms[..., :, None]
         noise = sizes < 1e-8 * sizes.max(axis=-2, keepdims=True)
         return np.where(noise & self.kept[..., :, None], 0.0, combinations)
+
+    def aliases(self, at: tuple[int, ...] = ()) -> Array | None:
+        return None if self.kept[at].all() else self.dependencies[at][:, ~self.kept[at]]
 
     def estimable(self, contrasts: Array, among: Array | bool = True) -> Array:
         """Whether each contrast is the same whichever of the dependent columns is left out: c'd = 0 for each d.

@@ -17,6 +17,7 @@ from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
+from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.steps.anova import Anova, anova
 from mlrflow.steps.change import Baseline, baseline
 from mlrflow.steps.crude import crude, crude_predictors
@@ -24,6 +25,8 @@ from mlrflow.steps.diagnostics import Diagnostics, diagnose
 from mlrflow.steps.effects import Effects, effects
 from mlrflow.steps.fit import Fit, fit
 from mlrflow.steps.fitted_rows import FittedRows, fitted_rows
+from mlrflow.steps.forecast import Forecast, forecast
+from mlrflow.steps.forecaster import forecaster
 from mlrflow.steps.groups import Grouped, fit_groups
 from mlrflow.steps.importance import Importance, importance
 from mlrflow.steps.predict import Prediction, Scores, predictions, scores
@@ -51,11 +54,6 @@ def _sums_of_squares(one: Estimation) -> str | None:
     return None if one.model.sums_of_squares else ""
 
 
-def _one_fit(one: Estimation) -> str | None:
-    unscored = "a source is not scored group by group; use an interaction with the group instead"
-    return unscored if one.context.spec.by else None
-
-
 @dataclass(frozen=True)
 class Step:
     run: Callable[..., Task[Any]]
@@ -66,6 +64,7 @@ class Step:
 
 
 _EVERYWHERE, _NOT_ON_PAGES = ("model", "page", "pool"), ("model", "pool")
+_FORECASTING = ("fit", "forecaster")
 # By their fields in `ModelResult`. Diagnostics do not wait for the fit step, so that both share one pass.
 STEPS = {
     "fit": Step(fit, ("estimation",), scope=_EVERYWHERE),
@@ -80,8 +79,10 @@ STEPS = {
         sensitivity, ("fit", "findings", "diagnostics"), lambda c: c.spec.sensitivity, (_standard_errors,)
     ),
     "validate": Step(validate, wanted=lambda c: c.spec.validation),
-    "predictions": Step(predictions, wanted=lambda c: c.spec.predict and c.spec.predict.at),
-    "scores": Step(scores, wanted=lambda c: c.scoring, needs=(_one_fit,), scope=_NOT_ON_PAGES),
+    "forecaster": Step(forecaster, ("fit", "grouped"), scope=_EVERYWHERE),
+    "predictions": Step(predictions, _FORECASTING, lambda c: c.spec.predict and c.spec.predict.at),
+    "scores": Step(scores, _FORECASTING, lambda c: c.scoring, scope=_NOT_ON_PAGES),
+    "forecast": Step(forecast, _FORECASTING, lambda c: c.scoring and c.spec.time, scope=_NOT_ON_PAGES),
     "what_if": Step(what_if, needs=(_unsaid(_standard_errors),)),
     "grouped": Step(fit_groups, scope=("pool",)),
     "baseline": Step(
@@ -114,6 +115,8 @@ class ModelResult:
     validate: HeldOut | None = None
     predictions: list[Prediction] | None = None
     scores: Scores | None = None
+    forecaster: Forecaster | None = field(default=None, metadata=HIDDEN)
+    forecast: Forecast | None = field(default=None, metadata=HIDDEN)
     what_if: WhatIf | None = field(default=None, metadata=HIDDEN)
     fitted_rows: FittedRows | None = field(default=None, metadata=HIDDEN)
     grouped: Grouped | None = field(default=None, metadata=INLINE)
@@ -164,7 +167,7 @@ async def _dispatch(estimation: Estimation, steps: Mapping[str, Step]) -> dict[s
         except NotApplicable as error:
             done[name], skipped[name] = None, str(error)
         except (NoConvergence, ArithmeticError, LookupError, ValueError) as error:
-            if name in ("fit", "grouped"):
+            if name in ("fit", "grouped", "forecaster"):
                 raise
             done[name], failed[name] = None, _failure(error)
 

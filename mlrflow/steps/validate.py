@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mlrflow.columns import Array, Block
+from mlrflow.columns import Array, Block, level_name
 from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import rows_for
@@ -13,16 +13,41 @@ from mlrflow.engine.buckets import Buckets
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.summaries import Keyed
 from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.links import Link
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.estimators.ranking import Ranking, rank_summary
 from mlrflow.inference.estimates import Measured, critical_t
+from mlrflow.prediction.units import Units
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.forecaster import units_of
 from mlrflow.storing import HIDDEN, INLINE
 
 # What is summed over the held-out rows of each bucket. The baseline predicts the training rows' mean.
 _ROWS, _WEIGHT, _SQUARES, _ABSOLUTE, _DEVIANCE, _BASELINE, _COVERED, _UNSEEN = range(8)
+_OWN_SQUARES, _OWN_ABSOLUTE, _OWN_BASELINE = range(8, 11)  # in the outcome's own units
 _Sums = tuple[Array, tuple[Keyed, ...]]  # those, and for probabilities each split's ranking
+
+
+@dataclass(frozen=True)
+class OwnError:
+    """In the outcome's own units. For a logged outcome, squared errors are those of its smeared mean."""
+
+    outcome: str
+    rmse: Measured
+    mae: Measured
+    r2: Measured
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One step forward in time. Errors are in the outcome's own units."""
+
+    start: str
+    training_rows: int
+    rows: int
+    rmse: float
+    mae: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +65,16 @@ class HeldOut:
     unseen_rows: int  # held-out rows with a level, or a combination of columns, that their training rows lacked
     losses: dict[str, Measured] = field(metadata=INLINE)  # a family's own: deviance, or log_loss, brier and auc
     training_loss: float | None  # the first of those, on the rows used for fitting
+    own_units: OwnError | None  # where the formula transforms the outcome
+    folds: list[Fold] | None  # where they go forward in time
+    outcome: str = field(metadata=HIDDEN)  # without that transform
     sums: Array = field(metadata=HIDDEN)  # repeats by sums by buckets
     points: Array = field(metadata=HIDDEN)  # predicted and observed, for a sample of the rows
+
+    @property
+    def own(self) -> OwnError:
+        """Models compare in this if its `outcome` is the same."""
+        return self.own_units or OwnError(self.outcome, self.rmse, self.mae, self.r2)
 
     @property
     def loss_name(self) -> str:
@@ -58,8 +91,12 @@ class _Trained:
     model: Model
     test: Array  # buckets
     baseline: float  # the intercept of a model without predictors
+    training_rows: int
     training_loss: float
     critical: float  # for prediction intervals
+    equation: Equation  # with classical errors
+    smearing: float
+    own_baseline: float
 
 
 def testable_rows(fit: Fit) -> Rows:
@@ -72,16 +109,18 @@ async def validate(fit: Fit, options: Validation | None = None, tested: Rows | N
     options = options or fit.context.spec.validation
     assert options
     options = fit.estimator.fold_scheme(fit.model, options)
-    design = replace(fit.estimation.candidates, rows=tested or testable_rows(fit))
+    design, units = replace(fit.estimation.candidates, rows=tested or testable_rows(fit)), units_of(fit)
     drawn, *repeats = await gather(
         fit.context.as_read.plot_sample(design),
-        *(_repeat(fit, design, options, repeat) for repeat in range(options.repeats)),
+        *(_repeat(fit, design, units, options, repeat) for repeat in range(options.repeats)),
     )
     if not len(drawn):
         raise NotApplicable("no row is complete, and so none can be tested")
     buckets, trained, _ = repeats[0]
     sums = np.array([sums for _, _, (sums, _) in repeats])
-    mse, unexplained = ratio(sums[:, _SQUARES], sums[:, _WEIGHT]), ratio(sums[:, _DEVIANCE], sums[:, _BASELINE])
+    if not sums[:, _ROWS].any():
+        raise NotApplicable("every held-out row is in a group that the training rows lack")
+    mse = ratio(sums[:, _SQUARES], sums[:, _WEIGHT])
     rmse, training_loss = math.sqrt(mse.estimate), float(np.mean([one.training_loss for one in trained]))
     losses, training = {}, math.sqrt(training_loss) if fit.model.link.is_linear else math.nan
     if (
@@ -99,9 +138,9 @@ async def validate(fit: Fit, options: Validation | None = None, tested: Rows | N
         options,
         len(trained),
         int(sums[0, _ROWS].sum()),
-        Measured(rmse, mse.std_error / (2 * rmse) if rmse else math.nan),
+        _root(mse),
         ratio(sums[:, _ABSOLUTE], sums[:, _WEIGHT]),
-        Measured(1 - unexplained.estimate, unexplained.std_error),
+        _explained(sums[:, _DEVIANCE], sums[:, _BASELINE]),
         training,
         rmse - training,
         float(sums[:, _COVERED].sum() / sums[:, _ROWS].sum()),
@@ -109,18 +148,22 @@ async def validate(fit: Fit, options: Validation | None = None, tested: Rows | N
         int(sums[0, _UNSEEN].sum()),
         losses,
         training_loss if losses else None,
+        _own_error(units.outcome, sums) if units.is_transformed else None,
+        _by_fold(fit, buckets, trained, sums[0]) if options.order and not options.holdout else None,
+        units.outcome,
         sums,
         _points(drawn, design, buckets, trained),
     )
 
 
 def paired_difference(one: HeldOut, other: HeldOut, loss: str) -> Measured:
-    """On the same folds."""
-    if loss != "rmse":
+    """On the same folds. The loss "own" is the RMSE in the outcome's own units."""
+    if loss not in ("rmse", "own"):
         scale = 2.0 if loss == "log_loss" else 1.0
         return ratio((one.sums[:, _DEVIANCE] - other.sums[:, _DEVIANCE]) / scale, one.sums[:, _WEIGHT])
-    gap = ratio(one.sums[:, _SQUARES] - other.sums[:, _SQUARES], one.sums[:, _WEIGHT])
-    scale = one.rmse.estimate + other.rmse.estimate or 1.0
+    squares = _OWN_SQUARES if loss == "own" else _SQUARES
+    gap = ratio(one.sums[:, squares] - other.sums[:, squares], one.sums[:, _WEIGHT])
+    scale = sum((each.own if loss == "own" else each).rmse.estimate for each in (one, other)) or 1.0
     return Measured(gap.estimate / scale, gap.std_error / scale)
 
 
@@ -132,8 +175,37 @@ def ratio(tops: Array, bottoms: Array) -> Measured:
     return Measured(float(ratios.mean()), float(np.sqrt(variances.mean())) if buckets.min() > 1 else math.nan)
 
 
+def _root(mse: Measured) -> Measured:
+    rmse = math.sqrt(mse.estimate)
+    return Measured(rmse, mse.std_error / (2 * rmse) if rmse else math.nan)
+
+
+def _explained(losses: Array, baseline: Array) -> Measured:
+    unexplained = ratio(losses, baseline)
+    return Measured(1 - unexplained.estimate, unexplained.std_error)
+
+
+def _own_error(outcome: str, sums: Array) -> OwnError:
+    return OwnError(
+        outcome,
+        _root(ratio(sums[:, _OWN_SQUARES], sums[:, _WEIGHT])),
+        ratio(sums[:, _OWN_ABSOLUTE], sums[:, _WEIGHT]),
+        _explained(sums[:, _OWN_SQUARES], sums[:, _OWN_BASELINE]),
+    )
+
+
+def _by_fold(fit: Fit, buckets: Buckets, trained: tuple[_Trained, ...], sums: Array) -> list[Fold]:
+    info, folds = fit.context.table.columns[str(buckets.column)], []
+    for one in trained:
+        start, own = buckets.starts[buckets.labels == one.test[0]][0], sums[:, one.test].sum(axis=1)
+        name = info.levels[int(start)] if info.kind == "category" else level_name(start, info.kind)
+        squares, absolute = own[[_OWN_SQUARES, _OWN_ABSOLUTE]] / own[_WEIGHT]
+        folds.append(Fold(name, one.training_rows, int(own[_ROWS]), math.sqrt(squares), absolute))
+    return folds
+
+
 async def _repeat(
-    fit: Fit, tested: Design, options: Validation, repeat: int
+    fit: Fit, tested: Design, units: Units, options: Validation, repeat: int
 ) -> tuple[Buckets, tuple[_Trained, ...], _Sums]:
     design, table, link = fit.estimation.candidates, fit.context.table, fit.model.link
     folds = await fit.estimator.folds(design, options, repeat)
@@ -142,57 +214,78 @@ async def _repeat(
         raise NotApplicable("there are too few rows, groups or dates to hold any out")
     start = None if fit.estimation.selection else fit.model
     totals, *models = await gather(
-        scan(table, _totals, design, link, folds.buckets),
+        scan(table, _totals, design, link, units, folds.buckets),
         *(fit.estimator.train(design, folds, train, start) for train, _ in splits),
     )
-    trained = []
+    trained, drawn = [], folds.buckets.of(fit.sample)
     for model, (train, test) in zip(models, splits, strict=True):
-        weight, outcome, exposure = totals[:, train].sum(axis=1)
+        weight, outcome, exposure, own = totals[:, train].sum(axis=1)
         baseline = float(link.of(outcome / weight) - link.of(exposure / weight))
-        df = model.df if isinstance(model, LinearizedModel) else math.nan
-        critical = float(critical_t(df, fit.context.spec.level))
-        trained.append(_Trained(model, test, baseline, float(model.deviance / weight), critical))
-    sums = await scan(fit.context.as_read.table, _held_out_sums, tested, folds.buckets, tuple(trained))
+        spread = model.classical_spread if isinstance(model, LinearizedModel) else None
+        trained.append(
+            _Trained(
+                model,
+                test,
+                baseline,
+                int(folds.counts[train].sum()),
+                float(model.deviance / weight),
+                float(critical_t(spread.df if spread else math.nan, fit.context.spec.level)),
+                model.equation(spread),
+                _smearing(model, units, fit.sample.take(np.isin(drawn, train))) if units.log_rate else 1.0,
+                own / weight,
+            )
+        )
+    sums = await scan(fit.context.as_read.table, _held_out_sums, tested, units, folds.buckets, tuple(trained))
     return folds.buckets, tuple(trained), sums
 
 
-def _totals(block: Block, design: Design, link: Link, buckets: Buckets) -> Array:
-    """By bucket: the weights, and weighted sums of the outcome and of the mean that the offset alone gives."""
+def _smearing(model: Model, units: Units, training: Block) -> float:
+    """From the training rows among the plot sample."""
+    weights = model.design.weights_or_ones(training)
+    ratios = units.ratios(model.design.outcome.values(training) - model.linear_predictor(training))
+    return float(weights @ ratios / weights.sum()) if len(training) else 1.0
+
+
+def _totals(block: Block, design: Design, link: Link, units: Units, buckets: Buckets) -> Array:
+    """By bucket, weighted sums of 1, the left side, the mean that the offset alone gives, and the outcome itself."""
     block = design.rows.select(block)
     own, weights = buckets.of(block), design.weights_or_ones(block)
-    values = (1.0, design.outcome.values(block), link.mean(np.asarray(design.offset(block))))
+    outcome = design.outcome.values(block)
+    values = (1.0, outcome, link.mean(np.asarray(design.offset(block))), units.own(outcome))
     return np.array([np.bincount(own, weights * value, buckets.count) for value in values])
 
 
-def _held_out_sums(block: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> _Sums:
+def _held_out_sums(
+    block: Block, design: Design, units: Units, buckets: Buckets, trained: tuple[_Trained, ...]
+) -> _Sums:
+    """A row whose absorbed group was not trained on has no prediction, and counts only as unseen."""
     block, ranks = design.rows.select(block), []
-    own, sums = buckets.of(block), np.zeros((_UNSEEN + 1, buckets.count))
+    places, sums = buckets.of(block), np.zeros((_OWN_BASELINE + 1, buckets.count))
     for one in trained:
-        model, index = one.model, np.flatnonzero(np.isin(own, one.test))
+        model, index = one.model, np.flatnonzero(np.isin(places, one.test))
         held = block.take(index)
-        outcome, weights, rows = (
-            design.outcome.values(held),
-            design.weights_or_ones(held),
-            model.design.predictors(held).T,
-        )
-        mean = model.link.mean(model.linear_predictor(held))
+        found, offset = one.equation(held, model.design.predictors(held)), np.asarray(design.offset(held))
+        outcome, weights, seen = design.outcome.values(held), design.weights_or_ones(held), found.unseen < 0
+        mean, own = model.link.mean(found.value + offset), units.own(outcome)
         errors = np.abs(outcome - mean)
-        jacobian, estimated, unknown = model.uncertainty(held, rows)
-        variance = model.noise_variance * (1 / weights + model.reach(jacobian)) + estimated + unknown
-        margin = one.critical * np.sqrt(variance)
-        values = (
-            np.ones(len(index)),
-            weights,
-            weights * errors**2,
-            weights * errors,
-            weights * model.family.deviance(outcome, mean),
-            weights * model.family.deviance(outcome, model.link.mean(np.asarray(one.baseline + design.offset(held)))),
-            np.heaviside(margin - errors, 1.0),
-            np.isnan(model.combined(rows)),
-        )
-        sums += [np.bincount(own[index], value, buckets.count) for value in values]
+        margin = one.critical * np.sqrt(found.variance + found.new_groups + model.noise_variance / weights)
+        values = {
+            _ROWS: np.ones(len(index)),
+            _WEIGHT: weights,
+            _SQUARES: weights * errors**2,
+            _ABSOLUTE: weights * errors,
+            _DEVIANCE: weights * model.family.deviance(outcome, mean),
+            _BASELINE: weights * model.family.deviance(outcome, model.link.mean(one.baseline + offset)),
+            _COVERED: np.heaviside(margin - errors, 1.0),
+            _OWN_SQUARES: weights * (own - units.mean(mean, one.smearing, found.new_groups)) ** 2,
+            _OWN_ABSOLUTE: weights * np.abs(own - units.own(mean)),
+            _OWN_BASELINE: weights * (own - one.own_baseline) ** 2,
+        }
+        for row, value in values.items():
+            sums[row] += np.bincount(places[index], np.where(seen, value, 0.0), buckets.count)
+        sums[_UNSEEN] += np.bincount(places[index], ~(seen & found.estimable), buckets.count)
         if model.family.bounds[1] == 1:
-            ranks.append(rank_summary(outcome, mean, weights, design.n))
+            ranks.append(rank_summary(outcome[seen], mean[seen], weights[seen], design.n))
     return sums, tuple(ranks)
 
 

@@ -178,15 +178,3 @@ def test_an_unpenalized_lasso_is_standardized_as_least_squares_is():
     theirs = smf.ols("y ~ x + b", frame.assign(y=frame.y / frame.y.std(), x=frame.x / frame.x.std())).fit().params
     found = stored("y ~ x + b", frame, method="lasso", penalty=0)["tuning"]["standardized"]
     assert found == approx({"x": theirs["x"], "b[q]": theirs["b[T.q]"]})
-
-
-def test_prediction_is_not_ranked_across_outcome_scales():
-    config = {
-        "goal": "predict",
-        "models": {"raw": ALL, "log": ALL.replace("fat", "log(fat)")},
-        "comparisons": {"c": ["raw", "log"]},
-    }
-    assert mlrflow.run(config, FAT).results["comparisons"]["c"]["verdict"] == {
-        "contenders": [],
-        "basis": "not_validated",
-    }

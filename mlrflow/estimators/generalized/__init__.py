@@ -8,7 +8,6 @@ import numpy as np
 from mlrflow.columns import Array, Block, evaluate
 from mlrflow.config.models import LINKS as FAMILY_LINKS
 from mlrflow.config.standard_errors import ROBUST, StandardErrors
-from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import build_design, rows_for
 from mlrflow.design.factoring import whole_triangle
@@ -131,7 +130,7 @@ class Generalized(Estimator[GeneralizedModel]):
 
     async def select(self, design: Design) -> tuple[Design, Selection]:
         by_cv = self.spec.select and self.spec.select.criterion == "cv"
-        folds = await self.folds(design, self.spec.validation or Validation()) if by_cv else None
+        folds = await self.folds(design, self.tuning_scheme) if by_cv else None
         search = await self._search(design)
         path, position = await search.choose(design, folds, folds.everything if folds else None)
         try:

@@ -96,7 +96,7 @@ class PenalizedGeneralized(Estimator[PenalizedGeneralizedModel]):
 
     async def fit(self, design: Design, start: PenalizedGeneralizedModel | None = None) -> PenalizedGeneralizedModel:
         check_shrinkable(design, self.spec)
-        folds = await self.folds(design, self.spec.validation or Validation())
+        folds = await self.folds(design, self.tuning_scheme)
         return await self.train(design, folds, folds.everything)
 
     async def _make_folds(self, design: Design, options: Validation, buckets: Buckets) -> Folds:

@@ -57,7 +57,7 @@ class LeastSquares(Estimator[LeastSquaresModel]):
         return Summary(performance, [*aliasing_notes(model), *_notes(model)], rows)
 
     async def select(self, design: Design) -> tuple[Design, Selection]:
-        folds = await self.folds(design, self.spec.validation or Validation())
+        folds = await self.folds(design, self.tuning_scheme)
         assert isinstance(folds, FactoredFolds)
         subset, selection = await select(self.context, design, folds)
         return design.keeping(subset), selection

@@ -36,7 +36,7 @@ class LeastSquaresModel(LinearizedModel):
 
     @property
     def noise_variance(self) -> float:
-        return float(self.dispersion)
+        return self.dispersion[()]  # type: ignore[return-value]  # an array, where there are groups
 
     def make_residuals(self, block: Block) -> Residuals:
         return LeastSquaresResiduals(block, self)

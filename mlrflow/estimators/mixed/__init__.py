@@ -133,6 +133,7 @@ class Mixed(Estimator[MixedModel]):
 
     def fold_scheme(self, model: MixedModel, options: Validation) -> Validation:
         """Whole groups are held out: those of the largest factor, or of the outermost one that it nests in."""
+        options = super().fold_scheme(model, options)
         if options.group or options.order:
             return options
         outer = [0, *(at for at in range(len(model.factors)) if model.variances.products.nests(0, at))]

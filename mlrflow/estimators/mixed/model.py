@@ -1,19 +1,22 @@
 """A fitted mixed model. Given its variances it is least squares on whitened rows, which are independent."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.design.columns import Columns
+from mlrflow.estimators.equation import Equation, GroupEffects
 from mlrflow.estimators.families import GAUSSIAN
 from mlrflow.estimators.mixed.variances import FactorFit, Variances
-from mlrflow.estimators.models import LinearizedModel, Uncertainty
+from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import moments_of
 from mlrflow.inference.residuals import Residuals
-from mlrflow.linalg.effect_covariance import EffectCovariance, placed
+from mlrflow.inference.spread import Spread
+from mlrflow.linalg.effect_covariance import EffectCovariance
 from mlrflow.linalg.solution import Solution
 
 
@@ -97,21 +100,34 @@ class MixedModel(LinearizedModel):
         )
         return sum(parts, 0.0)
 
-    def uncertainty(self, block: Block, rows: Array) -> Uncertainty:
+    @cached_property
+    def effect_tables(self) -> tuple[GroupEffects, ...]:
         """A fitted group's effects are estimated, partly from b. A new group's are part of the noise."""
-        known = {at: (codes, columns) for at, codes, columns in self.random_columns(block)}
-        rows, unknown, parts = rows.copy(), np.zeros(len(block)), []
-        for at in self.solving_order:
-            one, count = self.factors[at], len(self.factors[at].factor.groups)
-            codes, columns = known.get(at) or (np.full(len(block), -1), np.zeros((len(one.basis), len(block))))
-            own = np.einsum("im,ij,jm->m", columns, one.covariance, columns)
-            unknown += np.where(codes < 0, own, 0.0) if at in known else one.mean_variance / self._mean_weight
-            seen = np.flatnonzero(codes >= 0)
-            codes, columns = codes[seen], columns[:, seen]
-            borrowed = np.einsum("im,icm->mc", columns, one.effects[:, :-1, codes])
-            rows[seen] -= borrowed + borrowed[:, :1] * self.solution.shift[:-1]
-            parts.append(placed((one.basis.T @ columns)[None], seen, codes, len(block), count))
-        return Uncertainty(rows, self.covariance.of_rows(parts).clip(0) * self.dispersion, unknown * self.dispersion)
+        noise = self.noise_variance
+        return tuple(
+            GroupEffects(
+                one.factor.groups,
+                effects.T,
+                tuple(map(Columns.of, one.factor.designs)),
+                np.concatenate([design.shift[:-1] for design in one.factor.designs]),
+                np.moveaxis(one.effects[:, :-1], -1, 0),
+                np.moveaxis(one.uncertainty, -1, 0) * noise if len(self.factors) == 1 else None,
+                one.covariance * noise,
+                one.mean_variance / self._mean_weight * noise,
+            )
+            for one, effects in zip(self.factors, self.effects, strict=True)
+        )
+
+    def equation(self, spread: Spread | None = None, at: tuple[int, ...] = ()) -> Equation:
+        if len(self.factors) == 1:
+            return super().equation(spread)
+        from scipy import sparse
+
+        scaled = [(one.basis * np.sqrt(self.dispersion), len(one.factor.groups)) for one in self.factors]
+        bases = [sparse.kron(basis, sparse.eye_array(count)) for basis, count in scaled]
+        whole, ends = sparse.block_diag(bases, "csc"), np.cumsum([0, *(basis.shape[1] for basis in bases)])
+        rows = [whole[:, ends[at] : ends[at + 1]].tocsr() for at in self.solving_order]
+        return replace(super().equation(spread), joint=tuple(self.covariance.forms(rows)))
 
     @cached_property
     def _mean_weight(self) -> float:

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Column
+from mlrflow.prediction.forecaster import AS_FITTED, Forecaster, Predicted
 from mlrflow.report.tidy import Row
-from mlrflow.steps.predict import COLUMNS, FLAGS, Scores
+from mlrflow.steps.predict import Scores
 
 
 def table_csv(rows: Sequence[Row]) -> bytes:
@@ -28,35 +29,42 @@ def _encoded(text: str) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def scores_frames(scores: Scores) -> Iterator[pl.DataFrame]:
-    """A block at a time. `row` counts the source's rows from 1."""
-    for block in scores.blocks:
-        columns = [pl.Series("row", block.rows + 1)]
-        if scores.id and block.ids is not None:
-            info, taken = scores.table.columns[scores.id], scores.id in ("row", "flag", *COLUMNS)
-            columns.append(
-                _series(f"{scores.id}.id" if taken else scores.id, Column(info.kind, block.ids, info.levels))
-            )
-        columns += [
-            pl.Series(name, values, nan_to_null=True) for name, values in zip(COLUMNS, block.values, strict=True)
-        ]
-        yield pl.DataFrame([*columns, pl.Series("flag", [None, *FLAGS[1:]]).gather(block.flags)])
+def scores_frame(forecaster: Forecaster, predicted: Predicted) -> pl.DataFrame:
+    """On the scale of the formula's left side, and then in the outcome's own units."""
+    values = {name: pl.Series(name, one, nan_to_null=True) for name, one in predicted.values.items()}
+    reasons, columns = (
+        pl.Series(name, [flag and flag[at] for flag in forecaster.flags], pl.String).gather(predicted.codes)
+        for at, name in enumerate(("flag", "flag_column"))
+    )
+    return pl.DataFrame([*map(values.get, AS_FITTED), reasons, columns, *map(values.get, forecaster.outputs)])
 
 
 def scores_csv(scores: Scores) -> Iterator[bytes]:
+    """A block at a time. `row` counts the source's rows from 1."""
     if scores.id and not all(map(str.isascii, (scores.id, *scores.table.columns[scores.id].levels))):
         yield codecs.BOM_UTF8
-    for position, frame in enumerate(scores_frames(scores)):
-        _defused(frame).write_csv(buffer := io.BytesIO(), include_header=not position)
-        yield buffer.getvalue()
+    for position, (block, predicted) in enumerate(scores.blocks()):
+        frame, names = scores_frame(scores.forecaster, predicted), [pl.Series("row", block.rows + 1)]
+        if scores.id:
+            is_taken = scores.id in ("row", *frame.columns)
+            names.append(as_series(f"{scores.id}.id" if is_taken else scores.id, block.columns[scores.id]))
+        yield csv_of(pl.DataFrame(names).hstack(frame), include_header=not position)
 
 
-def _series(name: str, column: Column) -> pl.Series:
+def csv_of(frame: pl.DataFrame, include_header: bool) -> bytes:
+    _defused(frame).write_csv(buffer := io.BytesIO(), include_header=include_header, datetime_format="%F %T%.f")
+    return buffer.getvalue()
+
+
+def as_series(name: str, column: Column) -> pl.Series:
     if column.kind == "category":
         return pl.Series(
             name, [column.levels[code] if code >= 0 else None for code in column.values.tolist()], pl.String
         )
     values = pl.Series(name, column.values, nan_to_null=True)
+    if column.kind == "date":
+        moments = (values * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+        return moments.cast(pl.Date) if (values == values.round()).all() else moments
     whole = (
         column.kind == "number"
         and (values == values.round()).all()

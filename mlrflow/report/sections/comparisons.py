@@ -23,7 +23,7 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
     if not found.same_outcome:
         text += (
             " Their outcomes differ, so likelihoods are moved to the raw outcome's scale where the transform is known,"
-            " and R² and RMSE are not ranked."
+            " and R² and RMSE on the fitted rows are not ranked."
         )
     if any(one.variances_fitted for one in found.models.values()):
         text += (
@@ -107,6 +107,8 @@ def _held_out(models: Mapping[str, Indices]) -> ReportTable:
         "Standard errors are in brackets; differences are paired by fold. Instability is the typical jackknife error of"
         " a standardized slope."
     )
+    if outcome := next((one.held_out_units for one in models.values()), None):
+        note = f"Every model is judged in the units of {outcome} itself. {note}"
     return ReportTable(
         "Held-out error on the same folds", ["Model", LOSSES[name], "Behind the best", "R²", "Instability"], rows, note
     )

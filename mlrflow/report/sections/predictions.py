@@ -3,37 +3,35 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
+from mlrflow.design.portable import as_tree
 from mlrflow.errors import listing
-from mlrflow.report.document import Bullets, Cell, Element, Panel, Paragraph, ReportTable
+from mlrflow.prediction.forecaster import Flag, Forecaster
+from mlrflow.prediction.units import FITTED
+from mlrflow.report.document import Bullets, Cell, Element, Figures, Panel, Paragraph, ReportTable
+from mlrflow.report.figures.forecast import over_time
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
+from mlrflow.report.words.held_out import own_scale
 from mlrflow.report.words.model import line
+from mlrflow.report.words.scale import Scale
+from mlrflow.steps.forecast import Forecast
 from mlrflow.steps.predict import Prediction
 from mlrflow.storing import plain
 
+_MOST_TIMES = 60
+
 
 def predictions(view: View) -> Iterator[Element]:
-    result, outcome = view.result, view.response
+    result = view.result
+    if not (forecaster := result.forecaster):
+        return
+    scale = own_scale(view, forecaster.units.outcome)
+    if result.forecast and result.config.report.row_level:
+        yield from _forecast(view, result.forecast, forecaster, scale)
     if result.predictions:
-        rows = [_prediction_row(view, one) for one in result.predictions]
-        header = [
-            "At",
-            view.names.opening(
-                f"{outcome.subject} ({outcome.subject_unit})" if outcome.subject_unit else outcome.subject
-            ),
-            f"{view.level} CI of the mean",
-            f"{view.level} prediction interval",
-            "Within the data?",
-        ]
-        note = "Back-transformed from the log scale, so these are geometric means." if outcome.base else ""
-        note += (
-            " Prediction intervals are for a row of weight 1, unless the weight is given."
-            if view.fit.design.weights and view.fit.model.link.is_linear
-            else ""
-        )
-        if not view.fit.model.link.is_linear:  # a single new row has no normal interval
-            header, rows = [*header[:3], header[4]], [[*row[:3], row[4]] for row in rows]
-        yield ReportTable("At given values", header, rows, note.strip(), "l".ljust(len(header) - 1, "r") + "l")
+        yield _at_given_values(view, result.predictions, forecaster, scale)
         if lines := list(dict.fromkeys(text for one in result.predictions[:6] if (text := _line_text(view, one)))):
             yield Bullets(lines)
     if result.scores:
@@ -43,16 +41,87 @@ def predictions(view: View) -> Iterator[Element]:
         )
         yield Paragraph(text + (" The predictions are under tables/." if result.config.report.row_level else ""))
     if view.illustrated and (model := result.what_if):
-        labels = [view.names.axis(control.name) for control in model.controls]
-        texts = [[view.names.value(control.name, value) for value in control.values] for control in model.controls]
-        scale = {
-            "outcome": outcome.subject + (" (geometric mean)" if outcome.base else ""),
-            "unit": outcome.subject_unit,
-            "base": outcome.base,
-            "factor": outcome.factor,
+        units = forecaster.units
+        shown = {
+            "outcome": scale.subject + (" (geometric mean)" if units.log_rate else ""),
+            "unit": scale.subject_unit,
+            "back": as_tree(units.back, {FITTED.name: 0}),
+            "possible": plain(units.possible),
+            "factor": scale.factor,
             "level": view.level,
+            "labels": [view.names.axis(control.name) for control in model.controls],
         }
-        yield Panel(plain(model) | scale | {"labels": labels, "texts": texts})
+        yield Panel(plain(model) | shown)
+
+
+def _at_given_values(view: View, found: list[Prediction], forecaster: Forecaster, scale: Scale) -> ReportTable:
+    has_mean, is_normal = bool(forecaster.units.log_rate), forecaster.link.is_linear
+
+    def row(one: Prediction) -> list[str | Cell]:
+        estimate, *ends = (value * scale.factor for value in one.own.values())
+        decimals = numbers.decimals_for((ends[1] - ends[0]) / 2)
+        return [
+            _settings(view, one) or "any row",
+            numbers.number(estimate, decimals),
+            numbers.span(*ends[:2]),
+            *[numbers.span(*ends[2:4])] * is_normal,
+            *[numbers.number(ends[-1], decimals)] * has_mean,
+            Cell("No", "warn", str(Flag(one.flag, one.flag_column))) if one.flag else Cell("Yes", "good"),
+        ]
+
+    header = [
+        "At",
+        _heading(view, scale),
+        f"{view.level} CI" + " of the mean" * (not forecaster.units.is_transformed),
+        *[f"{view.level} prediction interval"] * is_normal,
+        *["Mean"] * has_mean,
+        "Within the data?",
+    ]
+    note = _transform_note(view, forecaster)
+    if forecaster.weights and is_normal:
+        note += " Prediction intervals are for a row of weight 1, unless the weight is given."
+    align = "l".ljust(len(header) - 1, "r") + "l"
+    return ReportTable("At given values", header, list(map(row, found)), note.strip(), align)
+
+
+def _forecast(view: View, forecast: Forecast, forecaster: Forecaster, scale: Scale) -> Iterator[Element]:
+    future, averaged = forecast.future, forecast.is_averaged
+    interval = "prediction interval" if forecaster.link.is_linear else "CI of the mean"
+    band = "" if averaged or np.isnan(future.low).all() else f"{view.level} {interval}"
+    if view.illustrated:
+        yield Figures([over_time(view, forecast, scale, band)])
+    has_mean, rows = bool(forecaster.units.log_rate) and not averaged, []
+    values = scale.factor * np.array(
+        [future.mean if averaged else future.predicted, future.low, future.high, future.mean]
+    )
+    for time, count, (value, low, high, mean) in zip(future.times[:_MOST_TIMES], future.rows, values.T, strict=False):
+        decimals = numbers.decimals_for((high - low) / 2) if band else None
+        rows.append(
+            [
+                view.names.value(forecast.time, time),
+                numbers.number(value, decimals),
+                *[numbers.span(low, high)] * bool(band),
+                *[numbers.number(mean, decimals)] * has_mean,
+                *[f"{count:,.0f}"] * averaged,
+            ]
+        )
+    header = [view.names.axis(forecast.time), _heading(view, scale), *[band] * bool(band), *["Mean"] * has_mean]
+    note = "Each is the mean over the rows at that time." if averaged else _transform_note(view, forecaster)
+    note += " The predictors' values are taken as given, and past relations as lasting."
+    yield ReportTable("Forecast", header + ["Rows"] * averaged, rows, note.strip(), total=len(future.times))
+
+
+def _heading(view: View, scale: Scale) -> str:
+    return view.names.opening(f"{scale.subject} ({scale.subject_unit})" if scale.subject_unit else scale.subject)
+
+
+def _transform_note(view: View, forecaster: Forecaster) -> str:
+    if forecaster.units.log_rate:
+        return (
+            "Back-transformed from the log scale, so predictions are geometric means. For totals, add up the Mean"
+            " (Duan's smearing estimate)."
+        )
+    return f"Back-transformed from {view.outcome.label}." if forecaster.units.is_transformed else ""
 
 
 def _settings(view: View, prediction: Prediction, apart_from: str = "") -> str:
@@ -64,18 +133,6 @@ def _settings(view: View, prediction: Prediction, apart_from: str = "") -> str:
         ),
         10,
     )
-
-
-def _prediction_row(view: View, one: Prediction) -> list[str | Cell]:
-    estimate, *ends = map(view.response.raw, (one.estimate, one.conf_low, one.conf_high, one.pred_low, one.pred_high))
-    flag = Cell("No", "warn", one.flag) if one.flag else Cell("Yes", "good")
-    return [
-        _settings(view, one) or "any row",
-        numbers.number(estimate, numbers.decimals_for((ends[1] - ends[0]) / 2)),
-        numbers.span(*ends[:2]),
-        numbers.span(*ends[2:]),
-        flag,
-    ]
 
 
 def _line_text(view: View, one: Prediction) -> str | None:

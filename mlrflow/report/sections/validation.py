@@ -9,8 +9,9 @@ from mlrflow.report.figures.distribution import calibration
 from mlrflow.report.figures.prediction import observed_against_predicted
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
+from mlrflow.report.words.held_out import own_scale
 from mlrflow.report.words.model import scheme_name
-from mlrflow.steps.validate import HeldOut
+from mlrflow.steps.validate import HeldOut, OwnError
 
 LOSSES = {"log_loss": "Log loss", "brier": "Brier score", "auc": "AUC", "deviance": "Mean deviance", "rmse": "RMSE"}
 
@@ -20,6 +21,7 @@ def validation(view: View) -> Iterator[Element]:
         return
     if held_out.losses:
         yield from _by_deviance(view, held_out)
+        yield from _by_fold(view, held_out)
         return
     text = (
         f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)},"
@@ -32,19 +34,44 @@ def validation(view: View) -> Iterator[Element]:
             f" The {view.level} prediction intervals covered {numbers.fixed(100 * held_out.coverage, 1)}% of the"
             " held-out rows."
         )
+    note, errors = "R² is against predicting the training rows' mean, so it can be negative.", {"": held_out.own}
+    if own := held_out.own_units:
+        scale = own_scale(view, own.outcome)
+        text += f" In {scale.label} itself, the typical error is {scale.error(own.rmse.estimate)}."
+        as_fitted = OwnError(view.outcome.label, held_out.rmse, held_out.mae, held_out.r2)
+        errors = {f" of {scale.axis}": own, f" of {as_fitted.outcome}": as_fitted}
+        if view.result.forecaster and view.result.forecaster.units.log_rate:
+            note += f" For {scale.label}, RMSE and R² judge the smeared mean, and MAE the prediction."
     yield Paragraph(text)
     rows = [
-        [name, *measured_cells(one)]
-        for name, one in (("RMSE", held_out.rmse), ("MAE", held_out.mae), ("R²", held_out.r2))
+        [name + suffix, *measured_cells(one)]
+        for suffix, error in errors.items()
+        for name, one in (("RMSE", error.rmse), ("MAE", error.mae), ("R²", error.r2))
     ]
-    yield ReportTable(
-        "Held-out error",
-        ["Measure", "Estimate", "SE"],
-        rows,
-        "R² is against predicting the training rows' mean, so it can be negative.",
-    )
+    yield ReportTable("Held-out error", ["Measure", "Estimate", "SE"], rows, note)
+    yield from _by_fold(view, held_out)
     if view.illustrated and held_out.points.size:
         yield Figures([observed_against_predicted(view, held_out.points)])
+
+
+def _by_fold(view: View, held_out: HeldOut) -> Iterator[Element]:
+    if not held_out.folds:
+        return
+    scale = own_scale(view, held_out.outcome)
+    rows = [
+        [
+            one.start,
+            f"{one.training_rows:,}",
+            f"{one.rows:,}",
+            *(numbers.number(error * scale.factor) for error in (one.rmse, one.mae)),
+        ]
+        for one in held_out.folds
+    ]
+    note = (
+        f"Errors are in {scale.axis}. Each fold is predicted from all earlier rows, with the predictors' actual values."
+        " The last folds are the nearest guide to a forecast."
+    )
+    yield ReportTable("Error by fold", ["From", "Rows trained on", "Rows tested", "RMSE", "MAE"], rows, note)
 
 
 def _by_deviance(view: View, held_out: HeldOut) -> Iterator[Element]:

@@ -4,7 +4,9 @@ import math
 
 from mlrflow.errors import listing
 from mlrflow.report.document import Callout
+from mlrflow.report.view import View
 from mlrflow.report.words import numbers
+from mlrflow.report.words.held_out import own_scale
 from mlrflow.report.words.names import quoted
 from mlrflow.steps.compare_performance import Comparison
 
@@ -73,7 +75,11 @@ def _held_out(comparison: Comparison) -> str:
     least = min(errors, key=lambda name: errors[name][1].estimate)
     measure = errors[least][0].replace("_", " ").replace("rmse", "RMSE")
     size = numbers.number(errors[least][1].estimate)
-    text = f"On the same folds, {quoted(least)} has the least held-out error ({measure} {size})"
+    where = ""
+    if outcome := models[least].held_out_units:
+        scale = own_scale(View(least, comparison.members[least]), outcome)
+        size, where = scale.error(errors[least][1].estimate), f" in {scale.label} itself"
+    text = f"On the same folds, {quoted(least)} has the least held-out error{where} ({measure} {size})"
     if decided.basis == "held_out":
         gap = models[decided.contenders[1]].behind_best
         assert gap

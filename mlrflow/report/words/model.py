@@ -185,6 +185,7 @@ def scheme_name(view: View) -> str:
         name = f"{held_out.splits}-fold cross-validation" + (f" forward in {scheme.order}" if scheme.order else "")
     return (
         name
+        + (f", {scheme.horizon:,} at a time" if scheme.horizon else "")
         + (f", repeated {scheme.repeats} times" if scheme.repeats > 1 else "")
         + (f", keeping each {scheme.group} whole" if scheme.group else "")
     )

@@ -32,6 +32,7 @@ from mlrflow.steps.compare_performance.verdict import (
     closest_rival,
 )
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.forecaster import units_of
 from mlrflow.steps.pipeline import ModelResult, analyse_model
 from mlrflow.steps.validate import HeldOut, paired_difference, testable_rows, validate
 from mlrflow.storing import HIDDEN
@@ -70,9 +71,11 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
     members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
     designs = [one.fit.design for one in members.values()]
     same_outcome = len({design.formula.outcome for design in designs}) == 1
-    held_out = await _held_out(members, scheme) if scheme and same_outcome else {}
+    same_units = len({units_of(one.fit).outcome for one in members.values()}) == 1
+    held_out = await _held_out(members, scheme) if scheme and same_units else {}
     jacobians = await log_jacobians(table, designs) if comparable else [math.nan] * len(designs)
-    indices, radar = _indices(members, jacobians, same_outcome, options.metrics, held_out)
+    indices, radar = _indices(members, jacobians, same_outcome, options.metrics)
+    indices = _with_held_out(indices, members, held_out, in_own_units=predicting or not same_outcome)
 
     async def test(earlier: str, later: str) -> PairTest:
         return await _test(earlier, members[earlier], members[later], indices[earlier], indices[later])
@@ -126,7 +129,6 @@ def _indices(
     jacobians: list[float],
     same_outcome: bool,
     metrics: Sequence[str],
-    held_out: dict[str, HeldOut],
 ) -> tuple[dict[str, Indices], dict[str, Array]]:
     """The score is performance::compare_performance(rank = TRUE): the mean of the rescaled indices."""
     fits = [one.fit for one in members.values()]
@@ -157,21 +159,36 @@ def _indices(
         )
         for name, fit, row in zip(members, fits, rows, strict=True)
     }
-    # Deviances compare within one family, where θ is not estimated. Squared error serves for any other mix.
-    own_loss = len({replace(fit.model.family, link=fits[0].model.link) for fit in fits}) == 1
-    loss = next((one.loss_name for one in held_out.values() if own_loss), "rmse")
-    best = min(held_out.values(), key=lambda one: (one.loss if own_loss else one.rmse).estimate, default=None)
-    for name, one in held_out.items():
-        assert best
-        indices[name] = replace(
+    return indices, radar
+
+
+def _with_held_out(
+    indices: dict[str, Indices], members: Mapping[str, ModelResult], held_out: dict[str, HeldOut], in_own_units: bool
+) -> dict[str, Indices]:
+    """Deviances compare within one family, where θ is not estimated. Squared error serves for any other mix."""
+    if not held_out:
+        return indices
+    models = [one.fit.model for one in members.values()]
+    same_family = len({replace(model.family, link=models[0].link) for model in models}) == 1
+    if in_own_units and any(one.own_units for one in held_out.values()):
+        loss = "own"
+    else:
+        loss = next(iter(held_out.values())).loss_name if same_family else "rmse"
+    errors = {name: one.own if loss == "own" else one for name, one in held_out.items()}
+    is_squared = loss in ("own", "rmse")
+    best = min(held_out, key=lambda name: (errors[name].rmse if is_squared else held_out[name].loss).estimate)
+    return {
+        name: replace(
             indices[name],
-            held_out_rmse=one.rmse,
-            held_out_r2=one.r2,
-            behind_best=paired_difference(one, best, loss),
-            held_out_losses={loss: one.loss} if loss != "rmse" else None,
+            held_out_rmse=errors[name].rmse,
+            held_out_r2=errors[name].r2,
+            behind_best=paired_difference(one, held_out[best], loss),
+            held_out_losses=None if is_squared else {loss: one.loss},
+            held_out_units=one.outcome if loss == "own" else None,
             instability=one.instability,
         )
-    return indices, radar
+        for name, one in held_out.items()
+    }
 
 
 def _r2_meaning(fit: Fit) -> tuple[object, ...]:

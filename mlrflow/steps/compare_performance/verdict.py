@@ -43,6 +43,7 @@ class Indices:
     held_out_rmse: Measured | None = None
     held_out_r2: Measured | None = None
     held_out_losses: dict[str, Measured] | None = None  # the family's own, by name, if all models share it
+    held_out_units: str | None = None  # the outcome that these are taken back to, if any formula transforms it
     behind_best: Measured | None = None  # in that loss, or else in RMSE, paired by fold
     instability: float | None = None
     variances_fitted: int | None = None  # and correlations, of random effects

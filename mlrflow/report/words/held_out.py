@@ -1,0 +1,21 @@
+"""Held-out error as a reader should meet it."""
+
+from mlrflow.report.view import View
+from mlrflow.report.words.scale import Scale
+from mlrflow.steps.validate import HeldOut
+
+
+def own_scale(view: View, outcome: str) -> Scale:
+    """The outcome's own units. `outcome` is what is left of the formula's left side without its transform."""
+    if outcome == str(view.fit.design.formula.outcome):
+        return view.response
+    name = outcome.replace("`", "")
+    label, unit = (view.names.column(name), view.names.unit(name)) if name in view.result.columns else (name, "")
+    return Scale(label, unit, label, unit)
+
+
+def typical_error(view: View, held_out: HeldOut) -> str:
+    """To predict, in the outcome's own units. To explain, on the scale of the fit: a factor, for a logged outcome."""
+    if view.predicting:
+        return own_scale(view, held_out.outcome).error(held_out.own.rmse.estimate)
+    return view.response.error(held_out.rmse.estimate)

@@ -1,0 +1,67 @@
+"""The step that turns a fit into a `Forecaster`, which needs neither the fitted rows nor the estimator."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Design
+from mlrflow.design.columns import Columns
+from mlrflow.design.predictors import Predictor
+from mlrflow.engine.passes import scan
+from mlrflow.prediction.forecaster import Fitted, Forecaster, Input
+from mlrflow.prediction.units import Units
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.groups import Grouped
+
+
+def units_of(fit: Fit) -> Units:
+    return Units.of(fit.model, fit.sample, fit.context.config.variables)
+
+
+async def forecaster(fit: Fit, grouped: Grouped | None = None) -> Forecaster:
+    design, columns = fit.design, fit.context.table.columns
+    inputs = {name: _input(predictor) for name, predictor in fit.predictors.items()}
+    for name in filter(None, (*design.formula.group_columns, design.weights)):
+        is_needed = any(name in factor for factor in design.formula.absorbed)
+        inputs.setdefault(name, Input(columns[name].kind, optional=not is_needed))
+    if grouped:
+        inputs[grouped.by] = replace(inputs.get(grouped.by, Input(columns[grouped.by].kind)), optional=False)
+        equations, groups = await grouped.fits.equations(), enumerate(grouped.groups.items())
+        fits = {name: Fitted(equations[at], group.n) for at, (name, group) in groups if not group.skipped}
+    else:
+        reach = fit.row_statistics.widest_reach if fit.row_statistics else math.inf
+        fits = {"": Fitted(fit.model.equation(fit.inference.spread() if fit.inference else None), fit.n, reach)}
+    found = Forecaster(
+        fit.formula,
+        inputs,
+        Columns.of(design),
+        design.offsets,
+        fit.model.link,
+        units_of(fit),
+        fit.context.spec.level,
+        fits,
+        grouped.by if grouped else None,
+        design.weights,
+    )
+    if not found.units.log_rate:
+        return found
+    ratios, weights = await scan(fit.context.table, _smearing_sums, design, found.without_intervals())
+    each = zip(fits.items(), (ratios / weights).tolist(), strict=True)
+    return replace(found, fits={name: replace(one, smearing=smearing) for (name, one), smearing in each})
+
+
+def _input(predictor: Predictor) -> Input:
+    moments = predictor.encoder.moments
+    if predictor.levels:
+        return Input(predictor.kind, predictor.levels)
+    return Input(predictor.kind, range=(moments.min, moments.max))
+
+
+def _smearing_sums(block: Block, design: Design, forecaster: Forecaster) -> Array:
+    block = design.rows.select(block)
+    groups, weights = forecaster.groups_of(block), design.weights_or_ones(block)
+    ratios = forecaster.units.ratios(design.outcome.values(block) - forecaster.fitted(block))
+    sums = (np.bincount(groups + 1, values, len(forecaster.fits) + 1) for values in (weights * ratios, weights))
+    return np.array(list(sums))[:, 1:]
