@@ -3,20 +3,27 @@
 import os
 import random
 import re
+import signal
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import require
 
 import mlrflow
 
-OUTCOMES = ["y", "y", "y", "log(w)", "k", "flag", "I(y/w)", "I(2 * x + 1)", "sqrt(w)", "scale(y)"]
+OUTCOMES = ["y", "y", "y", "log(w)", "k", "flag", "I(y/w)", "I(2 * x + 1)", "sqrt(w)", "scale(y)", "b"]
 TERMS = [
     "x", "z", "w", "k", "a", "b", "flag", "day", "rare", "gappy", "still", "huge", "`unit price`", "x:z", "x * a",
     "a * b", "a:b", "a / x", "x * z * b", "log(w)", "poly(x, 2)", "poly(z, 2, raw = TRUE)", "I(x^2)", "I(x > 0)",
     "factor(k)", "factor(k):x", "scale(z)", "I(x - mean(x)):b", "offset(z)", "I(2 * x)", "I(x * z)", "flag:x",
     "0", "1", ".", "ifelse(is.na(gappy), 0, gappy)", 'relevel(a, "c")', "month(day)", 'I(a == "B")',
-    "poly(x, 2):b", "round(x)",
+    "poly(x, 2):b", "ns(x, 2)", "bs(z, df = 4)", "round(x)",
+]  # fmt: skip
+FAMILIES = [
+    ("flag", {"family": "binomial"}), ("flag", {"family": "binomial", "link": "cloglog"}), ("b", {"method": "firth"}),
+    ("cbind(k, 3 - k)", {}), ("k", {"family": "poisson"}), ("k", {"family": "negative_binomial"}),
+    ("w", {"family": "quasipoisson"}), ("w", {"family": "gamma"}),
 ]  # fmt: skip
 SEARCHES = ["forward", "backward", "both", "exhaustive"]
 OPTIONS = {
@@ -24,7 +31,7 @@ OPTIONS = {
     "weights": ["w", "k"],
     "by": ["b", "k", {"column": "site", "pages": 0}],
     "method": ["ridge", "lasso", "elastic_net", "pcr", "pls"],
-    "select": [{"search": s, "criterion": c, "resamples": 3} for s in SEARCHES for c in ("aicc", "cv")],
+    "select": [{"search": s, "criterion": c, "resamples": 3} for s in SEARCHES for c in ("aic", "aicc", "cv")],
     "validate": [True, {"folds": 2, "repeats": 2}, {"holdout": 0.3}, {"order": "day", "folds": 3}, {"group": "site"}],
     "importance": [{"bootstrap": 20}, {"metrics": ["pmvd"]}],
     "diagnostics": [{"order": "day"}, False],
@@ -63,10 +70,10 @@ def random_config(seed):
     draw = random.Random(seed)
 
     def model():
-        formula = f"{draw.choice(OUTCOMES)} ~ {' + '.join(draw.sample(TERMS, draw.randint(1, 4)))}"
-        return {"formula": formula} | {
-            key: draw.choice(values) for key, values in OPTIONS.items() if draw.random() < 0.17
-        }
+        outcome, family = draw.choice(FAMILIES) if draw.random() < 0.35 else (draw.choice(OUTCOMES), {})
+        terms = [term for term in draw.sample(TERMS, draw.randint(1, 4)) if term != outcome] or ["x"]
+        options = {key: draw.choice(values) for key, values in OPTIONS.items() if draw.random() < 0.15}
+        return {"formula": f"{outcome} ~ {' + '.join(terms)}"} | options | family
 
     models = {"one": model(), "two": model()}
     compared = {} if any("by" in one for one in models.values()) else {"both": list(models)}
@@ -79,14 +86,32 @@ def random_config(seed):
     }
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MLRFLOW_RANDOM_MODELS", "80"))))
-def test_gives_a_readable_report_or_an_mlrflow_error(seed, tmp_path):
-    rows = awkward_rows([4, 7, 12, 40, 150][seed % 5], seed)
+def runs(seed, folder):
+    rows = awkward_rows([7, 12, 40, 150, 150][seed % 5] if seed % 20 else 4, seed)
     try:
-        analysis = mlrflow.run(random_config(seed), rows, output=tmp_path)
+        analysis = mlrflow.run(random_config(seed), rows, output=folder)
     except mlrflow.MlrflowError as error:
-        assert str(error).startswith("config: ")
-    else:
-        for page in analysis.folder.rglob("*.md"):
-            assert not [line for line in page.read_text(encoding="utf-8").splitlines() if UNREADABLE.search(line)]
+        assert str(error).startswith("config: "), seed
+        return False
+    for model in analysis.results["models"].values():
+        assert not [reason for reason in model.get("failed", {}).values() if "numerical fault" in reason], seed
+    for page in analysis.folder.rglob("*.md"):
+        assert not [line for line in page.read_text(encoding="utf-8").splitlines() if UNREADABLE.search(line)], seed
+    return True
+
+
+@pytest.fixture
+def no_hang():
+    """Counts this process's own CPU time, so that a busy machine does not set it off."""
+    require(hasattr(signal, "setitimer"), "this system has no timers")
+    previous = signal.signal(signal.SIGPROF, lambda *_: pytest.fail("a run did not end"))
+    signal.setitimer(signal.ITIMER_PROF, 200)
+    yield
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.signal(signal.SIGPROF, previous)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("batch", range(int(os.environ.get("MLRFLOW_RANDOM_BATCHES", "3"))))
+def test_gives_a_readable_report_or_an_mlrflow_error_and_often_a_report(batch, tmp_path, no_hang):
+    assert sum(runs(seed, tmp_path / str(seed)) for seed in range(40 * batch, 40 * (batch + 1))) >= 10

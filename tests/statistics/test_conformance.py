@@ -1,0 +1,137 @@
+"""Every estimator through every step and format, on both engines."""
+
+import json
+import re
+import shutil
+import subprocess
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from support import ROOT, contents, require
+
+CLINICS = pd.read_csv(ROOT / "tests/reference/clinics.csv")
+TERMS = "arm + dose + age + smoker"
+ESTIMATORS = {
+    "least_squares": {"formula": f"score ~ {TERMS}"},
+    "selected": {"formula": f"score ~ {TERMS}", "select": {"resamples": 5}},
+    "lasso": {"formula": f"score ~ {TERMS}", "method": "lasso"},
+    "pls": {"formula": f"score ~ {TERMS}", "method": "pls"},
+    "logistic": {"formula": f"relapse ~ {TERMS}"},
+    "shares": {"formula": f"cbind(taken, prescribed - taken) ~ {TERMS}", "link": "probit", "se": {"cluster": "clinic"}},
+    "firth": {"formula": f"relapse ~ {TERMS}", "method": "firth"},
+    "poisson": {"formula": f"visits ~ {TERMS} + offset(log(years))", "family": "poisson"},
+    "quasipoisson": {"formula": f"visits ~ {TERMS}", "family": "quasipoisson", "weights": "years"},
+    "negative_binomial": {"formula": f"visits ~ {TERMS}", "family": "negative_binomial"},
+    "gamma": {"formula": f"cost ~ {TERMS}", "family": "gamma", "select": {"resamples": 5}},
+    "logistic_ridge": {"formula": f"relapse ~ {TERMS}", "method": "ridge", "penalty": 5},
+}
+STEPS = ("diagnostics", "anova", "effects", "importance", "sensitivity", "validate", "predictions", "scores")
+UNREADABLE = re.compile(r"\b(nan|inf|None)\b|(?<![\d.,])−?0\.0+(?![\d])|p = \.000")
+each_estimator = pytest.mark.parametrize("name", ESTIMATORS)
+
+
+def config(name, **top):
+    own = ESTIMATORS[name]
+    models = {"smaller": own | {"drop": "age"}, "m": own | {"predict": {"at": {"dose": 2}, "data": "new"}}}
+    content = {
+        "data": {"patients": "patients.csv", "new": "new.csv"},
+        "defaults": {"validate": {"folds": 3}},
+        "models": models,
+        "comparisons": {"both": list(models)},
+        "checks": [{"model": "m", "require": "n > 100"}],
+    }
+    return json.dumps(content | top)
+
+
+def files(rows=CLINICS):
+    return {"patients.csv": rows.to_csv(index=False), "new.csv": rows.head(20).to_csv(index=False)}
+
+
+def numbers(value, path=""):
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {key: item for name, inner in items for key, item in numbers(inner, f"{path}/{name}").items()}
+    return {path: value}
+
+
+@each_estimator
+def test_every_step_runs_or_says_why_not_and_every_format_shows_it(cli, name):
+    done = cli.run(
+        config(name, report={"formats": ["html", "markdown", "docx", "latex", "r"], "illustrated_models": 1}), files()
+    )
+    model = done.results["models"]["m"]
+    assert "failed" not in model
+    assert [step for step in STEPS if (step in model) == (step in model["skipped"])] == []
+    assert done.results["comparisons"]["both"]["verdict"]["contenders"]
+    assert [
+        line for line in (done.folder / "report.md").read_text("utf-8").splitlines() if UNREADABLE.search(line)
+    ] == []
+    word = zipfile.ZipFile(done.folder / "report.docx").read("word/document.xml").decode()
+    assert all(
+        "dose" in text
+        for text in (word, *((done.folder / f"report.{end}").read_text("utf-8") for end in ("html", "tex")))
+    )
+    assert cli("verify").code == 0
+    require(shutil.which("Rscript"), "R is not installed")
+    refit = subprocess.run(["Rscript", "refit.R"], cwd=done.folder / "r", capture_output=True, text=True)
+    assert refit.returncode == 0, refit.stdout + refit.stderr
+    assert f"agree on {2 * ('se' in model)} models" in refit.stdout
+
+
+@each_estimator
+def test_dask_and_the_split_of_the_rows_change_nothing(cli, name, scheduler):
+    plain = {"report": {"formats": []}, "comparisons": {}, "models": {"m": ESTIMATORS[name]}}
+    local = cli.run(config(name, data="patients.csv", **plain), files()).results["models"]
+    cli.write({f"parts/{at}.csv": CLINICS[at : at + 500].to_csv(index=False) for at in (0, 500)})
+    remote = cli.run(config(name, data="parts", engine={"dask": scheduler}, **plain)).results["models"]
+    local, remote = (
+        {key: one for key, one in numbers(found).items() if not isinstance(one, str)} for found in (local, remote)
+    )
+    assert remote == approx(local, rel=1e-5, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name, own in ESTIMATORS.items()
+        if not {"select", "penalty"} & own.keys() and name not in ("lasso", "pls")
+    ],
+)
+def test_groups_and_periods_equal_fits_to_their_own_rows(cli, name):
+    rows = CLINICS.assign(
+        half=np.where(CLINICS.index % 2, "odd", "even"), day=np.where(CLINICS.index % 2, "2026-01-15", "2026-02-15")
+    )
+    plain, own = (
+        {"data": "patients.csv", "report": {"formats": ["markdown"], "illustrated_models": 0}},
+        ESTIMATORS[name],
+    )
+    groups = cli.run(json.dumps(plain | {"models": {"m": own | {"by": "half"}}}), files(rows)).results["models"]["m"]
+    periodic = plain | {"models": {"m": own}, "period": {"every": "month", "column": "day"}}
+    done = cli.run(json.dumps(periodic), {}, "--period", "2026-01..2026-02")
+    assert done.code in (0, 3), done.stderr
+    february = json.loads((done.folder / "2026-02/results.json").read_bytes())
+    assert february["changes"]["models"]["m"]["slopes"]
+    for found in (groups["groups"]["even"], groups["group_details"]["even"]):
+        for key, one in february["models"]["m"]["coefficients"].items():
+            assert found["coefficients"][key]["estimate"] == approx(one["estimate"], rel=1e-4, abs=1e-6)
+
+
+@each_estimator
+def test_no_output_gives_away_a_small_group_or_an_extreme(cli, name):
+    """Whatever two lone rows hold, and however far out the most extreme predictor lies, cannot be read."""
+    rows = CLINICS.astype({"age": float})
+    rows.loc[[3, 4], "arm"], rows.loc[rows.age.idxmax(), "age"] = "secret", 104.321
+    report = {"row_level": False, "formats": ["html", "markdown", "latex"], "illustrated_models": 1}
+    text = json.dumps({"data": "patients.csv", "models": {"m": ESTIMATORS[name]}, "report": report})
+    first = contents(cli.run(text, files(rows)).folder)
+    assert [
+        path
+        for path, content in first.items()
+        if re.search(rb"secret|104\.3[^0-9]|104\.321?[^0-9]", content) and "figures" not in path
+    ] == []
+    rows.loc[[3, 4], ["score", "visits", "cost", "taken", "relapse"]] = [[1, 90, 7, 0, "yes"], [2, 80, 9, 0, "yes"]]
+    assert json.loads(first["results.json"]) == cli.run(text, files(rows)).results

@@ -1,0 +1,225 @@
+"""Yes/no outcomes, counts and costs. tests/reference/families.R writes the expected values."""
+
+import json
+import math
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from pytest import approx
+from support import ROOT
+
+import mlrflow
+
+R = json.loads((ROOT / "tests/reference/families.expected.json").read_bytes())
+COLUMNS = ["relapse", "visits", "years", "cost", "arm", "age", "dose", "smoker", "setting", "weight"]
+ROWS = pd.read_csv(ROOT / "tests/reference/clinics.csv")[COLUMNS].dropna().reset_index(drop=True)
+ROWS["event"] = (ROWS.relapse == "yes") * 1
+SIMPLE = "arm + age + dose + smoker + setting"
+
+
+def stored(formula, rows=ROWS, **options):
+    results = mlrflow.fit(formula, rows, variables={"age": {"per": 10}} if "age" in rows else None, **options).results
+    assert "failed" not in results
+    return results
+
+
+def estimates(results):
+    return [one["estimate"] for one in results["coefficients"].values()]
+
+
+def pairs(found):
+    return np.array([[one["estimate"], one["std_error"]] for one in found])
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("moderated", "relapse ~ arm * dose + age + smoker", {}),
+        ("curved", "relapse ~ arm + dose + I(dose^2) + age + smoker", {"link": "probit"}),
+        ("rates", "visits ~ arm + log(dose) + age * smoker + offset(log(years))", {"family": "poisson"}),
+        ("costs", "cost ~ arm + dose + age + smoker", {"family": "Gamma"}),
+    ],
+)
+def test_effects_average_predictions_as_marginaleffects_does(name, formula, options):
+    found = stored(formula, **options)
+    effects, differences = found["effects"], {key: one.get("difference") for key, one in found["findings"].items()}
+    ours = {
+        "slope": [effects["dose"]["average_slope"]],
+        "means": effects["arm"]["means"].values(),
+        "contrasts": [effects["arm"]["contrasts"][f"{level} - control"] for level in ("high", "low")],
+        "smoking": [effects["smoker"]["average_slope"]],
+        "decade": [differences["age"]],
+    }
+    for key, values in ours.items():
+        assert pairs(values) == approx(np.array(R["effects"][name][key]), rel=2e-5), key
+    assert pairs([differences["arm[high]"]]) == approx(np.array(R["effects"][name]["contrasts"][:1]), rel=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("lasso", f"relapse ~ {SIMPLE}", {"method": "lasso", "penalty": 0.02}),
+        ("ridge", f"relapse ~ {SIMPLE}", {"method": "ridge", "penalty": 0.1}),
+        (
+            "rates",
+            f"visits ~ {SIMPLE} + offset(log(years))",
+            {"family": "poisson", "method": "elastic_net", "penalty": 0.3, "weights": "weight"},
+        ),
+    ],
+)
+def test_penalties_are_on_glmnets_scale(name, formula, options):
+    assert estimates(stored(formula, **options)) == approx(R["shrunk"][name], rel=1e-6, abs=1e-9)
+
+
+def test_cross_validation_finds_the_few_real_slopes_among_more_columns_than_rows():
+    draw = np.random.default_rng(3)
+    rows = pd.DataFrame(draw.normal(size=(120, 150))).add_prefix("x")
+    rows["y"] = (draw.logistic(2.5 * rows.x0 - 2.5 * rows.x1) > 0) * 1
+    found = stored("y ~ .", rows, family="binomial", method="lasso", rule="one_se")["coefficients"]
+    assert found["x0"]["estimate"] > 0.3 > -0.3 > found["x1"]["estimate"]
+    assert sum(bool(one["estimate"]) for one in found.values()) < 20
+
+
+@pytest.mark.parametrize(
+    ("family", "outcome"), [("binomial", "relapse"), ("gamma", "cost"), ("negative_binomial", "visits")]
+)
+def test_a_stepwise_search_ends_where_rs_does(family, outcome):
+    found = stored(f"{outcome} ~ arm * smoker + age + dose + setting + years", family=family, select=True)
+    assert found["selection"]["terms"] == R["chosen"][family]["terms"]
+    assert found["selection"]["path"][-1]["score"] == approx(R["chosen"][family]["aic"], abs=1e-4)
+
+
+def test_an_exhaustive_search_finds_the_least_bic():
+    found = stored("relapse ~ arm + smoker + age + dose + setting", select={"search": "exhaustive", "criterion": "bic"})
+    assert (found["selection"]["terms"], found["performance"]["bic"]) == (
+        R["exhaustive"]["terms"],
+        approx(R["exhaustive"]["bic"]),
+    )
+
+
+def test_every_spelling_of_a_yes_no_outcome_gives_one_model():
+    rows = ROWS.assign(truth=ROWS.event == 1, other=1 - ROWS.event)
+    expected = smf.glm("event ~ age + dose", rows, family=sm.families.Binomial()).fit(tol=1e-13).params.tolist()
+    for outcome in ("event", "truth", "relapse", "cbind(event, other)", 'I(relapse == "yes")', "factor(event)"):
+        assert estimates(stored(f"{outcome} ~ age + dose", rows, family="binomial")) == approx(expected), outcome
+    assert stored("relapse ~ age")["family"] == {"name": "binomial", "link": "logit", "event": "yes"}
+    assert "family" not in stored("event ~ age") | stored("truth ~ age", rows)
+
+
+def test_importance_shares_the_explained_deviance_over_every_order():
+    terms, gains = ("age", "dose", "smoker"), {}
+
+    def deviance(subset):
+        return smf.glm(f"event ~ {' + '.join(['1', *subset])}", ROWS, family=sm.families.Binomial()).fit().deviance
+
+    for order in permutations(terms):
+        for place, term in enumerate(order):
+            gains[term] = gains.get(term, 0) + (deviance(order[:place]) - deviance(order[: place + 1])) / 6 / deviance(
+                ()
+            )
+    assert stored("relapse ~ age + dose + smoker")["importance"]["lmg"] == approx(gains, rel=1e-6)
+
+
+def test_each_group_gets_its_own_fit_and_a_separated_one_is_named():
+    rows = ROWS.assign(ward=np.where((ROWS.index < 60) & (ROWS.event == 0), "calm", ROWS.setting))
+    found = stored("event ~ age + dose", rows, family="binomial", by="ward")["groups"]
+    assert "separation" in found.pop("calm")["skipped"]
+    for name, group in found.items():
+        own = smf.glm("event ~ age + dose", rows[rows.ward == name], family=sm.families.Binomial()).fit(tol=1e-13)
+        assert pairs(group["coefficients"].values()) == approx(np.array([own.params, own.bse]).T, rel=1e-6)
+
+
+def test_held_out_losses_are_those_of_refits_without_each_fold():
+    rows = ROWS.assign(fold=ROWS.index % 5)
+    found = stored("event ~ age + smoker", rows, family="binomial", validate={"folds": 5, "group": "fold"})["validate"]
+    predicted = pd.concat(
+        smf.glm("event ~ age + smoker", rows[rows.fold != fold], family=sm.families.Binomial()).fit().predict(held)
+        for fold, held in rows.groupby("fold")
+    ).sort_index()
+    assert found["brier"]["estimate"] == approx(((rows.event - predicted) ** 2).mean())
+    assert found["log_loss"]["estimate"] == approx(-np.log(np.where(rows.event, predicted, 1 - predicted)).mean())
+
+
+def test_a_probability_is_not_ranked_against_a_density():
+    models = {"linear": "visits ~ age", "counts": {"formula": "visits ~ age", "family": "negative_binomial"}}
+    models["plain"] = {"formula": "visits ~ age", "family": "poisson"}
+    compared = {"mixed": ["linear", "counts"], "alike": ["plain", "counts"]}
+    found = mlrflow.run({"models": models, "comparisons": compared}, ROWS).results["comparisons"]
+    assert [one["aic"] for one in found["mixed"]["models"].values()] == [None, None]
+    assert found["mixed"]["models"]["counts"]["held_out_rmse"]["estimate"] > 0
+    assert found["alike"]["verdict"]["winner"] == "counts"
+
+
+def test_many_rows_start_from_a_sample_and_reach_the_same_answer():
+    draw = np.random.default_rng(1)
+    rows = pd.DataFrame({"x": draw.normal(size=250_000), "z": draw.exponential(size=250_000)})
+    rows["y"] = (draw.logistic(rows.x - rows.z) > 0) * 1
+    own = sm.GLM(rows.y, sm.add_constant(rows[["x", "z"]]), sm.families.Binomial()).fit(tol=1e-12)
+    found = mlrflow.fit("y ~ x + z", rows, family="binomial").coefficients
+    assert found.estimate.tolist() == approx(own.params.tolist(), abs=1e-8)
+    assert found.std_error.tolist() == approx(own.bse.tolist(), rel=1e-5)
+
+
+def test_counts_without_extra_variation_give_poissons_slopes():
+    rows = pd.DataFrame({"x": np.arange(40.0), "y": [3, 4] * 10 + [4, 5] * 10})
+    found = stored("y ~ x", rows, family="negative_binomial")
+    assert estimates(found) == approx(smf.poisson("y ~ x", rows).fit(disp=0).params.tolist(), rel=1e-5)
+    assert "no more than Poisson's" in found["notes"][0]["text"]
+
+
+SMALL = pd.DataFrame(
+    {
+        "x": [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12],
+        "split": [0] * 6 + [1] * 6,
+        "mixed": [0, 1, 1, 0, 1, 0, 0, 1, 0, 0, 0, 0],
+        "ward": list("aaaabbbbcccc"),
+        "never": 0,
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("ward ~ x", {"family": "binomial"}, r"3 categories \(a, b and c\)"),
+        ("x ~ split", {"family": "binomial"}, r"0 and 1.*I\(x == 2\)"),
+        ("I(x - 3) ~ split", {"family": "poisson"}, "negative in some rows"),
+        ("I(x / 5) ~ split", {"family": "poisson", "se": "classical"}, "not a whole count in 10.*quasipoisson"),
+        ("I(x / 5) ~ split", {"family": "negative_binomial"}, "not a whole count"),
+        ("I(x / 20) ~ split", {"family": "binomial"}, "not a whole count.*cbind"),
+        ("cbind(x, 5 - x) ~ split", {}, "5 - x goes below zero"),
+        ("mixed ~ x", {"family": "gamma"}, "zero in some rows.*quasipoisson"),
+        ("never ~ x", {"family": "binomial"}, "nothing varies"),
+        ("split ~ x", {"family": "binomial"}, "separation: in some rows x settles.*method: firth"),
+        ("split ~ x", {"family": "binomial", "link": "probit"}, "separation"),
+        ("split ~ x", {"family": "binomial", "link": "cloglog"}, "separation"),
+        ("mixed ~ x + ward", {"family": "binomial"}, "in some rows ward settles"),
+        ("mixed ~ ward", {"family": "poisson"}, "ward settles that the count is zero"),
+        ("mixed ~ x", {"family": "poisson", "link": "logit"}, "takes link: log"),
+        ("mixed ~ x", {"method": "firth"}, "goes with family: binomial"),
+        ("x ~ mixed", {"family": "gamma", "method": "lasso"}, "goes with family"),
+        ("x ~ mixed", {"family": "quasipoisson", "select": True}, "needs a likelihood"),
+    ],
+)
+def test_bad_input_names_its_cause(formula, options, message):
+    with pytest.raises(mlrflow.MlrflowError, match=message):
+        mlrflow.fit(formula, SMALL, **options)
+
+
+def test_firth_adds_half_an_event_to_each_cell_of_a_separated_table():
+    found = mlrflow.fit("split ~ I(x > 6)", SMALL, family="binomial", method="firth").coefficients
+    assert found.estimate.tolist() == approx([math.log(0.5 / 6.5), 2 * math.log(6.5 / 0.5)])
+
+
+def test_robust_errors_need_no_whole_counts():
+    own = smf.glm("I(x / 5) ~ split", SMALL, family=sm.families.Poisson()).fit()
+    found = stored("I(x / 5) ~ split", SMALL, family="poisson")
+    assert (estimates(found), found["se"], found["performance"]["aic"]) == (
+        approx(own.params.tolist()),
+        {"type": "hc3"},
+        None,
+    )
