@@ -55,7 +55,7 @@ async def _protected(contexts: Sequence[Context], least: int) -> Table:
     while True:
         contexts = [replace(context, table=table) for context in contexts]
         try:
-            designs = await gather(*(estimator_for(context).build_design(Rows()) for context in contexts))
+            designs = await gather(*(one.build_design(Rows()) for one in list(map(estimator_for, contexts))))
         except ModelError as error:
             if REASON not in table.dropped:
                 return table  # the model's own fit will say what is wrong

@@ -88,7 +88,7 @@ def test_dask_and_the_split_of_the_rows_change_nothing(cli, name, scheduler):
     cli.write({f"parts/{at}.csv": CLINICS[at : at + 500].to_csv(index=False) for at in (0, 500)})
     remote = cli.run(config(name, data="parts", engine={"dask": scheduler}, **plain)).results["models"]
     local, remote = (
-        {key: one for key, one in numbers(found).items() if not isinstance(one, str)} for found in (local, remote)
+        {key: one for key, one in numbers(found).items() if isinstance(one, int | float)} for found in (local, remote)
     )
     assert remote == approx(local, rel=1e-5, abs=1e-8)
 

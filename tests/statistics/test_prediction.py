@@ -132,9 +132,39 @@ def test_exhaustive_search_keeps_factors_whole_parents_in_and_protected_terms():
     assert selection["frequency"]["w"] == 1
 
 
-@pytest.mark.parametrize(("search", "terms"), [("forward", "m1 m2 m5 m7 m9"), ("both", "m1 m2 m5 m7 m9")])
-def test_stepwise_searches_end_where_rs_step_does(search, terms):
-    assert " ".join(stored(ALL, select={"search": search})["selection"]["terms"]) == terms
+def stepped(outcome, terms, frame, search):
+    """One move at a time to the least AIC, by refitting each candidate."""
+
+    def aic(subset):
+        return smf.ols(f"{outcome} ~ {' + '.join(['1', *subset])}", frame).fit().aic
+
+    chosen = set() if search == "forward" else set(terms)
+    while True:
+        moves = [term for term in terms if search == "both" or (term in chosen) == (search == "backward")]
+        best = min([chosen, *(chosen ^ {term} for term in moves)], key=lambda subset: round(aic(subset), 7))
+        if best == chosen:
+            return [term for term in terms if term in chosen]
+        chosen = best
+
+
+@pytest.mark.parametrize("search", ["forward", "backward", "both"])
+def test_stepwise_searches_end_where_refitting_each_move_does(search):
+    terms = [term.strip() for term in ALL.split("~")[1].split("+")]
+    assert stored(ALL, select={"search": search})["selection"]["terms"] == stepped("fat", terms, FAT, search)
+
+
+def test_a_search_ends_when_one_factor_determines_another():
+    draw = np.random.default_rng(2)
+    model = draw.integers(0, 12, 200)
+    frame = pd.DataFrame({"model": [f"m{at}" for at in model], "maker": [f"k{at // 3}" for at in model]})
+    frame = frame.assign(x=draw.normal(size=200), y=model % 3 + draw.normal(size=200))
+    terms = stored("y ~ maker + model + x", frame, select=True)["selection"]["terms"]
+    assert "model" in terms
+
+
+def test_a_search_ends_with_hardly_more_rows_than_levels():
+    frame = pd.DataFrame({"y": [17, 11, 11, 14, 11, 9, 8, 7, 12, 13, 19, 28], "g": list("abcdabcdabcd")})
+    assert stored("y ~ g", frame, select=True)["selection"]["terms"] == stepped("y", ["g"], frame, "both")
 
 
 def test_selection_by_cross_validation_finds_the_real_terms_and_warns():
