@@ -11,22 +11,11 @@ ReportSection = Literal[
     "summary", "changes", "data", "coefficients", "diagnostics", "anova", "effects", "importance", "sensitivity",
     "validate", "predict", "comparisons", "methods", "provenance",
 ]  # fmt: skip
-_IRREGULAR = {
-    "people": "person", "children": "child", "women": "woman", "men": "man", "mice": "mouse", "calves": "calf",
-    "species": "species", "series": "series", "movies": "movie", "analyses": "analysis", "buses": "bus",
-}  # fmt: skip
-_ENDINGS = {"ies": "y", "sses": "ss", "ches": "ch", "shes": "sh", "xes": "x", "s": ""}
 
 
 class RowName(Section):
     many: Text = Field(min_length=1, description="The plural, such as `participants`.")
     one: Text | None = Field(default=None, description="The singular, where the usual rules of English miss it.")
-
-    @property
-    def singular(self) -> str:
-        *before, last = self.many.split(" ")
-        regular = (last.removesuffix(ending) + new for ending, new in _ENDINGS.items() if last.endswith(ending))
-        return self.one or " ".join([*before, _IRREGULAR.get(last) or next(regular, last)])
 
 
 class RegressionTable(Section):

@@ -57,10 +57,10 @@ def as_tree(node: Expression, numbers: Mapping[str, int]) -> Any:
 def _pieces(encoder: Encoder) -> list[Piece] | None:
     if not (basis := encoder.basis):
         return None
-    low, high = encoder.moments.min, encoder.moments.max
-    edges, degree = [low, high], len(basis.labels)
+    mean, reach = encoder.moments.mean, 2 * encoder.moments.sd
+    edges, degree = [mean - reach, mean + reach], len(basis.labels)
     if knots := sorted(set(basis.knots)):
-        edges, degree = [knots[0] - (high - low), *knots, knots[-1] + (high - low)], limits.SPLINE_DEGREE
+        edges, degree = [knots[0] - reach, *knots, knots[-1] + reach], limits.SPLINE_DEGREE
     shares = (1 + np.polynomial.chebyshev.chebpts1(degree + 1)) / 2
     return [
         Piece(start, nodes := start + shares * (end - start), basis.columns(nodes)) for start, end in pairwise(edges)

@@ -116,7 +116,7 @@ def _flow(table: Mapping[str, Any]) -> Iterator[Row]:
     yield {"group": None, "stage": "read", "rows": table["read"]}
     yield from ({"group": None, "stage": reason, "rows": count} for reason, count in table["filtered"].items())
     for group, flow in {None: table["overall"], **table["groups"]}.items():
-        stages = {"eligible": flow["eligible"], **flow["dropped"], "analysed": flow["analysed"]}
+        stages = {"eligible": flow.get("eligible"), **flow["dropped"], "analysed": flow["analysed"]}
         yield from ({"group": group, "stage": stage, "rows": count} for stage, count in stages.items())
 
 

@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -43,15 +44,15 @@ class Summary:
 @dataclass(frozen=True)
 class Characteristic:
     overall: Summary
-    groups: dict[str, Summary]
+    groups: dict[str, Summary]  # none if they are withheld
     smd: float  # the standardized difference, averaged over the pairs of groups
     as_median: bool = False
-    distinct: int | None = None  # where there are too many levels to list
+    distinct: int | None = None  # where the levels are too many to list, or withheld
 
 
 @dataclass(frozen=True)
 class Flow:
-    eligible: int  # after the source's own filter
+    eligible: int | None  # after the source's own filter; None if withheld
     dropped: dict[str, int]  # by reason
     analysed: int
 
@@ -96,7 +97,7 @@ async def table1(name: str, fit: Fit, options: Describe) -> Table1:
             {one: _characteristic(table, rows, groups, one, fit.predictors.get(one), options) for one in names}
         ),
     )
-    return Table1(
+    found = Table1(
         name,
         options.by,
         _as_flow(sum(flows, ungrouped)),
@@ -107,6 +108,47 @@ async def table1(name: str, fit: Fit, options: Describe) -> Table1:
         {reason: count for reason, count in table.dropped.items() if count},
         fit.design.weights is not None,
     )
+    least = fit.context.config.report.smallest_cell
+    return _discreet(found, least) if least > 1 else found
+
+
+def _discreet(table: Table1, least: int) -> Table1:
+    """Withholds each split with a cell of under `least` rows, since subtraction would give back a blanked cell."""
+    flows = [*table.groups.values(), *filter(None, [table.ungrouped])]
+    if _has_small([flow.analysed for flow in flows], least):
+        table = replace(table, groups={}, ungrouped=None)
+    elif _has_small([count for flow in flows for count in flow.dropped.values()], least):
+        groups = {name: Flow(None, {}, flow.analysed) for name, flow in table.groups.items()}
+        table = replace(table, groups=groups, ungrouped=table.ungrouped and Flow(None, {}, table.ungrouped.analysed))
+    columns = {name: _discreet_column(one, bool(table.groups), least) for name, one in table.columns.items()}
+    return replace(table, columns=columns)
+
+
+def _discreet_column(column: Characteristic, is_split: bool, least: int) -> Characteristic:
+    overall = column.overall
+    counts = np.array([[one.n, *(one.levels or {}).values()] for one in (overall, *column.groups.values())])
+    if _has_small(counts[0], least):
+        distinct = len(overall.levels) if overall.levels else column.distinct
+        return Characteristic(Summary(overall.n, overall.missing), {}, math.nan, distinct=distinct)
+    if not is_split or _has_small([*counts[1:], counts[0] - counts[1:].sum(axis=0)], least):
+        column = replace(column, groups={}, smd=math.nan)
+    has_quartiles = all(one.n >= 4 * least for one in (overall, *column.groups.values()) if one.n) and overall.sd
+
+    def rounded(one: Summary) -> Summary:
+        """A quartile is one row's value."""
+        if not (has_quartiles and one.n):
+            return replace(one, q1=None, median=None, q3=None)
+        q1, median, q3 = (
+            round(q or 0, -math.floor(math.log10(has_quartiles / 3))) for q in (one.q1, one.median, one.q3)
+        )
+        return replace(one, q1=q1, median=median, q3=q3)
+
+    groups = {name: rounded(one) for name, one in column.groups.items()}
+    return replace(column, overall=rounded(overall), groups=groups, as_median=column.as_median and bool(has_quartiles))
+
+
+def _has_small(counts: Any, least: int) -> bool:
+    return bool(((np.asarray(counts) > 0) & (np.asarray(counts) < least)).any())
 
 
 def _flows(block: Block, rows: Rows, by: Encoder | None) -> tuple[Counter[str], ...]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from pytest import approx
-from support import ROOT
+from support import ROOT, contents
 
 REFERENCE = ROOT / "tests" / "reference"
 R = json.loads((REFERENCE / "paper.json").read_text())
@@ -107,3 +107,21 @@ def test_crude_estimates_agree_with_glm(cli):
     crude = model_of(cli, "clinics.csv", "relapse ~ arm + age + dose", more)["crude"]
     expected = [(row["Estimate"], row["Std. Error"]) for rows in R["crude"].values() for row in rows]
     assert [(one["estimate"], one["std_error"]) for one in crude.values()] == [approx(one) for one in expected]
+
+
+def test_table_1_withholds_each_split_that_has_a_small_cell(cli):
+    sites, animals = dict.fromkeys((0, 1, 2, 4, 6, 8, 10), "q"), {3: "zebra"}
+    lines = [f"{k * 7 % 13},{k * 1.013},{'ab'[k % 2]},{sites.get(k, 'p')},{animals.get(k, 'horse')}" for k in range(60)]
+    rows = "\n".join(["y,x,arm,site,animal", *(f",2,{arm},p,horse" for arm in "aaaaab"), *lines])
+    config = "data: d.csv\nmodels: {m: y ~ x}\nreport: {min_cell: 5}\ndescribe: {by: %s, columns: [x, site, animal]}"
+    done = cli.run(config % "arm", {"d.csv": rows})
+    table = done.results["table1"]
+    x, site, animal = table["columns"].values()
+    assert (x["groups"]["a"]["mean"], x["groups"]["a"]["median"]) == (approx(29 * 1.013), 29)
+    assert (site["overall"]["levels"], site["groups"], site["smd"]) == ({"p": 53, "q": 7}, {}, None)  # b has one q
+    assert animal["overall"] == {"n": 60, "missing": 0}
+    assert table["groups"]["a"] == {"dropped": {}, "analysed": 30}
+    assert not any(b"zebra" in content for content in contents(done.folder).values())
+    done = cli.run(config % "animal")
+    assert done.results["table1"]["groups"] == {}
+    assert not any(b"zebra" in content for content in contents(done.folder).values())

@@ -61,7 +61,10 @@ def _predictive_check(view: View, found: Diagnostics) -> Figure:
     def draw(ax: Axes) -> None:
         samples = np.vstack([view.fit.design.outcome.values(view.fit.sample), found.points.simulated()])
         width = 0.9 * (samples[1].std() or 1.0) * samples.shape[1] ** -0.2
-        edges = np.linspace(samples.min() - width, samples.max() + width, 71)
+        ends = samples.min() - width, samples.max() + width
+        if view.result.config.report.smallest_cell > 1:  # a lone row would show as a bump in a tail
+            ends = tuple(np.quantile(samples[1:], [0.05, 0.95]))
+        edges = np.linspace(*ends, 71)
         grid = (edges[1:] + edges[:-1]) / 2
         kernel = np.exp(-0.5 * ((grid - grid[:, None]) / width) ** 2)
         densities = np.array([np.histogram(values, edges, density=True)[0] for values in samples]) @ (

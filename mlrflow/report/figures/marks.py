@@ -38,7 +38,8 @@ def smooth(x: Array, y: Array) -> tuple[Array, Array] | None:
     x, y = x[both][:1500], y[both][:1500]
     if len(x) < 12 or len(np.unique(x.round(12))) < 5:
         return None
-    low, high = np.sort(x)[[len(x) // 100, -1 - len(x) // 100]]
+    spared = max(len(x) // 100, min(4, len(x) // 10))  # at each end, so that the curve stops short of any one row
+    low, high = np.sort(x)[[spared, -1 - spared]]
     grid = np.linspace(low, high, 30)
     gaps = x - grid[:, None]
     distances = np.abs(gaps)

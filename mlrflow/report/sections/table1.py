@@ -24,10 +24,10 @@ def characteristics(view: View, table: Table1) -> ReportTable:
     ]
     rows = []
     for name, column in table.columns.items():
-        for place, line in enumerate(
-            _lines(view, name, column, [column.overall, *map(column.groups.__getitem__, groups)])
-        ):
-            rows.append([*line, *["" if place else numbers.fixed(column.smd)] * compared])
+        own = [column.overall, *(column.groups[group] for group in groups if column.groups)]
+        withheld = [numbers.UNDEFINED] * (len(groups) + 1 - len(own))
+        for place, line in enumerate(_lines(view, name, column, own)):
+            rows.append([*line, *withheld, *["" if place else numbers.fixed(column.smd)] * compared])
     notes = []
     if any(one.overall.missing and one.overall.levels for one in table.columns.values()):
         notes.append("Percentages are of those with a value.")
@@ -38,10 +38,12 @@ def characteristics(view: View, table: Table1) -> ReportTable:
         notes.append(f"SMD: standardized mean difference{pairs}; below 0.1 is usually taken as balanced.")
     if table.ungrouped and table.ungrouped.analysed:
         notes.append(f"All includes {view.rows(table.ungrouped.analysed)} in no group.")
+    if (least := view.result.config.report.smallest_cell) > 1:
+        notes.append(f"Any split with a cell of fewer than {view.rows(least)} is withheld, and quartiles are rounded.")
     notes += ["Not weighted."] * table.weighted
     notes += [f"As analysed by model {quoted(table.model)}."] * (len(view.result.config.models) > 1)
     caption = f"Characteristics of the {view.noun} analysed" + (
-        f", by {view.names.column(table.by)}" if table.by else ""
+        f", by {view.names.column(table.by)}" if groups and table.by else ""
     )
     return ReportTable(caption, header, rows, " ".join(notes), most=_MOST_LINES)
 
@@ -74,7 +76,7 @@ def _measured(view: View, name: str, column: Characteristic, one: Summary) -> st
             return view.names.value(name, value)
         return numbers.number(value, decimals)
 
-    if not one.n:
+    if not one.n or one.mean is None:
         return numbers.UNDEFINED
     if column.as_median:
         return f"{text(one.median)} ({text(one.q1)} to {text(one.q3)})"
@@ -91,11 +93,11 @@ def flow(view: View, table: Table1) -> ReportTable | None:
     if table.read == table.overall.analysed:
         return None
     flows: dict[str, Flow] = table.groups | ({"No group": table.ungrouped} if table.ungrouped else {})
+    flows = {name: one for name, one in flows.items() if one.eligible is not None}
     every, blank = [table.overall, *flows.values()], [""] * len(flows)
     rows: list[list[Cell | str]] = [["Read", f"{table.read:,}", *blank]] if table.filtered else []
     rows += [
-        [Cell(f"Left out by the {reason}", level="member"), f"{count:,}", *blank]
-        for reason, count in table.filtered.items()
+        [Cell(f"Left out: {reason}", level="member"), f"{count:,}", *blank] for reason, count in table.filtered.items()
     ]
     rows.append(["Eligible" if table.filtered else "Read", *(f"{one.eligible:,}" for one in every)])
     rows += [
@@ -121,7 +123,7 @@ def flow_sentence(view: View, table: Table1 | None) -> str:
     dropped = listing(f"{count:,} ({reason_name(view, reason)})" for reason, count in counts.dropped.items())
     text = f"Of {view.rows(counts.read)}, we left out {dropped}, and analysed {counts.used:,}"
     text = text if dropped else f"We analysed all {view.rows(counts.used)}"
-    if table and table.by and table.model == view.name:
+    if table and table.by and table.groups and table.model == view.name:
         sizes = listing((f"{name} {flow.analysed:,}" for name, flow in table.groups.items()), 12)
         text += f" (by {view.names.column(table.by)}: {sizes})"
     return f"{text}."
