@@ -26,6 +26,7 @@ from mlrflow.linalg.triangles import triangle
 
 _DENSE_SHARE = 0.05  # of a matrix's elements, above which dense products are the faster
 _DENSE_ELEMENTS = 20_000_000
+_LISTED_GROUPS = 50_000  # with more, a block's summary has only the groups that it meets
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +133,7 @@ def _recombined(blocks: Array, left: Array, right: Array) -> Array:
 class _Sums(NamedTuple):
     whole: Triangle
     total: Array
-    by_group: tuple[Keyed, ...]
+    by_group: tuple[Array | Keyed, ...]
     by_pair: tuple[Keyed, ...]
     log_weights: float
 
@@ -142,7 +143,7 @@ async def cross_products(table: Table, design: Design, factors: tuple[RandomFact
     assert found is not None
     own, fixed, totals, meetings = [], [], [], {}
     for factor, summary in zip(factors, found.by_group, strict=True):
-        q, sums = len(factor.names), np.ascontiguousarray(summary.result()[1].T)
+        q, sums = len(factor.names), np.ascontiguousarray(summary.result()[1].T) if isinstance(summary, Keyed) else summary
         blocks = sums[q + 1 :].reshape(q, -1, len(factor.groups))
         totals.append(sums[: q + 1])
         own.append(blocks[:, :q])
@@ -163,8 +164,8 @@ def _sums(block: Block, design: Design, factors: tuple[RandomFactor, ...]) -> _S
     codes = [factor.groups.codes(block) for factor in factors]
     random = [factor.columns(block) * ones for factor in factors]
     by_group = tuple(
-        sums_by(keys, itertools.chain(_products([ones], [ones, *own]), _products(own, [*own, *fixed])))
-        for keys, own in zip(codes, random, strict=True)
+        _by_group(keys, itertools.chain(_products([ones], [ones, *own]), _products(own, [*own, *fixed])), len(factor.groups))
+        for factor, keys, own in zip(factors, codes, random, strict=True)
     )
     by_pair = tuple(
         sums_by(codes[first] * len(factors[second].groups) + codes[second], _products(random[first], random[second]))
@@ -176,3 +177,9 @@ def _sums(block: Block, design: Design, factors: tuple[RandomFactor, ...]) -> _S
 
 def _products(left: Iterable[Array], right: Iterable[Array]) -> Iterator[Array]:
     return (one * other for one, other in product(left, right))
+
+
+def _by_group(codes: Array, columns: Iterable[Array], count: int) -> Array | Keyed:
+    if count > _LISTED_GROUPS:
+        return sums_by(codes, columns)
+    return np.array([np.bincount(codes, column, count) for column in columns])
