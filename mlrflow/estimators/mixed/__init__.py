@@ -47,7 +47,8 @@ class Mixed(Estimator[MixedModel]):
         factors = await random_factors(self.table, design, [one.factor for one in start.factors] if start else ())
         for factor in factors:
             check_groups(factor, design.n)
-        return MixedModel.of(Variances(design, await cross_products(self.table, design, factors), restricted=True))
+        products, nearly_all = await cross_products(self.table, design, factors), start and design.n >= 0.98 * start.n
+        return MixedModel.of(Variances(design, products, True, start.variances if start and nearly_all else None))
 
     async def infer(self, model: MixedModel, errors: StandardErrors | None = None) -> Inference:
         """Whitening mixes the rows of a group, so the only sandwich is one whose clusters hold whole groups."""
@@ -57,12 +58,8 @@ class Mixed(Estimator[MixedModel]):
         parts = (model.solution, await covariance(self.table, model, chosen), model.dispersion, self.spec.level)
         if chosen.kind != "classical":
             return Inference(*parts)
-        predictors = model.solution.r_factor[:-1, :-1]
-        wobbles, slopes = (
-            predictors @ model.variances.wobbles() @ predictors.T,
-            model.rank - model.design.formula.intercept,
-        )
-        return SatterthwaiteInference(*parts, wobbles, model.unwhitened, int(slopes))
+        wobbles, slopes = model.variances.wobbles * model.dispersion, int(model.rank) - model.design.formula.intercept
+        return SatterthwaiteInference(*parts, wobbles, model.unwhitened, slopes)
 
     async def _problem_with(self, model: MixedModel, errors: StandardErrors) -> str | None:
         if errors.kind != "cluster":

@@ -88,7 +88,10 @@ def component(context: Context, model: MixedModel, at: int) -> Component:
             value = np.clip(covariance[first, second] / (sds[first] * sds[second]), -1, 1)
             correlations.setdefault(factor.names[first], {})[factor.names[second]] = float(value)
     pairs = [value for row in correlations.values() for value in row.values()]
-    unsure = np.einsum("ai,ijg,aj->ag", factor.unshifting, fit.uncertainty, factor.unshifting).clip(0) * variance
+    unsure = (
+        np.einsum("ai,ijg,aj->ag", factor.unshifting, model.variances.uncertainty(at), factor.unshifting).clip(0)
+        * variance
+    )
     estimates = np.where(sds[:, None] > 0, factor.unshifting @ model.effects[at], 0.0)
     expected = sds[:, None] ** 2 - unsure
     standardized = np.where(expected > 1e-9 * sds[:, None] ** 2, estimates / np.sqrt(expected), np.nan)

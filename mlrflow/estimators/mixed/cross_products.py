@@ -65,6 +65,10 @@ class CrossProducts:
             del chain[1:]
         return chain, [factor for factor in range(len(sizes)) if factor not in chain]
 
+    @property
+    def crossing_effects(self) -> int:
+        return sum(self.own[factor][0].size for factor in self.split[1])
+
     def spread(self, factor: int, effects: Array) -> list[Array]:
         """For each factor, Z'v by effects, columns and groups, where v is one factor's Z times `effects`."""
         found = []
@@ -96,7 +100,7 @@ class CrossProducts:
             return placed(pairs.blocks, pairs.first, pairs.second, *(self.own[at].shape[-1] for at in (first, second)))
 
         chain, others = self.split
-        if (size := sum(self.own[factor][0].size for factor in others)) > limits.CROSSED_EFFECTS:
+        if (size := self.crossing_effects) > limits.CROSSED_EFFECTS:
             names = listing(self.factors[factor].name for factor in others)
             raise ModelError(
                 f"{self.factors[chain[0]].name} is crossed with {size:,} random effects of {names}, above the limit of"
@@ -143,7 +147,10 @@ async def cross_products(table: Table, design: Design, factors: tuple[RandomFact
     assert found is not None
     own, fixed, totals, meetings = [], [], [], {}
     for factor, summary in zip(factors, found.by_group, strict=True):
-        q, sums = len(factor.names), np.ascontiguousarray(summary.result()[1].T) if isinstance(summary, Keyed) else summary
+        q, sums = (
+            len(factor.names),
+            np.ascontiguousarray(summary.result()[1].T) if isinstance(summary, Keyed) else summary,
+        )
         blocks = sums[q + 1 :].reshape(q, -1, len(factor.groups))
         totals.append(sums[: q + 1])
         own.append(blocks[:, :q])
@@ -164,7 +171,9 @@ def _sums(block: Block, design: Design, factors: tuple[RandomFactor, ...]) -> _S
     codes = [factor.groups.codes(block) for factor in factors]
     random = [factor.columns(block) * ones for factor in factors]
     by_group = tuple(
-        _by_group(keys, itertools.chain(_products([ones], [ones, *own]), _products(own, [*own, *fixed])), len(factor.groups))
+        _by_group(
+            keys, itertools.chain(_products([ones], [ones, *own]), _products(own, [*own, *fixed])), len(factor.groups)
+        )
         for factor, keys, own in zip(factors, codes, random, strict=True)
     )
     by_pair = tuple(

@@ -44,6 +44,7 @@ class Problem:
     terms: tuple[tuple[int, slice], ...]  # each random term's factor, and its place among that factor's effects
     n: int
     restricted: bool
+    is_slow: bool  # to evaluate, as its dense part is large
 
     @property
     def freedom(self) -> int:
@@ -61,6 +62,7 @@ class Point:
     def __init__(self, problem: Problem, loadings: Sequence[Array]) -> None:
         self.problem = problem
         self.axes = [np.linalg.svd(loading)[:2] for loading in loadings]  # Ψ's eigenvectors, and SDs along them
+        self.loadings = [vectors * sds for vectors, sds in self.axes]
         whole = [np.zeros(own.shape[:2]) for own in problem.own]
         for (factor, span), (vectors, sds) in zip(problem.terms, self.axes, strict=True):
             whole[factor][span, span] = vectors * np.maximum(sds, _LEAST_SD)
@@ -109,7 +111,7 @@ class Point:
         ]
         return [(whole[factor] + whole[factor].T)[span, span] / 2 for factor, span in self.problem.terms]
 
-    def conditional_covariances(self) -> list[Array]:
+    def conditional_covariance(self, factor: int) -> Array:
         """Of each group's effects given the rows and β, relative to σ²: Ψ - Ψ(Z'H⁻¹Z)Ψ."""
-        pairs = zip(self.covariances, self.precisions, strict=True)
-        return [prior[..., None] - times(times(prior, blocks), prior) for prior, blocks in pairs]
+        prior = self.covariances[factor]
+        return prior[..., None] - times(times(prior, self.precisions[factor]), prior)

@@ -4,7 +4,7 @@ Each step starts from Ψ's own axes, Λ = V·diag(s), and moves the lower triang
 bounded, so a variance of zero or a correlation of one is an ordinary minimum, reached as fast as any other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,6 +17,8 @@ _MOST_STEPS = 200
 _CONVERGED = 1e-11  # twice the fall in the criterion that one more step promises
 _LOST_IN_ROUNDING = 1e-4  # a promise this small may be noise, when groups differ vastly more than their rows
 _NUDGE = 2e-6
+_NEAR_ENOUGH = 1e-7  # where steps are slow: within a thousandth of a standard error
+_SHORT_STEP = 0.05  # what is left to go after it is about its square
 
 
 class Stalled(ArithmeticError):
@@ -28,19 +30,30 @@ class Neighbourhood:
 
     def __init__(self, point: Point) -> None:
         self.point, self.terms = point, point.problem.terms
-        self.places = [np.tril_indices(len(sds)) for _, sds in point.axes]
-        self.owners = np.repeat(np.arange(len(self.terms)), [len(rows) for rows, _ in self.places])
-        self.moves, self.changes = [], []  # of Λ and of Ψ, for each coordinate
-        for (factor, span), (vectors, sds), places in zip(self.terms, point.axes, self.places, strict=True):
-            units = np.diag(vectors.T @ point.precisions[factor][span, span].mean(axis=-1) @ vectors) ** -0.5
-            for row, column in zip(*places, strict=True):
-                move = np.outer(vectors[:, row] * units[row], np.eye(len(sds))[column])
-                self.moves.append(move)
-                self.changes.append(move @ (vectors * sds).T + (vectors * sds) @ move.T)
-        self.gradient = self._along(point.slopes)
+        self.owners = np.repeat(np.arange(len(self.terms)), [len(sds) * (len(sds) + 1) // 2 for _, sds in point.axes])
+
+    @cached_property
+    def moves(self) -> list[Array]:
+        """Of Λ, for each coordinate."""
+        moves = []
+        for (factor, span), (vectors, sds) in zip(self.terms, self.point.axes, strict=True):
+            units = np.diag(vectors.T @ self.point.precisions[factor][span, span].mean(axis=-1) @ vectors) ** -0.5
+            places = zip(*np.tril_indices(len(sds)), strict=True)
+            moves += [np.outer(vectors[:, row] * units[row], np.eye(len(sds))[column]) for row, column in places]
+        return moves
+
+    @cached_property
+    def changes(self) -> list[Array]:
+        """Of Ψ."""
+        halves = (move @ self.point.loadings[owner].T for owner, move in zip(self.owners, self.moves, strict=True))
+        return [half + half.T for half in halves]
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self._along(self.point.slopes)
 
     def at(self, step: Array) -> Point:
-        loadings = [vectors * sds for vectors, sds in self.point.axes]
+        loadings = [one.copy() for one in self.point.loadings]
         for owner, move, size in zip(self.owners, self.moves, step, strict=True):
             loadings[owner] += size * move
         return Point(self.point.problem, loadings)
@@ -123,12 +136,20 @@ def optimize(problem: Problem) -> Neighbourhood:
     return best
 
 
+def adjust(problem: Problem, loadings: Sequence[Array]) -> Neighbourhood:
+    """From the variances of nearly the same rows, one short step gives three digits, at a third of the cost."""
+    near = Neighbourhood(Point(problem, loadings))
+    step = near.step(near.expected_curvature())
+    lower = _descend(near, step) if np.abs(step).max() < _SHORT_STEP else None
+    return Neighbourhood(lower) if lower else optimize(problem)
+
+
 def _minimum(start: Point) -> Neighbourhood:
     near, promised, scoring = Neighbourhood(start), np.inf, True
     for count in range(_MOST_STEPS):
         step, before = near.step(near.expected_curvature()), promised
         promised = float(-step @ near.gradient)
-        if promised < _CONVERGED:
+        if promised < (_NEAR_ENOUGH if start.problem.is_slow else _CONVERGED):
             return near
         scoring &= promised < before / 20 or (promised > 10 and count < 10)
         lower = _descend(near, step if scoring else near.step(near.observed[0])) or _descend(near, step)

@@ -11,7 +11,7 @@ from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.mixed.cross_products import CrossProducts
 from mlrflow.estimators.mixed.identifiability import check_effects
 from mlrflow.estimators.mixed.likelihood import Problem
-from mlrflow.estimators.mixed.optimizer import Stalled, optimize
+from mlrflow.estimators.mixed.optimizer import Neighbourhood, Stalled, adjust, optimize
 from mlrflow.estimators.mixed.random_design import RandomFactor
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.linalg.nested_blocks import times
@@ -19,6 +19,7 @@ from mlrflow.linalg.solution import Solution, solve
 from mlrflow.linalg.triangles import gram, invert
 
 _SINGULAR = 1e-4  # lme4's threshold, for an SD relative to the residuals'
+_SLOW_EFFECTS = 500  # crossing ones
 _MOST_SD = 1e5  # beyond it, rounding error in the cross-products swamps the residuals
 
 
@@ -34,7 +35,6 @@ class FactorFit:
     # These two are effects by columns of [X y] by groups.
     effects: Array  # those that each column would have as an outcome
     whitening: Array  # those whose removal leaves the column's rows independent
-    uncertainty: Array  # the covariance of each group's effects, given the rows
     basis: Array  # the recombination of its columns that the solver had
 
     @property
@@ -45,7 +45,12 @@ class FactorFit:
 class Variances:
     """The optimizer works with orthonormal columns, so that neither units nor correlations slow it."""
 
-    def __init__(self, design: Design, products: CrossProducts, restricted: bool) -> None:
+    near: Neighbourhood
+
+    def __init__(
+        self, design: Design, products: CrossProducts, restricted: bool, parent: "Variances | None" = None
+    ) -> None:
+        """`parent` was fitted to nearly the same rows. Where steps are slow it lends its start and its uncertainty."""
         self.design, self.products = design, products
         self.unwhitened = unwhitened = solve(products.r_factor, design.shift, design.formula.intercept)
         if not unwhitened.rss or design.n <= unwhitened.rank:
@@ -61,7 +66,9 @@ class Variances:
         self.order = [factor for part in products.split for factor in part]
         names = listing(factor.name for factor in products.factors)
         try:
-            self.near = optimize(self._problem(restricted))
+            problem = self._problem(restricted)
+            self.parent = parent if parent and problem.is_slow and self._can_follow(parent) else None
+            self.near = adjust(problem, self.parent.near.point.loadings) if self.parent else optimize(problem)
         except (Stalled, np.linalg.LinAlgError):
             raise NoConvergence(
                 f"the variances did not converge. Check that {design.formula.outcome} varies within the groups of"
@@ -73,6 +80,10 @@ class Variances:
                 " group, without the random terms."
             )
 
+    def _can_follow(self, parent: "Variances") -> bool:
+        own, theirs = ([one.products.factors[at].terms for at in one.order] for one in (self, parent))
+        return own == theirs and bool((self.unwhitened.kept == parent.unwhitened.kept).all())
+
     def _problem(self, restricted: bool) -> Problem:
         products, bases = self.products, self.bases
         return Problem(
@@ -82,6 +93,7 @@ class Variances:
             tuple((place, span) for place, at in enumerate(self.order) for span in products.factors[at].spans),
             self.design.n,
             restricted,
+            products.crossing_effects > _SLOW_EFFECTS,
         )
 
     def _stacked(self, by_factor: list[Array]) -> Array:
@@ -112,7 +124,6 @@ class Variances:
     def factors(self) -> tuple[FactorFit, ...]:
         point, found = self.near.point, {}
         whitening = point.problem.by_factor(point.system.whitening(point.problem.products))
-        uncertainties = point.conditional_covariances()
         for place, at in enumerate(self.order):
             basis, covariance, ranks = self.bases[at], np.zeros_like(self.bases[at]), []
             for (owner, span), (vectors, sds) in zip(point.problem.terms, point.axes, strict=True):
@@ -128,10 +139,14 @@ class Variances:
                 ranks,
                 self._unbasis.T @ np.tensordot(basis, point.effects[place], 1).mT,
                 self._unbasis.T @ np.tensordot(basis, whitening[place], 1).mT,
-                times(times(basis, uncertainties[place]), basis.T),
                 basis,
             )
         return tuple(found[at] for at in sorted(found))
+
+    def uncertainty(self, factor: int) -> Array:
+        """The covariance of each group's effects given the rows, relative to σ²."""
+        blocks = self.near.point.conditional_covariance(self.order.index(factor))
+        return times(times(self.bases[factor], blocks), self.bases[factor].T)
 
     def with_columns(self, factor: int, effects: Array) -> Array:
         """The whitened cross-products of [M X y], at these variances. M is one factor's Z times `effects`."""
@@ -145,7 +160,11 @@ class Variances:
         )
         return np.block([[upper, across], [across.T, gram(self.solution.r_factor)]])
 
+    @cached_property
     def wobbles(self) -> Array:
-        """`Neighbourhood.wobbles`, for the coefficients of the shifted columns."""
-        back = self.basis[:-1, :-1] * np.sqrt(self.unwhitened.rss)
-        return back @ self.near.wobbles() @ back.T
+        """`Neighbourhood.wobbles` for the covariance of Q'y, which is σ²I, relative to σ²."""
+        if self.parent:
+            return self.parent.wobbles
+        forward = self.solution.r_factor[:-1, :-1] @ self.basis[:-1, :-1]
+        variance = self.near.point.r_factor[-1, -1] ** 2 / self.near.point.problem.freedom
+        return forward @ self.near.wobbles() @ forward.T / variance

@@ -40,7 +40,7 @@ class _Effect(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.label} by {self.factor}"
+        return f"{numbers.sentence(self.noun)} by {self.factor}"
 
 
 class RandomWording(Wording[dict[str, Component]]):
@@ -69,7 +69,7 @@ class RandomWording(Wording[dict[str, Component]]):
         indices = self.view.fit.performance.indices
         return {
             **{f"Groups: {self._name(one)}": f"{one.groups:,}" for one in self.detail.values()},
-            **{f"SD: {self.view.names.inline(one.title)}": numbers.number(one.sd) for one in self._effects},
+            **{f"SD: {one.label} by {one.factor}": numbers.number(one.sd) for one in self._effects},
             **{f"Correlation: {label}": numbers.fixed(value) for label, value in self._correlations()},
             "SD: residual": numbers.number(indices["sigma"]),
             "ICC": numbers.fixed(indices["icc"], 3),
@@ -117,7 +117,8 @@ class RandomWording(Wording[dict[str, Component]]):
         if text := {
             "diagnostics": "The checks of rows use decorrelated residuals: what the predictors leave, with the"
             " likeness of rows in one group taken out. If the model is right, these are independent and normal.",
-            "effects": f"Means and slopes are those of a typical {self._factors}, whose own effects are zero.",
+            "effects": f"Means and slopes are those of a typical {self._factors}, whose own effects are zero."
+            " Plotted residuals are the decorrelated ones.",
             "importance": "The shares are of marginal R², which leaves out the groups' own effects. They follow from"
             " the fitted slopes and the predictors' correlations, without refitting.",
             "predict": f"A prediction is for a new {self._factors}, unless a fitted one is named. So the interval for"
@@ -132,7 +133,7 @@ class RandomWording(Wording[dict[str, Component]]):
             "Assumptions about the groups", ["Check", "Status", "Evidence"], list(self._checks()), align="lll"
         )
         standardized = {
-            one.title: one.component.effects.standardized[one.row]
+            f"{one.label} by {one.factor}": one.component.effects.standardized[one.row]
             for one in self._effects
             if one.key in (one.component.shape or {})
         }
@@ -166,8 +167,8 @@ class RandomWording(Wording[dict[str, Component]]):
             for design in component.factor.designs:
                 kinds = {key: _kind(term) for term in design.terms for key in term.names}
                 for key, label in names.coefficients(design).items():
-                    kind = kinds.get(key, "intercept")
-                    noun = kind if key == INTERCEPT else f"{kind} for {names.inline(label)}"
+                    kind, label = kinds.get(key, "intercept"), "intercept" if key == INTERCEPT else names.inline(label)
+                    noun = kind if key == INTERCEPT else f"{kind} for {label}"
                     found.append(_Effect(self._name(component), component, keys.index(key), key, label, kind, noun))
         return found
 
@@ -189,7 +190,7 @@ class RandomWording(Wording[dict[str, Component]]):
                 other.label for other in self._effects if other.component is one.component and other.row != one.row
             ]
             opening = f"From one {one.factor} to another, the level of {view.outcome.label}"
-            opening += f" at zero {listing(map(view.names.inline, slopes))}" if slopes else ""
+            opening += f" at zero {listing(slopes)}" if slopes else ""
         if not one.sd:
             return f"{opening} varies no more than chance would make it."
         opening += f" varies with an SD of {numbers.number(one.sd)}"
@@ -209,7 +210,7 @@ class RandomWording(Wording[dict[str, Component]]):
             labels = {other.key: other.label for other in self._effects if other.component is one.component}
             for key, value in (one.component.correlations or {}).get(one.key, {}).items():
                 yield (
-                    f"{self.view.names.inline(one.label)} and {self.view.names.inline(labels[key])} by {one.factor}",
+                    f"{one.label} and {labels[key]} by {one.factor}",
                     value,
                 )
 
@@ -245,7 +246,11 @@ class RandomWording(Wording[dict[str, Component]]):
             ]
             for one in self._effects:
                 if one.component is component and (shape := (component.shape or {}).get(one.key)):
-                    yield [f"{one.title} is normal", _status(False, shape.is_unusual), _shape_text(shape)]
+                    yield [
+                        f"Normal effects: {one.label} by {one.factor}",
+                        _status(False, shape.is_unusual),
+                        _shape_text(shape),
+                    ]
             if within:
                 moves = [
                     f"{self.view.mention(key)} moves from {numbers.point(fitted := self.view.fit.coefficients[key])} to"
