@@ -46,7 +46,6 @@ class Residuals:
     columns: Array  # √W (X - shift), columns by rows
     values: Array  # Pearson's residuals, √W (z - Xb)
     root_weights: Array | None  # √W; None if all are 1
-    keeps_constant = True  # whether the intercept's column is √W, rather than some mixture of rows
 
     def __init__(self, block: Block, model: Linearization) -> None:
         self.model = model
@@ -67,6 +66,11 @@ class Residuals:
     def errors(self) -> Array:
         """The outcome less its prediction, in the outcome's units."""
         return self.raw
+
+    @property
+    def own_basis(self) -> Array:
+        """Spans √W X row by row. That is `basis`, unless `columns` mix the rows of a group."""
+        return self.basis
 
     @property
     def reach(self) -> Array:

@@ -45,6 +45,8 @@ async def slopes(fit: Fit) -> Slopes:
     design, (model, _) = fit.design, fit.inferred
     if not design.terms or not design.formula.intercept or not model.kept.all() or design.offsets:
         raise NotApplicable("it needs an intercept, a predictor, no offset and no aliased column")
+    if not fit.sums_of_squares:  # the rest divides them
+        return Slopes(await _standardized(fit), {})
     centred = model.centred_triangle
     norms = np.linalg.norm(centred, axis=0)
     unique = model.coefficients[1:] / np.linalg.norm(model.centred_inverse, axis=1)  # signed roots of sums of squares
@@ -74,7 +76,7 @@ async def _standardized(fit: Fit) -> Standardized:
             scaled[encoder] = (means[term.start], spreads[term.start])
     if any(len(term.parts) > 1 and not all(encoder.levels for encoder, _ in term.parts) for term in design.terms):
         encoders = {variable: _rescaled(encoder, scaled.get(encoder)) for variable, encoder in design.encoders.items()}
-        model = await fit.estimator.fit(replace(design, encoders=encoders))
+        model = await fit.estimator.fit(replace(design, encoders=encoders), model)
         inference = await fit.estimator.infer(model) or inference
         contrasts = np.eye(design.width)
     values = model.combined(contrasts)

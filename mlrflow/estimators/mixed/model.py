@@ -151,7 +151,6 @@ class WhitenedResiduals(Residuals):
     """
 
     model: MixedModel
-    keeps_constant = False
 
     def __init__(self, block: Block, model: MixedModel) -> None:
         super().__init__(block, model)
@@ -171,10 +170,13 @@ class WhitenedResiduals(Residuals):
             column[:] = self._less(self._matrix[at], [one.whitening[:, at] for one in self.model.factors])
         return columns
 
+    @cached_property
+    def own_basis(self) -> Array:
+        return self.model.solution.inverse.T @ self._matrix[:-1]
+
     @property
     def reach(self) -> Array:
-        basis = self.model.solution.inverse.T @ self._matrix[:-1]
-        return self._unweighted(self._unweighted(np.einsum("pm,pm->m", basis, basis)))
+        return self._unweighted(self._unweighted(np.einsum("pm,pm->m", self.own_basis, self.own_basis)))
 
     @property
     def left_out_errors(self) -> Array:

@@ -164,7 +164,8 @@ class Variances:
     def wobbles(self) -> Array:
         """`Neighbourhood.wobbles` for the covariance of Q'y, which is σ²I, relative to σ²."""
         if self.parent:
-            return self.parent.wobbles
+            signs = np.sign(self.solution.r_factor.diagonal() * self.parent.solution.r_factor.diagonal())[:-1]
+            return self.parent.wobbles * np.outer(signs, signs)
         forward = self.solution.r_factor[:-1, :-1] @ self.basis[:-1, :-1]
         variance = self.near.point.r_factor[-1, -1] ** 2 / self.near.point.problem.freedom
         return forward @ self.near.wobbles() @ forward.T / variance

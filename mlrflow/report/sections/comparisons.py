@@ -28,7 +28,7 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
     if any(one.variances_fitted for one in found.models.values()):
         text += (
             " Mixed models are refitted by maximum likelihood for AIC, BIC and likelihood ratios. A test of a random"
-            " term is cautious, since a variance cannot fall below zero: its true p is about half that shown."
+            " term is cautious, since a variance cannot fall below zero: its true p is smaller than that shown."
         )
     yield Paragraph(text)
     if any(one.held_out_rmse for one in found.models.values()):

@@ -11,11 +11,11 @@ from mlrflow.estimands.increments import logarithm
 from mlrflow.formula import Name
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import Cell, ReportTable
-from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.estimators import errors_of, method_name, wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.findings import step_of
-from mlrflow.report.words.names import errors_name, quoted
+from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scale import Scale, difference_of
 from mlrflow.results import Results
 from mlrflow.steps.compare_performance.verdict import PairTest
@@ -83,7 +83,7 @@ def _standardized(view: View) -> dict[str, Estimate]:
     if view.tuning:
         return {key: Estimate(value) for key, value in view.tuning.standardized.items()}
     slopes = view.result.slopes
-    return {key: slopes.standardized.refit[key] for key in slopes.correlations} if slopes else {}
+    return {key: slopes.standardized.refit[key] for key in view.fit.design.names[1:]} if slopes else {}
 
 
 def _tables(
@@ -258,6 +258,6 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
         yield f"Crude: each predictor alone, in the same {views[0].noun}{which}."
     if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):
         yield "A predictor in an interaction is shown where the others in it are zero or at their reference."
-    yield f"Standard errors: {told(lambda v: errors_name(v.fit.se) if v.fit.se else f'none for {method_name(v)}')}."
+    yield f"Standard errors: {told(lambda v: errors_of(v) if v.fit.se else f'none for {method_name(v)}')}."
     if stars:
         yield "* p < .05, ** p < .01, *** p < .001."

@@ -108,7 +108,7 @@ def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array
     if root_weights is not None:
         extra[_POWERS] *= root_weights
     sums = (triangles.products(extra), triangles.products(extra[:_ONE], rows.basis))
-    if root_weights is None and design.formula.intercept and rows.keeps_constant:
+    if root_weights is None and design.formula.intercept and rows.own_basis is rows.basis:
         return *sums, None, None
-    predictors = np.vstack([extra[_ONE], rows.basis if root_weights is None else rows.basis / root_weights])
+    predictors = np.vstack([extra[_ONE], rows.own_basis if root_weights is None else rows.own_basis / root_weights])
     return *sums, predictors @ extra[_SQUARED_ERROR], triangles.products(predictors)
