@@ -50,8 +50,8 @@ def _unsaid(need: Need) -> Need:
     return lambda one: None if need(one) is None else ""
 
 
-def _sums_of_squares(one: Estimation) -> str | None:
-    return None if one.model.sums_of_squares else ""
+def _divisible_variance(one: Estimation) -> str | None:
+    return None if one.model.sums_of_squares or one.model.variances_fitted else ""
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ STEPS = {
     "diagnostics": Step(diagnose, ("estimation",), lambda c: c.spec.diagnostics, (_standard_errors,)),
     "findings": Step(findings, needs=(_unsaid(_standard_errors),)),
     "anova": Step(anova, wanted=lambda c: c.spec.anova, needs=(_standard_errors,)),
-    "slopes": Step(slopes, needs=(_sums_of_squares,)),
+    "slopes": Step(slopes, needs=(_divisible_variance,)),
     "crude": Step(crude, wanted=crude_predictors, needs=(_unsaid(_standard_errors),), scope=_EVERYWHERE),
     "effects": Step(effects, wanted=lambda c: c.spec.effects, needs=(_standard_errors,)),
     "importance": Step(importance, wanted=lambda c: c.spec.importance, needs=(_standard_errors,)),

@@ -16,7 +16,6 @@ from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import moments_of
 from mlrflow.inference.residuals import Residuals
 from mlrflow.inference.spread import Spread
-from mlrflow.linalg.effect_covariance import EffectCovariance
 from mlrflow.linalg.solution import Solution
 
 
@@ -25,8 +24,6 @@ class MixedModel(LinearizedModel):
     """Coefficients and averages describe the typical group, whose random effects are zero."""
 
     factors: tuple[FactorFit, ...]
-    covariance: EffectCovariance  # of all the groups' effects, given the rows
-    solving_order: list[int]  # of the factors in it
     unwhitened: Solution  # least squares on the fixed part
     variances: Variances = field(repr=False)
 
@@ -37,9 +34,9 @@ class MixedModel(LinearizedModel):
     @classmethod
     def of(cls, variances: Variances) -> Self:
         """The deviance is that of the fixed part alone, as for rows of new groups."""
-        solution, covariance = variances.solution, variances.near.point.system.effect_covariance()
+        solution = variances.solution
         deviance = np.square(variances.products.r_factor @ np.append(-solution.shifted, 1.0)).sum()
-        random = (variances.factors(), covariance, variances.order, variances.unwhitened, variances)
+        random = (variances.factors(), variances.unwhitened, variances)
         return cls(variances.design, GAUSSIAN, solution, solution.coefficients, deviance, *random)
 
     @property
@@ -111,7 +108,7 @@ class MixedModel(LinearizedModel):
                 tuple(map(Columns.of, one.factor.designs)),
                 np.concatenate([design.shift[:-1] for design in one.factor.designs]),
                 np.moveaxis(one.effects[:, :-1], -1, 0),
-                np.moveaxis(one.uncertainty, -1, 0) * noise if len(self.factors) == 1 else None,
+                np.moveaxis(self.variances.uncertainty(0), -1, 0) * noise if len(self.factors) == 1 else None,
                 one.covariance * noise,
                 one.mean_variance / self._mean_weight * noise,
             )
@@ -126,8 +123,9 @@ class MixedModel(LinearizedModel):
         scaled = [(one.basis * np.sqrt(self.dispersion), len(one.factor.groups)) for one in self.factors]
         bases = [sparse.kron(basis, sparse.eye_array(count)) for basis, count in scaled]
         whole, ends = sparse.block_diag(bases, "csc"), np.cumsum([0, *(basis.shape[1] for basis in bases)])
-        rows = [whole[:, ends[at] : ends[at + 1]].tocsr() for at in self.solving_order]
-        return replace(super().equation(spread), joint=tuple(self.covariance.forms(rows)))
+        rows = [whole[:, ends[at] : ends[at + 1]].tocsr() for at in self.variances.order]
+        covariance = self.variances.near.point.system.effect_covariance()
+        return replace(super().equation(spread), joint=tuple(covariance.forms(rows)))
 
     @cached_property
     def _mean_weight(self) -> float:

@@ -13,7 +13,7 @@ from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.satterthwaite import EstimateWithDf
 from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
-from mlrflow.report.estimators import compared_rows, errors_of, wordings
+from mlrflow.report.estimators import compared_rows, errors_of, residual_axes, wordings
 from mlrflow.report.estimators.tuning import tuning_sentence
 from mlrflow.report.figures import marks, prediction
 from mlrflow.report.sections.summary import strongest
@@ -114,9 +114,10 @@ def _indices(view: View) -> ReportTable:
     note = ""
     if fit.residuals:
         five = [numbers.number(value) for value in vars(fit.residuals).values()]
-        kind = "Pearson r" if not fit.model.link.is_linear else "Weighted r" if fit.design.weights else "R"
+        kind = "Pearson " if not fit.model.link.is_linear else "weighted " * bool(fit.design.weights)
+        kind = numbers.sentence(kind + residual_axes(view)[1].lower())
         extent = "have" if math.isnan(fit.residuals.min) else f"run from {five[0]} to {five[4]}, with"
-        note = f"{kind}esiduals {extent} quartiles {listing(five[1:4])}."
+        note = f"{kind}s {extent} quartiles {listing(five[1:4])}."
     note += " R and R² are uncentred." if fit.performance.r2_kind == "uncentred" else ""
     header = [
         numbers.sentence(view.explained[0].removeprefix("uncentred ")) if key == "r2" else INDICES[key] for key in shown
@@ -125,13 +126,13 @@ def _indices(view: View) -> ReportTable:
 
 
 def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
-    keys, standardized = list(slopes.correlations), slopes.standardized
+    keys, standardized = list(view.fit.design.names[1:]), slopes.standardized
     rows = [
         [
             view.coefficients[key],
             numbers.with_interval(standardized.refit[key]),
             numbers.point(standardized.predictors[key]),
-            *map(numbers.fixed, vars(slopes.correlations[key]).values()),
+            *(map(numbers.fixed, vars(slopes.correlations[key]).values()) if slopes.correlations else ()),
         ]
         for key in keys[:MOST_ROWS]
     ]
@@ -140,6 +141,7 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
         " scaled. Factors are not scaled."
     )
     header = ["Term", f"Standardized ({view.level} CI)", "Per SD", "Zero-order r", "Partial r", "Part r"]
+    header = header[: len(rows[0])]
     yield ReportTable("On comparable scales", header, rows, note, total=len(keys))
     if slopes.adjustment:
         rows = [
