@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from mlrflow.config import Project
-from mlrflow.steps.change import Change
+from mlrflow.steps.change.intake import Intake
+from mlrflow.steps.change.period import Changes
 from mlrflow.steps.checks import CheckResult
 from mlrflow.steps.compare_performance import Comparison
 from mlrflow.steps.describe import Description
@@ -15,9 +16,30 @@ from mlrflow.storing import HIDDEN, plain
 
 
 @dataclass(frozen=True)
-class Changes:
-    against: str  # the previous period
-    models: dict[str, Change]
+class GroupDigest:
+    name: str
+    folder: str  # of its page, if it has one
+    alerts: int
+    cautions: list[str]  # their titles
+
+
+@dataclass(frozen=True)
+class ModelDigest:
+    outcome: str  # what `mean` is
+    mean: float | None  # in the outcome's own units
+    fit: str  # what its R² is called
+    slopes: dict[str, tuple[str, str]]  # the label and the unit of the first few
+    groups: list[GroupDigest]
+
+
+@dataclass(frozen=True)
+class Digest:
+    """What the index of periods says of this one. It is wording, which `verify` does not compare."""
+
+    news: str
+    alerts: list[tuple[str, str]]  # each title and text
+    against: str | None  # the config's `period.against`, unless changes are not tested
+    models: dict[str, ModelDigest]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +54,8 @@ class Results:
     changes: Changes | None = None
     table1: Table1 | None = None
     primary: str = field(default="", metadata=HIDDEN)  # the model of the first screen
+    intake: dict[str, Intake] | None = None  # by source, in a recurring report
+    digest: Digest | None = None
 
     @cached_property
     def stored(self) -> dict[str, Any]:

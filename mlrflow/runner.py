@@ -2,38 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
-from pydantic import TypeAdapter
-
-from mlrflow.config import Project
+from mlrflow.config import Config, Project
 from mlrflow.config.schema import Engine
 from mlrflow.data import Catalog, Needs, Table, UnknownColumn, Window, Workers
+from mlrflow.data.names import Names
 from mlrflow.engine import cluster
 from mlrflow.engine.passes import Task, gather, gather_named, run
 from mlrflow.engine.workers import Progress, Threads, cores, memory_budget, quietly
-from mlrflow.errors import MlrflowError
+from mlrflow.errors import MlrflowError, ModelError
 from mlrflow.estimators.context import Context, seed_for
+from mlrflow.report.words.alerts import broken_data
 from mlrflow.required_columns import needs_of, unknown_names, unknown_shown, with_described
-from mlrflow.results import Changes, Results
+from mlrflow.results import Results
 from mlrflow.small_groups import protected
-from mlrflow.steps.change import Baseline, changes
+from mlrflow.steps.change.days import with_days
+from mlrflow.steps.change.period import Period
 from mlrflow.steps.checks import check
+from mlrflow.steps.column_summaries import summarized
 from mlrflow.steps.compare_performance import compare_performance
 from mlrflow.steps.describe import describe
-from mlrflow.steps.pipeline import ModelResult, analyse_model
+from mlrflow.steps.pipeline import analyse_model
 from mlrflow.steps.primary import primary_model
 from mlrflow.steps.table1 import table1
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Period:
-    label: str
-    window: Window
-    previous: Mapping[str, Any] | None = None  # the results.json of the period to test against
 
 
 def local_workers(engine: Engine, progress: Progress = quietly) -> Threads:
@@ -61,15 +56,19 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
     if (least := config.report.smallest_cell) > 1:
         with project.at("report"):
             contexts = await protected(contexts, least)
+    intakes = await period.intakes(config, _used(contexts, roles=True)) if period else {}
     describing = {table.name: describe(table, used, seed, least) for table, used in _used(contexts).items()}
     fitting = {name: analyse_model(context) for name, context in contexts.items()}
-    models, data = await gather(_each(project, "models", fitting), gather_named(describing))
+    try:
+        models, data = await gather(_each(project, "models", fitting), gather_named(describing))
+    except ModelError as error:
+        raise ModelError(" ".join([str(error), *broken_data(config, intakes)])) from None
     comparing = {name: compare_performance(models, options) for name, options in config.comparisons.items()}
     comparisons = await _each(project, "comparisons", comparing)
     checks = []
     for position, one in enumerate(config.checks):
         with project.at("checks", position):
-            checks += [check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
+            checks += [await check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
     outcome = next(iter(models.values())).fit.design.outcome.reads[0]
     title = (
         config.title or f"Regression of {(outcome in config.variables and config.variables[outcome].label) or outcome}"
@@ -79,8 +78,11 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
     if options := config.describe:
         with project.at("describe"):
             described = await table1(options.model or primary, models[options.model or primary].fit, options)
-    changed = _changes(project, models, period)
-    return Results(project, title, label, data, models, comparisons, checks, changed, described, primary)
+    baselines = {name: one.baseline for name, one in models.items()}
+    changed = period.changes(config, intakes, baselines) if period else None
+    return Results(
+        project, title, label, data, models, comparisons, checks, changed, described, primary, intakes or None
+    )
 
 
 def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> dict[str, Context]:
@@ -89,7 +91,9 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
     for source in dict.fromkeys(str(spec.data) for spec in config.models.values()):
         users = {name: spec for name, spec in config.models.items() if spec.data == source}
         try:
-            tables[source] = catalog.table(source, with_described(needs_of(*users.values()), config, source), window)
+            tables[source] = _table(
+                config, catalog, source, with_described(needs_of(*users.values()), config, source), window
+            )
         except MlrflowError as error:
             column = error.column if isinstance(error, UnknownColumn) else None
             asks = {name: needs_of(spec) for name, spec in users.items()}
@@ -103,6 +107,20 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
     contexts = {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
     check_names(project, contexts)
     return {name: replace(one, scoring=_rows_to_score(project, catalog, one, window)) for name, one in contexts.items()}
+
+
+def _table(config: Config, catalog: Catalog, source: str, needs: Needs, window: Window | None) -> Table:
+    """With the columns that checks summarize, and each row's day, as far as the source has them."""
+    dates = config.period.column if config.period else None
+    dates = None if dates in config.data[source].derive else dates
+    wanted = [
+        *(column for column, _ in summarized(one.require for one in config.checks).values()),
+        *filter(None, [dates]),
+    ]
+    header = Names(catalog.header(source) if wanted else (), source)
+    extra = [name for name in wanted if header.find(name) and name not in needs.columns]
+    table = catalog.table(source, replace(needs, columns=(*needs.columns, *extra)), window)
+    return with_days(table, dates) if dates and dates in table.columns else table
 
 
 def check_names(project: Project, contexts: Mapping[str, Context]) -> None:
@@ -133,22 +151,15 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
         return catalog.table(source, Needs((*needed, *optional, *keys), keys=keys, scoring=True), window)
 
 
-def _used(contexts: Mapping[str, Context]) -> dict[Table, list[str]]:
+def _used(contexts: Mapping[str, Context], roles: bool = False) -> dict[Table, list[str]]:
+    """The columns of the formulas, and with `roles` the weights and groups too."""
     used: dict[Table, dict[str, None]] = {}
     for context in contexts.values():
-        used.setdefault(context.table, {}).update(dict.fromkeys(context.formula().columns))
+        others = filter(
+            None, [context.spec.weights, context.spec.by.column if context.spec.by else None] if roles else []
+        )
+        used.setdefault(context.table, {}).update(dict.fromkeys([*context.formula().columns, *others]))
     return {table: list(names) for table, names in used.items()}
-
-
-def _changes(project: Project, models: Mapping[str, ModelResult], period: Period | None) -> Changes | None:
-    options = project.config.period and project.config.period.changes
-    if not (options and period and period.previous):
-        return None
-    stored = {name: model["baseline"] for name, model in period.previous["models"].items() if "baseline" in model}
-    previous = TypeAdapter(dict[str, Baseline]).validate_python(stored)
-    return Changes(
-        period.previous["period"], changes({name: one.baseline for name, one in models.items()}, previous, options)
-    )
 
 
 async def _each(project: Project, section: str, tasks: Mapping[str, Task[T]]) -> dict[str, T]:

@@ -25,6 +25,7 @@ _output = click.option(
 )
 _settings = click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Override one of `params`.")
 _strict = click.option("--strict", is_flag=True, help="Exit 3 on any caution, such as a failed diagnostic.")
+_all = click.option("--all", "everything", is_flag=True, help="List every difference, not only the first few.")
 _period = click.option(
     "--period", metavar="P", help="For a recurring report: 2026-11, a range such as 2026-01..2026-11, or latest."
 )
@@ -86,7 +87,7 @@ def run(
     """
     from mlrflow.cli.configs import check_folders, parse_settings, projects
 
-    loaded = list(projects(configs, parse_settings(settings), status))
+    loaded = list(projects(configs, parse_settings(settings), status, notify=True))
     check_folders(loaded, output)
     for project in loaded:
         from mlrflow.cli.running import run_aloud
@@ -162,8 +163,14 @@ def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...
 @_output
 @_settings
 @_period
+@_all
 def verify(
-    status: Status, configs: tuple[Path, ...], output: Path | None, settings: tuple[str, ...], period: str | None
+    status: Status,
+    configs: tuple[Path, ...],
+    output: Path | None,
+    settings: tuple[str, ...],
+    period: str | None,
+    everything: bool,
 ) -> None:
     """Recompute stored results, and explain any difference.
 
@@ -173,22 +180,23 @@ def verify(
     from mlrflow.cli.verifying import verify_aloud
 
     for path in find_configs(configs):
-        verify_aloud(path, output, parse_settings(settings), period, status)
+        verify_aloud(path, output, parse_settings(settings), period, everything, status)
 
 
 @_command
 @click.argument("old", type=click.Path(readable=False))
-@click.argument("new", type=click.Path(readable=False))
-def diff(status: Status, old: str, new: str) -> None:
+@click.argument("new", type=click.Path(readable=False), required=False)
+@_all
+def diff(status: Status, old: str, new: str | None, everything: bool) -> None:
     """Say what changed between two stored runs, and why.
 
     OLD and NEW are each an output folder, a git revision, or REVISION:FOLDER. For example: mlrflow diff HEAD outputs
-    """
-    from mlrflow.cli.verifying import tell
-    from mlrflow.commands.diff import diff
 
-    for subject, account in diff(old, new):
-        tell(subject, account, status)
+    A...B in place of both compares revision B with the commit at which it left A.
+    """
+    from mlrflow.cli.verifying import diff_aloud
+
+    diff_aloud(old, new, everything, status)
 
 
 @_command

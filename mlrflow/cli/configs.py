@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mlrflow.cli.terminal import Status
+from mlrflow.cli.terminal import Status, warn
 from mlrflow.config import Project, load_project
 from mlrflow.config.document import read_document, typed
 from mlrflow.errors import ConfigError
@@ -52,14 +53,22 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     return values
 
 
-def projects(named: Sequence[Path], settings: Mapping[str, Any], status: Status) -> Iterator[Project]:
-    """Those that load. The others are reported."""
+def projects(
+    named: Sequence[Path], settings: Mapping[str, Any], status: Status, notify: bool = False
+) -> Iterator[Project]:
+    """Those that load. The others are reported, and with `notify` to their own addresses too."""
     for path in find_configs(named):
         project = None
-        with status.attempt():
+        with status.attempt(on_failure=partial(_notify, path, settings) if notify else str):
             project = load_project(path, settings)
         if project:
             yield project
+
+
+def _notify(path: Path, settings: Mapping[str, Any], message: str) -> None:
+    from mlrflow.commands.notify import notify_unloaded
+
+    warn("\n".join(notify_unloaded(path, settings, message)))
 
 
 def check_folders(projects: Sequence[Project], output: Path | None) -> None:

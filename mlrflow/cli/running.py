@@ -20,13 +20,13 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
     with (
         status.attempt(project.redact, notifier.failed),
         Meter() as meter,
-        closing(outcomes(project, output=output, period=period, progress=meter)) as found,
+        closing(outcomes(project, output=output, period=period, progress=meter, remark=warn)) as found,
     ):
         for finished in found:
             meter.clear()
             pages.append(_page(finished.folder))
             alerts = _tell(finished, pages[-1], strict)
-            notifier.finished(finished.results.stored, alerts)
+            notifier.finished(finished.results, alerts)
             status.note(DIFFERS if alerts else 0)
     for problem in notifier.send():
         warn(problem)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,21 @@ class _Forgiving(dict[str, str]):
         return UNSET
 
 
-def load_without_secrets(path: Path, settings: Mapping[str, Any]) -> Project:
+def load_without_secrets(path: Path, settings: Mapping[str, Any], content: Mapping[str, Any] | None = None) -> Project:
     """A variable that is not set reads as UNSET. If that makes no valid config, the error is the usual one."""
     try:
-        return load_project(path, settings, environment=_Forgiving(os.environ))
+        return load_as(path, settings, content, _Forgiving(os.environ))
     except ConfigError:
-        return load_project(path, settings)
+        return load_as(path, settings, content)
+
+
+def load_as(
+    path: Path,
+    settings: Mapping[str, Any],
+    content: Mapping[str, Any] | None,
+    environment: Mapping[str, str] = os.environ,
+) -> Project:
+    """The config at `path`, or `content` as if that file held it."""
+    if content is None:
+        return load_project(path, settings, environment=environment)
+    return replace(load_project(content, environment=environment), path=Path(os.path.normpath(path.absolute())))

@@ -1,21 +1,24 @@
 """What a notification says. It leaves the machine, so it holds no value from the data, not even a category's name.
 
-The sentences of errors and reports quote cells freely. A notice therefore copies none of them: it is put together
-from the config's own words, fixed phrases, counts and statistics.
+The sentences of errors and reports quote cells freely. A notice therefore has wordings of its own, put together from
+the config's words, fixed phrases, counts and statistics.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
 
 from mlrflow.config import Project, Source, Variable
 from mlrflow.config.sources import Expect
+from mlrflow.errors import listing
+from mlrflow.report.digest import notice
+from mlrflow.report.words.alerts import alerts
+from mlrflow.results import Results
 
 _CAUSES = re.compile(
     r"the data are stale|(?:has|gives) no rows(?: in the period)?|no rows are left|holds no data files|does not exist"
     r"|cannot download|the server answered \d{3}\b|a web page|has changed|changed while it was being read"
     r"|connection failed|authentication failed|cannot read|unknown column|not a number|is infinite"
     r"|cannot write the outputs|Nothing was replaced|another run has been writing|out of memory|a fault in mlrflow"
+    r"|has only one level|nothing varies"
 )
 _KEYS = {*Source.model_fields, *Variable.model_fields, *(f"expect.{key}" for key in Expect.model_fields)}
 _PERIODS = re.compile(r"(?:\d{4}(?:-[WQ]?\d+){0,2}(?:, | and )?)+(?:[\d,]+ more)?(?=: | failed too)")
@@ -45,33 +48,26 @@ def failure_lines(project: Project, message: str) -> list[str]:
     return [SEE_THE_LOG, *dict.fromkeys(lines)]
 
 
-def alert_lines(results: Mapping[str, Any], count: int) -> list[str]:
-    """`count` is the number of alerts that the command printed, of which some kinds are only counted here."""
-    lines = list(_alerts(results))
+def load_failure_lines(name: str, message: str) -> list[str]:
+    """The message may quote a secret that was mistyped, so only its places are given."""
+    places = dict.fromkeys(re.findall(rf"^{re.escape(name)}:\d+", message, re.MULTILINE))
+    return [f"The config does not load: see {listing(places) or name}. The run's log has the whole message."]
+
+
+def alert_lines(results: Results, count: int) -> list[str]:
+    """`count` is the number of alerts that the command printed, of which cautions are only counted here."""
+    lines = [f"{one.title}. {one.notice}" for one in alerts(results)]
     lines += [f"{count - len(lines):,} more to look at in the report."] * (count > len(lines))
-    return [f"{results['period']}: {line}" if results.get("period") else line for line in lines]
+    return [f"{results.period}: {line}" if results.period else line for line in lines]
 
 
-def _alerts(results: Mapping[str, Any]) -> Iterator[str]:
-    for check in results["checks"]:
-        if not check["passed"]:
-            where = f" in {len(groups):,} of its groups" if (groups := check.get("failed_groups")) else ""
-            yield f"Check failed. Model '{check['model']}' requires {check['require']}, which is not so{where}."
-    for name, change in results.get("changes", {}).get("models", {}).items():
-        for slope in change["slopes"]:
-            if not slope["alert"]:
-                continue
-            column, category, _ = slope["coefficient"].partition("[")
-            if category or slope.get("group"):  # which may hold a single row
-                yield f"A slope changed. {column} (model '{name}'), in one {'category' if category else 'group'}."
-            else:
-                moved = f"went from {slope['previous']:.4g} to {slope['current']:.4g}"
-                yield f"A slope changed. {column} (model '{name}') {moved}."
+def news_lines(results: Results) -> list[str]:
+    return [f"{results.period}: {text}"] if results.period and (text := notice(results)) else []
 
 
-def summary_lines(results: Mapping[str, Any]) -> list[str]:
-    lines = [" ".join(filter(None, [results["title"], results.get("period")]))]
-    for name, model in results["models"].items():
+def summary_lines(results: Results) -> list[str]:
+    lines = [" ".join(filter(None, [results.title, results.period]))]
+    for name, model in results.stored["models"].items():
         r2 = model.get("performance", {}).get("r2")
-        lines.append(f"{name}: {model['n']:,} rows" + ("" if r2 is None else f", R² {r2:.3f}"))
+        lines.append(f"{name}: {model['n']:,} rows" + ("" if r2 is None or "groups" in model else f", R² {r2:.3f}"))
     return lines

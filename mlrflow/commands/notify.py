@@ -3,15 +3,22 @@
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from mlrflow.commands.notice import alert_lines, failure_lines, summary_lines
+from mlrflow import limits
+from mlrflow.commands.environment import load_as
+from mlrflow.commands.notice import alert_lines, failure_lines, load_failure_lines, news_lines, summary_lines
 from mlrflow.config import Project
+from mlrflow.config.document import read_document
 from mlrflow.config.schema import Event
 from mlrflow.errors import ConfigError
+from mlrflow.results import Results
 
 _HEADLINES: dict[Event, str] = {"failure": "failed", "alert": "needs attention", "success": "is ready"}
+_ANY_ANALYSIS = {"data": "unread.csv", "models": {"unfitted": "y ~ x"}}  # what else a config needs to load
 _MOST_BYTES = 1800  # more is no notice, and Discord takes 2,000 with the title
 _MENTION = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#])")  # such as @everyone and <!channel>, which chat services act on
 
@@ -54,12 +61,15 @@ class Notifier:
     """Gathers what happened to one config, for one message. The newest period comes first, so it is never cut."""
 
     project: Project
+    news: list[str] = field(default_factory=list)
     summary: list[str] = field(default_factory=list)
     alerts: list[str] = field(default_factory=list)
     failure: list[str] = field(default_factory=list)
 
-    def finished(self, results: Mapping[str, Any], alerts: int) -> None:
-        self.summary = summary_lines(results)
+    def finished(self, results: Results, alerts: int) -> None:
+        if not self.project.config.notify:
+            return
+        self.news, self.summary = news_lines(results), summary_lines(results)
         self.alerts[:0] = alert_lines(results, alerts)
 
     def failed(self, message: str) -> None:
@@ -82,5 +92,33 @@ class Notifier:
     def _send(self, recipient: Any, event: Event) -> bool:
         title = _inert(f"{(self.project.config.title or self.project.name)[:100]} {_HEADLINES[event]}")
         room = min(_MOST_BYTES, *(service.body_maxlen for service in recipient)) - len(title.encode()) - 4
-        body = _fitted([_inert(line) for line in (*self.failure, *self.alerts, *self.summary)], room)
+        body = _fitted([_inert(line) for line in (*self.failure, *self.news, *self.alerts, *self.summary)], room)
         return recipient.notify(body, title, "warning" if event == "alert" else event, body_format="text")
+
+
+def notify_unloaded(path: Path, settings: Mapping[str, Any], message: str) -> list[str]:
+    """For a config that does not load, as long as its `notify` does. Returns what went wrong with the sending."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(limits.CONFIG_BYTES)
+        content = _sections(text, ("params", "notify"))
+        if isinstance(params := content.get("params"), dict):
+            used = repr(content.get("notify"))
+            content["params"] = {
+                name: settings.get(name, one) for name, one in params.items() if f"${{{name}}}" in used
+            }
+        project = load_as(path, {}, content | _ANY_ANALYSIS)
+    except (OSError, ConfigError):
+        return []
+    return Notifier(project, failure=load_failure_lines(str(path), message)).send()
+
+
+def _sections(text: str, keys: tuple[str, ...]) -> dict[str, Any]:
+    """Of a whole YAML document; or if it is malformed, each from its own lines."""
+    own = (re.search(rf"^{key}:.*(?:\n(?:[ \t#].*)?$)*", text, re.MULTILINE) for key in keys)
+    found: dict[str, Any] = {}
+    for piece in (*(one[0] for one in own if one), text):
+        with suppress(ConfigError):
+            content = read_document(piece, "config").content
+            found |= {key: content[key] for key in keys if isinstance(content, dict) and key in content}
+    return found

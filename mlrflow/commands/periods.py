@@ -1,19 +1,14 @@
-"""Which periods a command covers, which are on disk, and whether the data are fresh enough for them."""
+"""Which periods a command covers, and whether the data are fresh enough for them."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
-from mlrflow.commands.calendar import Span, spans_asked
 from mlrflow.config import Project
+from mlrflow.config.calendar import Span, spans_asked
 from mlrflow.config.schema import Period as Recurrence
-from mlrflow.data import Catalog, Table, Window
+from mlrflow.data import Catalog, Table
 from mlrflow.data.required_columns import EPOCH
 from mlrflow.errors import ConfigError, DataError
-from mlrflow.record.stored import RESULTS
-from mlrflow.runner import Period
 
 
 def now(recurrence: Recurrence) -> datetime:
@@ -44,16 +39,6 @@ def _latest(project: Project, recurrence: Recurrence, catalog: Catalog) -> Span:
                 raise DataError(f"column '{recurrence.column}' has no dates, so there is no latest period.")
             newest.append(moment)
     return Span.holding(min(newest), recurrence.every)
-
-
-def as_period(span: Span, previous: Mapping[str, Any] | None = None) -> Period:
-    return Period(span.label, Window(span.start, span.end), previous)
-
-
-def stored_spans(home: Path, every: str) -> list[Span]:
-    """Oldest first."""
-    spans = (Span.named(path.parent.name, every) for path in home.glob(f"*/{RESULTS}"))
-    return sorted(filter(None, spans))
 
 
 def check_fresh(project: Project, recurrence: Recurrence, table: Table, span: Span, asked: str | None) -> None:

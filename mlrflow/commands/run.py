@@ -1,6 +1,6 @@
 """`run`: analyse, render and put in place, once or for each period."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,25 +9,31 @@ from types import MappingProxyType
 from typing import Any
 
 from mlrflow import report
-from mlrflow.commands.calendar import Span
-from mlrflow.commands.periods import as_period, check_fresh, choose, recurrence_of, stored_spans
+from mlrflow.commands.archive import Archive
+from mlrflow.commands.periods import check_fresh, choose, recurrence_of
 from mlrflow.config import Project
+from mlrflow.config.calendar import Span
 from mlrflow.config.schema import Period as Recurrence
 from mlrflow.data import Catalog, Table, Workers
 from mlrflow.data.readers.sources import input_files
 from mlrflow.engine.workers import Progress, quietly
 from mlrflow.errors import DataError, ModelError, listing
-from mlrflow.record.lock import make_lock
+from mlrflow.record.lock import make_lock, stored_config
 from mlrflow.record.publish import publish
-from mlrflow.record.stored import INDEX, LOCK, RESULTS, SNAPSHOTS, Json, Record, encode, load
+from mlrflow.record.run_diff import has_other_rows
+from mlrflow.record.stored import LOCK, RESULTS, SNAPSHOTS, Record, encode, load
 from mlrflow.record.workspace import claim
+from mlrflow.report.digest import digest
+from mlrflow.report.navigation import stale_notice
+from mlrflow.report.words.numbers import count
 from mlrflow.results import Results
-from mlrflow.runner import Period, analyse, open_workers
+from mlrflow.runner import analyse, open_workers
+from mlrflow.steps.change.period import Period
+from mlrflow.version import VERSION
 
 _NO_FRAMES: Mapping[str, Any] = MappingProxyType({})
 _MOST_FAILURES = 5
-_INDEXED = ("period", "title", "checks", "changes")
-_INDEXED_BY_MODEL = ("formula", "n", "coefficients", "performance")
+Remark = Callable[[str, str], object]  # takes a sentence, and whether it is a note or a warning
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,7 @@ def outcomes(
     frames: Mapping[str, Any] = _NO_FRAMES,
     progress: Progress = quietly,
     write: bool = True,
+    remark: Remark = lambda text, kind: None,
 ) -> Generator[FinishedRun, None, None]:
     """One for each period, oldest first, or just one. Sources stay open, and other runs wait, until the last."""
     home, recurrence = project.output_folder(output), recurrence_of(project, period)
@@ -58,7 +65,7 @@ def outcomes(
         workers = stack.enter_context(open_workers(project, progress))
         run = _Run(project, stack.enter_context(Catalog(project, workers, frames)), workers, home, aside, frames)
         if recurrence:
-            yield from run.periods(recurrence, period, progress)
+            yield from run.periods(recurrence, period, progress, remark)
         else:
             results = analyse_publicly(project, run.catalog, workers, None)
             run.keep(results, None, home)
@@ -69,11 +76,14 @@ def analyse_publicly(project: Project, catalog: Catalog, workers: Workers, perio
     """Only the catalog holds the config's secrets, so no step or report can print one."""
     results = analyse(project.public, catalog, workers, period)
     checks = [replace(one, require=project.secrets.as_written(one.require)) for one in results.checks]
-    return replace(results, checks=checks)
+    results = replace(results, checks=checks)
+    return replace(results, digest=digest(results)) if period else results
 
 
 def record_of(results: Results, period: Period | None) -> Record:
-    return Record(results.stored, make_lock(results.project, _tables(results), period.previous if period else None))
+    earlier = period.earlier if period else {}
+    previous = earlier[results.changes.against].stored if results.changes else None
+    return Record(results.stored, make_lock(results.project, _tables(results), previous, earlier))
 
 
 def _tables(results: Results) -> dict[str, Table]:
@@ -91,18 +101,17 @@ class _Run:
     aside: Path | None  # None if nothing is to be written
     frames: Mapping[str, Any]
 
-    def periods(self, recurrence: Recurrence, asked: str | None, progress: Progress) -> Iterator[FinishedRun]:
+    def periods(
+        self, recurrence: Recurrence, asked: str | None, progress: Progress, remark: Remark
+    ) -> Iterator[FinishedRun]:
         """A period that fails does not stop the later ones; the failures are raised together at the end."""
-        spans, stored = choose(self.project, recurrence, self.catalog, asked), stored_spans(self.home, recurrence.every)
-        last: dict[Span, Json] = {}
+        spans, archive = choose(self.project, recurrence, self.catalog, asked), Archive(self.home, recurrence.every)
+        written: list[Span] = []
         failures: dict[str, list[str]] = {}
         try:
             for done, span in enumerate(spans, 1):
-                earlier = max((one for one in (*stored, *last) if one < span), default=None)
-                previous = (last.get(earlier) or self._stored(earlier)) if earlier and recurrence.changes else None
-                period, folder = as_period(span, previous), self.home / span.label
                 try:
-                    results = analyse_publicly(self.project, self.catalog, self.workers, period)
+                    period, results = self._analyse(recurrence, span, archive)
                     for description in results.data.values():
                         check_fresh(self.project, recurrence, description.table, span, asked)
                 except (DataError, ModelError) as error:
@@ -110,14 +119,44 @@ class _Run:
                         raise
                     failures.setdefault(str(error), []).append(span.label)
                     continue
-                last = {span: self.keep(results, period, folder).results}
+                archive.add(span, self.keep(results, period, self.home / span.label).results)
+                written.append(span)
                 progress("Periods", done, len(spans))
-                yield FinishedRun(results, folder)
+                yield FinishedRun(results, self.home / span.label)
+            for span in archive.spans if written and self.aside else ():
+                if span > spans[-1] and archive.outdating(span) and self._refresh(recurrence, span, archive, remark):
+                    written.append(span)
         finally:
-            if last:
-                self._index(recurrence)
+            if written and self.aside:
+                stale = archive.bind(self.project, written, self.aside, self._inputs)
+                for label, cause in list(stale.items())[-_MOST_FAILURES:]:
+                    remark(stale_notice(label, cause), "warning")
         if failures:
             raise DataError(_failed(failures))
+
+    def _analyse(self, recurrence: Recurrence, span: Span, archive: Archive) -> tuple[Period, Results]:
+        period = Period(span, recurrence.window, archive.before(span) if recurrence.changes else {})
+        return period, analyse_publicly(self.project, self.catalog, self.workers, period)
+
+    def _refresh(self, recurrence: Recurrence, span: Span, archive: Archive, remark: Remark) -> bool:
+        """Runs a later period again, unless that would change more than its comparison."""
+        folder = self.home / span.label
+        try:
+            lock = load(folder / LOCK)
+            if (lock["config"], lock["software"].get("mlrflow")) != (stored_config(self.project), VERSION):
+                return False
+            period, results = self._analyse(recurrence, span, archive)
+        except (DataError, ModelError):
+            return False
+        if has_other_rows(lock, record_of(results, period).lock):
+            return False
+        archive.add(span, self.keep(results, period, folder).results)
+        against, raised = results.changes.against if results.changes else "no period", report.alerts(results)
+        remark(
+            f"{span.label} was refreshed. It is compared with {against}, and has {count(len(raised), 'alert')}.",
+            "note",
+        )
+        return True
 
     def keep(self, results: Results, period: Period | None, folder: Path) -> Record:
         def snapshots(staged: Path) -> None:
@@ -131,18 +170,9 @@ class _Run:
             publish(folder, files, (LOCK, record.lock), self.aside, snapshots, self._inputs)
         return record
 
-    def _index(self, recurrence: Recurrence) -> None:
-        if self.aside:
-            periods = {span.label: _brief(self._stored(span)) for span in stored_spans(self.home, recurrence.every)}
-            files = report.render_index(self.project, periods)
-            publish(self.home, files, (INDEX, {"periods": list(periods)}), self.aside, inputs=self._inputs)
-
     @cached_property
     def _inputs(self) -> list[Path]:
         return list(input_files(self.project))
-
-    def _stored(self, span: Span) -> Json:
-        return load(self.home / span.label / RESULTS)
 
 
 def _failed(failures: Mapping[str, list[str]]) -> str:
@@ -150,13 +180,3 @@ def _failed(failures: Mapping[str, list[str]]) -> str:
     lines = [f"{listing(labels)}: {message}" for message, labels in failures.items()]
     rest = [label for labels in list(failures.values())[:-_MOST_FAILURES] for label in labels]
     return "\n".join(([f"{listing(rest)} failed too."] if rest else []) + lines[-_MOST_FAILURES:])
-
-
-def _brief(results: Json) -> Json:
-    """As much of a period's results as the index shows."""
-    models = {name: _only(model, _INDEXED_BY_MODEL) for name, model in results["models"].items()}
-    return _only(results, _INDEXED) | {"models": models}
-
-
-def _only(content: Json, keys: tuple[str, ...]) -> Json:
-    return {key: content[key] for key in keys if key in content}

@@ -1,20 +1,20 @@
 """`validate`: all that can be found wrong with a config and its data without fitting."""
 
 from mlrflow.commands.notify import recipients
-from mlrflow.commands.periods import as_period, check_fresh, choose, recurrence_of
+from mlrflow.commands.periods import check_fresh, choose, recurrence_of
 from mlrflow.config import Project
 from mlrflow.data import Catalog
 from mlrflow.engine.workers import Progress
-from mlrflow.errors import ConfigError, DataError
+from mlrflow.errors import DataError
+from mlrflow.report.branding import branding_of
 from mlrflow.runner import open_contexts, open_workers
+from mlrflow.steps.change.period import Period
 
 
 def validate(project: Project, period: str | None, progress: Progress) -> tuple[dict[str, int], list[str]]:
     """The rows of each source, and warnings. A config is valid even if today's default period has no data yet."""
     recipients(project)
-    if (templates := project.config.report.templates) and not (project.folder / templates).is_dir():
-        with project.at("report", "templates"):
-            raise ConfigError(f"{templates} is not a folder. Paths are relative to the config.")
+    branding_of(project)
     recurrence = recurrence_of(project, period)
     with open_workers(project, progress) as workers, Catalog(project, workers) as catalog:
         try:
@@ -28,7 +28,7 @@ def validate(project: Project, period: str | None, progress: Progress) -> tuple[
 def _check(project: Project, catalog: Catalog, asked: str | None) -> dict[str, int]:
     recurrence = project.config.period
     span = choose(project, recurrence, catalog, asked)[-1] if recurrence else None
-    contexts = open_contexts(project, catalog, as_period(span).window if span else None)
+    contexts = open_contexts(project, catalog, Period(span, recurrence.window).window if recurrence and span else None)
     if recurrence and span:
         for context in contexts.values():
             check_fresh(project, recurrence, context.table, span, asked)

@@ -29,7 +29,7 @@ class Check(Section):
 
 class Changes(Section):
     alpha: float = Field(
-        default=0.05, gt=0, lt=1, description="The chance of an alert in a period with no real change."
+        default=0.05, gt=0, lt=1, description="The chance of any alert in a period with sound data and no real change."
     )
     min_size: float = Field(
         default=0,
@@ -46,8 +46,14 @@ class Period(Section):
         description="Without `--period`: the last complete calendar period, or the newest in the data.",
     )
     timezone: str = Field(default="UTC", description="The IANA time zone whose calendar is used.")
+    window: int = Field(
+        default=1, ge=1, le=400, description="Fit each report to this many periods, ending with its own."
+    )
+    against: Literal["previous", "last_year"] = Field(
+        default="previous", description="Compare with the period before, or with the same one a year before."
+    )
     changes: Annotated[Changes | None, switch(Changes)] = Field(
-        default=Changes.model_construct(), description="Test each period against the one before."
+        default=Changes.model_construct(), description="Test each period's data and slopes against earlier ones."
     )
 
 

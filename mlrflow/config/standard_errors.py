@@ -81,6 +81,10 @@ class FactorErrors(StandardErrors):
         return (self.factor,)
 
 
+class ScreeningErrors(StandardErrors):
+    """A plain sandwich that only measures how much some rows share, and is never reported. No model refuses it."""
+
+
 class SurveyErrors(StandardErrors):
     """What a model's `survey` makes of its `se`."""
 

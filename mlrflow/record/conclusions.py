@@ -6,7 +6,7 @@ from typing import Any
 from mlrflow.record.stored import Json
 from mlrflow.record.values import ABSENT, Difference, KeyPath, children
 
-_JUDGEMENTS = ("verdict", "winner", "passed", "alert")
+_JUDGEMENTS = ("verdict", "winner", "passed", "alert", "partial")
 _WITH_INTERVALS = {"coefficients", "effects", "slopes"}  # standardized and refitted ones only repeat these
 
 
@@ -30,6 +30,8 @@ def _conclusions(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     for key, part in parts.items():
         if isinstance(part, str | bool) and (key in _JUDGEMENTS or path[-1:] == ("verdicts",)):
             yield (*path, key), part
+        elif path[:1] == ("intake",) and key == "breaks":
+            yield from (((*path, *filter(None, map(one.get, ("column", "level", "kind")))), "alert") for one in part)
         elif (*path[-1:], key) == ("selection", "terms") and isinstance(part, list):
             yield (*path, key), sorted(part)
         elif isinstance(part, dict | list):

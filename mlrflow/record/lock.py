@@ -18,13 +18,15 @@ from mlrflow.record.stored import Json
 from mlrflow.version import VERSION
 
 _LIBRARIES = ("numpy", "scipy", "polars")  # those that the numbers pass through
-_PATH_KEYS = ("path", "database", "query_file", "templates")
+_PATH_KEYS = ("path", "database", "query_file", "templates", "logo", "reference_docx")
 _ABSOLUTE = re.compile(r"(sqlite[+\w]*:///)?(/|\\\\|[A-Za-z]:[/\\])")
 
 
-def make_lock(project: Project, tables: Mapping[str, Table], previous: Mapping[str, Any] | None) -> Json:
-    """`previous` is the results.json of the period that this one was tested against."""
-    config, declared = _portable(project.recorded), project.document.content.get("params") or {}
+def make_lock(
+    project: Project, tables: Mapping[str, Table], previous: Mapping[str, Any] | None, history: Collection[str] = ()
+) -> Json:
+    """`previous` is the results.json of the period that this one was tested against, among those of `history`."""
+    config, declared = stored_config(project), project.document.content.get("params") or {}
     given = [name for name, value in project.recorded.get("params", {}).items() if value != declared[name]]
     lock = {
         "config": config,
@@ -33,7 +35,13 @@ def make_lock(project: Project, tables: Mapping[str, Table], previous: Mapping[s
         "sources": {name: _source(table, project.config.data[name].derive) for name, table in tables.items()},
         "software": _software(),
     }
-    return lock | ({"previous": _baselines(previous)} if previous else {})
+    return (
+        lock | ({"previous": _baselines(previous)} if previous else {}) | ({"history": [*history]} if history else {})
+    )
+
+
+def stored_config(project: Project) -> Json:
+    return _portable(project.recorded)
 
 
 def _portable(value: Any, path: tuple[str, ...] = ()) -> Any:

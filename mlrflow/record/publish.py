@@ -41,7 +41,7 @@ def publish(
             staged.rename(folder)
             return
         names.append(manifest_name)
-        ours = _listed(folder / manifest_name)
+        ours = listed_files(folder / manifest_name)
         read = _inputs_among(folder, ours.union(names), inputs)
         _check_room(folder, names, ours, read, staged)
         stale = sorted(name for name in ours.difference(names, read) if is_inside(folder, name))
@@ -53,6 +53,15 @@ def publish(
                 move_in_or_undo(folder, staged, names, stale, aside)
 
 
+def amend(folder: Path, name: str, content: bytes, aside: Path) -> None:
+    """Replaces one of our files in a single step, if it differs."""
+    with writing(folder):
+        if is_inside(folder, name) and (folder / name).read_bytes() != content:
+            aside.mkdir(parents=True, exist_ok=True)
+            (draft := aside / "amended").write_bytes(content)
+            draft.replace(folder / name)
+
+
 def _write(folder: Path, name: str, content: Content) -> None:
     if not is_inside(folder, name):
         raise OutputError(f"'{name}' would lie outside the output folder.")
@@ -61,7 +70,7 @@ def _write(folder: Path, name: str, content: Content) -> None:
         file.writelines([content] if isinstance(content, bytes) else content)
 
 
-def _listed(manifest: Path) -> set[str]:
+def listed_files(manifest: Path) -> set[str]:
     """The files that are ours: a manifest that mlrflow wrote, and those that it lists."""
     try:
         files = load(manifest, whole=False).get("files")

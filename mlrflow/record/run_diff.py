@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mlrflow.config.secrets import MASK
 from mlrflow.errors import listing
@@ -10,10 +11,11 @@ from mlrflow.record.stored import Json, Record
 from mlrflow.record.values import ABSENT, Difference, differences
 
 REPRODUCED = "reproduced"
+UNCHANGED = "unchanged"  # of two stored runs, neither of which was computed again
 NUMBERS_DIFFER = "numbers differ, but conclusions do not"
 CONCLUSIONS_DIFFER = "conclusions differ"
 CANNOT_RUN = "cannot run"
-_SHOWN = 8
+SHOWN = 8
 _UNEXPLAINED = (
     "cause: none in the recorded data, config or software. "
     "Suspect an edited results.json, a ${env:...} value, another processor, or other code under the same version."
@@ -29,7 +31,9 @@ class RunDiff:
         return "\n  ".join([f"{subject}: {self.verdict}", *self.details])
 
 
-def compare(old: Record, new: Record) -> RunDiff:
+def compare(old: Record, new: Record, same: str = REPRODUCED, most: int | None = SHOWN) -> RunDiff:
+    """`same` is the verdict if nothing differs. `most` limits the lines of each kind."""
+    lines = partial(_lines, most)
     data = list(_data_causes(old.lock, new.lock))
     config = list(differences(old.lock["config"], new.lock["config"], exact=True))
     software = list(differences(old.lock["software"], new.lock["software"]))
@@ -39,11 +43,11 @@ def compare(old: Record, new: Record) -> RunDiff:
     if is_upgrade := versions[0] != versions[1] and all(MASK in str(one.new) for one in config):
         config, conclusions = [], list(filter(_both_report, conclusions))
         values = [one for one in filter(_both_report, values) if not isinstance(one.old, str)]
-    causes = [*_lines("data", [text for text, _ in data]), *_lines("config", config), *_lines("software", software)]
+    causes = [*lines("data", [text for text, _ in data]), *lines("config", config), *lines("software", software)]
     if not (values or conclusions) and not any(is_edit for _, is_edit in data):
-        return RunDiff(REPRODUCED, [f"no effect from {cause}" for cause in causes])
+        return RunDiff(same, [f"no effect from {cause}" for cause in causes])
     values.sort(key=lambda one: one.path[2:3] != ("coefficients",) or one.path[-1] != "estimate")
-    details = [*(causes or [_UNEXPLAINED]), *_lines("conclusion", conclusions), *_lines("value", values)]
+    details = [*(causes or [_UNEXPLAINED]), *lines("conclusion", conclusions), *lines("value", values)]
     if not values:
         details.append("No number moved by more than rounding.")
     if is_upgrade and not any(is_edit for _, is_edit in data):
@@ -65,14 +69,23 @@ def _both_report(one: Difference) -> bool:
 
 def _matters(one: Difference, recurring: bool) -> bool:
     """Names do not, nor do the counts of a source that has grown by later periods."""
-    is_name = one.path == ("title",) or "omitted_rows" in one.path or one.path[-3::2] == ("most_influential", "row")
+    is_name = (
+        one.path[0] in ("title", "digest")
+        or "omitted_rows" in one.path
+        or one.path[-3::2] == ("most_influential", "row")
+    )
     counts_others = one.path[2:] == ("rows_read",) or one.path[-2:] in (("rows", "read"), ("dropped", "period"))
     return not (is_name or (recurring and counts_others))
 
 
-def _lines(kind: str, items: Sequence[Difference | str]) -> list[str]:
-    more = [f"and {len(items) - _SHOWN:,} more"] if len(items) > _SHOWN else []
-    return [f"{kind}: {item}" for item in (*items[:_SHOWN], *more)]
+def _lines(most: int | None, kind: str, items: Sequence[Difference | str]) -> list[str]:
+    more = [f"and {len(items) - most:,} more; --all lists them"] if most and len(items) > most else []
+    return [f"{kind}: {item}" for item in (*items[:most], *more)]
+
+
+def has_other_rows(old: Json, new: Json) -> bool:
+    """Of two locks."""
+    return any(is_edit for _, is_edit in _data_causes(old, new))
 
 
 def _data_causes(old: Json, new: Json) -> Iterator[tuple[str, bool]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mlrflow.config import Project
+from mlrflow.config.calendar import Span
 from mlrflow.report import pages
 from mlrflow.report.branding import branding_of
 from mlrflow.report.document import Page, ReportTable, Slugs
@@ -53,9 +54,12 @@ def render_html(results: Results) -> str:
     ).decode()
 
 
-def render_index(project: Project, periods: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:
-    """`periods` has each period's stored results."""
-    return _web_files("index", pages.index_page(project, dict(sorted(periods.items()))), project, periods)
+def render_index(
+    project: Project, periods: Mapping[Span, Mapping[str, Any]], stale: Mapping[str, str]
+) -> dict[str, bytes]:
+    """`periods` has each period's stored results, the oldest first."""
+    by_label = {span.label: stored for span, stored in periods.items()}
+    return _web_files("index", pages.index_page(project, periods, stale), project, by_label)
 
 
 def _web_files(stem: str, page: Page, project: Project, stored: Mapping[str, Any]) -> dict[str, bytes]:

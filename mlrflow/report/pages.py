@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from mlrflow.config import Project
+from mlrflow.config.calendar import Span
 from mlrflow.config.report import Report
 from mlrflow.errors import listing
 from mlrflow.report import manuscript
 from mlrflow.report.branding import authored, branding_of
-from mlrflow.report.document import Element, Figures, Page, Paragraph, ReportTable, Section, Slugs
+from mlrflow.report.document import Element, Figures, Page, Paragraph, ReportTable, Section
 from mlrflow.report.estimators import surrounded
 from mlrflow.report.sections import (
     anova,
@@ -21,6 +22,7 @@ from mlrflow.report.sections import (
     effects,
     groups,
     importance,
+    index,
     predictions,
     sensitivity,
     summary,
@@ -30,7 +32,7 @@ from mlrflow.report.sections import (
 from mlrflow.report.sections.regression_table import all_models
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, model, numbers
-from mlrflow.report.words.names import level_percent, quoted
+from mlrflow.report.words.names import quoted
 from mlrflow.results import Results
 from mlrflow.version import VERSION
 
@@ -81,15 +83,19 @@ def _points(options: Report, models: int) -> int:
 
 def web_pages(results: Results) -> dict[str, Page]:
     """By folder, relative to the output folder."""
-    views, options, slugs = views_of(results), results.project.config.report, Slugs()
+    views, options, folders = views_of(results), results.project.config.report, groups.folders(results)
     pages: dict[str, Page] = {}
-    folders: dict[str, dict[str, str]] = {name: {} for name in views}
     for name, view in views.items():
         for group, result in (view.result.group_details or {}).items():
-            folder = folders[name][group] = f"groups/{slugs(f'{name} {group}')}"
+            folder = folders[name][group]
             own = View(name, result, view.illustrated, _points(options, 1))
             sections = [
-                Section("Summary", list(summary.first_screen(own)), "summary", model=name),
+                Section(
+                    "Summary",
+                    [*changes.group_opening(results, name, group), *summary.first_screen(own)],
+                    "summary",
+                    model=name,
+                ),
                 _model(own, {}, lead=True),
                 _methods([own]),
             ]
@@ -137,8 +143,8 @@ def paper(results: Results) -> dict[str, Page]:
     return {"report": main, "supplement": supplement}
 
 
-def index_page(project: Project, periods: Mapping[str, Mapping[str, Any]]) -> Page:
-    return _branded(project, list(periods.values())[-1]["title"], list(changes.index(periods)), "All periods")
+def index_page(project: Project, periods: Mapping[Span, Mapping[str, Any]], stale: Mapping[str, str]) -> Page:
+    return _branded(project, list(periods.values())[-1]["title"], list(index.index(periods, stale)), "All periods")
 
 
 def _branded(project: Project, title: str, sections: list[Section], subtitle: str, **others: Any) -> Page:
@@ -195,21 +201,15 @@ def _unfolded(section: Section) -> Section:
 
 
 def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
-    opening = [*summary.summary(results, views), *summary.checks(results)]
-    yield Section("Summary", opening, "summary", model=summary.lead(results, views).name)
-    options = results.project.config.period
-    if results.changes and options and options.changes:
-        level, against = level_percent(1 - options.changes.alpha), results.changes.against
-        blocks = [
-            block
-            for name, one in results.changes.models.items()
-            for block in changes.changes(views[name], one, against, level)
-        ]
-        yield Section("What changed", blocks, "changes")
-    elif options and options.changes:
-        yield Section(
-            "What changed", [Paragraph("There are no stored results of an earlier period to compare with.")], "changes"
-        )
+    lead, boxes = summary.lead(results, views), cautions.alerts(results)
+    opening = [
+        *changes.opening(results, lead),
+        *(block for block in summary.summary(results, views) if block not in boxes),
+        *groups.to_look_at(results, views),
+        *summary.checks(results),
+    ]
+    yield Section("Summary", opening, "summary", model=lead.name)
+    yield from changes.section(results, views)
 
 
 def _data(results: Results, views: Mapping[str, View], with_table1: bool = True) -> Iterator[Section]:

@@ -7,6 +7,8 @@ from mlrflow.report.sections import summary as first_screen
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions as words
 from mlrflow.report.words import comparison, numbers
+from mlrflow.report.words.alerts import alerts as raised
+from mlrflow.report.words.news import news
 from mlrflow.results import Results
 
 _MOST_MODELS = 8
@@ -15,7 +17,11 @@ _MOST_MODELS = 8
 def summary(results: Results) -> str:
     views = views_of(results)
     lead = first_screen.lead(results, views)
-    lines = [" ".join(filter(None, [results.title, results.period])), f"{first_screen.headline(lead)}"]
+    lines = [
+        " ".join(filter(None, [results.title, results.period])),
+        *filter(None, [news(results, lead)]),
+        first_screen.headline(lead),
+    ]
     for name, view in list(views.items())[:_MOST_MODELS]:
         pages = (View(name, result) for result in (view.result.group_details or {}).values())
         count = sum(len(words.cautions(one)) for one in (view, *pages))
@@ -48,7 +54,7 @@ def cautions(results: Results) -> list[str]:
 
 
 def alerts(results: Results) -> list[str]:
-    return list(map(_line, words.alerts(results)))
+    return [one_line(f"{one.title}. {one.text}") for one in raised(results)]
 
 
 def _line(callout: Callout) -> str:

@@ -1,4 +1,4 @@
-"""The user's own assertions about a model. With `by`, each group must pass."""
+"""The user's own assertions about a model. With `by`, each group must pass, unless only columns are named."""
 
 import math
 from collections.abc import Mapping
@@ -8,8 +8,9 @@ import numpy as np
 
 from mlrflow.columns import Block, Column, evaluate
 from mlrflow.errors import ConfigError, suggest
-from mlrflow.formula import columns_of, parse_expression, quote
+from mlrflow.formula import columns_of, quote
 from mlrflow.inference.estimates import Estimate
+from mlrflow.steps.column_summaries import column_summary, parse_check, summarized
 from mlrflow.steps.pipeline import ModelResult
 
 
@@ -22,28 +23,36 @@ class CheckResult:
     failed_groups: list[str] | None = None
 
 
-def check(name: str, result: ModelResult, require: str) -> CheckResult:
+async def check(name: str, result: ModelResult, require: str) -> CheckResult:
     """A value that is undefined fails the check."""
-    expression = parse_expression(require)
+    expression, table = parse_check(require), result.fit.context.table
     cases = {"": _model_values(result)}
-    known = set(cases[""])
-    if result.grouped:
+    summaries = {
+        key: await column_summary(table, column, kind, result.config.report.smallest_cell)
+        for key, (column, kind) in summarized([require]).items()
+        if column in table.columns and key not in cases[""]
+    }
+    known, read = {*cases[""], *summaries}, columns_of(expression)
+    grouped = None if summaries.keys() >= set(read) else result.grouped
+    if grouped:
         details = result.group_details or {}
         cases = {
             label: (
                 (_model_values(details[label]) if label in details else {})
                 | {"n": group.n, **asdict(group.performance), **_coefficient_values(group.coefficients)}
             )
-            for label, group in result.grouped.groups.items()
+            for label, group in grouped.groups.items()
             if group.coefficients and group.performance
         }
-    read = columns_of(expression)
     for wanted in read:
         if wanted not in known:
-            hint = suggest(wanted, map(quote, known)) or " Try r2, rmse, n, or a coefficient such as x.estimate."
+            hint = (
+                suggest(wanted, map(quote, known)) or " Try r2, rmse, n, a coefficient such as x.estimate, or x.mean."
+            )
             raise ConfigError(f"model '{name}' has no result named '{wanted}'.{hint}")
     columns = {
-        key: Column("number", np.array([case.get(key, math.nan) for case in cases.values()], float)) for key in read
+        key: Column("number", np.array([(case | summaries).get(key, math.nan) for case in cases.values()], float))
+        for key in read
     }
     truth = evaluate(expression, Block(np.arange(len(cases)), columns))
     if truth.kind != "logical":
@@ -51,9 +60,7 @@ def check(name: str, result: ModelResult, require: str) -> CheckResult:
     failed = np.flatnonzero(truth.values != 1)
     values = {key: float(column.values[failed[0] if len(failed) else 0]) for key, column in columns.items()}
     labels = list(cases)
-    return CheckResult(
-        name, require, not len(failed), values, [labels[at] for at in failed] if result.grouped else None
-    )
+    return CheckResult(name, require, not len(failed), values, [labels[at] for at in failed] if grouped else None)
 
 
 def _model_values(result: ModelResult) -> dict[str, float]:

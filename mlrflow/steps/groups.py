@@ -11,7 +11,7 @@ from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets, by_value
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.summary import GroupFits
-from mlrflow.inference.estimates import Estimate, adjusted, as_estimates
+from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
 from mlrflow.steps.fit import Fit
 from mlrflow.storing import HIDDEN
 
@@ -49,6 +49,7 @@ class Grouped:
     by: str
     groups: dict[str, Group]
     group_differences: dict[str, Heterogeneity]
+    group_average: dict[str, Estimate]  # weighted by rows; unlike a pooled coefficient, it adjusts for the group
     buckets: Buckets = field(metadata=HIDDEN)
     fits: GroupFits = field(metadata=HIDDEN)
     table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
@@ -90,7 +91,19 @@ async def fit_groups(pooled: Fit) -> Grouped:
         raise ModelError(f"no group of {by.column} can be fitted. In one, {next(iter(fits.failures.values()))}.")
     if too_small.all():
         raise ModelError(f"every group of {by.column} is too small to fit: the largest has {counts.max():,} rows.")
-    return Grouped(by.column, groups, _heterogeneity(design, table, test_df), buckets, fits, table)
+    average = dict(zip(design.names, _average(table, counts, test_df, context.spec.level), strict=True))
+    return Grouped(by.column, groups, _heterogeneity(design, table, test_df), average, buckets, fits, table)
+
+
+def _average(table: Array, counts: Array, df: Array, level: float) -> list[Estimate]:
+    """Over the groups that have each coefficient, with Welch and Satterthwaite's degrees of freedom."""
+    rows = np.where(np.isnan(table[..., 0]), np.nan, counts[:, None])
+    shares = rows / np.nansum(rows, axis=0)
+    values = np.where(np.isnan(rows).all(axis=0), np.nan, np.nansum(shares * table[..., 0], axis=0))
+    parts = np.square(shares * table[..., 1])
+    variance = np.nansum(parts, axis=0)
+    df = variance**2 / np.nansum(parts**2 / df[:, None], axis=0)
+    return as_estimates(t_table(values, np.sqrt(variance), df, level))
 
 
 def _lacks(design: Design, absent: Array, estimable: Array) -> str:

@@ -87,7 +87,7 @@ PAY = "who,team,x,y\n" + "".join(
         ("variables: {team: {levels: [Alpha]}}\nmodels: {m: y ~ team}", "", "`levels`"),
         ("variables: {team: {reference: Omga}}\nmodels: {m: y ~ team}", "", "mlrflow.yaml:"),
         ("models: {m: y ~ x}", "E0017,Alpha,1,1", "`id`"),
-        ("models: {m: team ~ x}", "", "mlrflow.yaml:"),
+        ("models: {m: {formula: team ~ x, family: gaussian}}", "", "mlrflow.yaml:"),
         ("models: {m: {formula: y ~ x, by: team}}\nchecks: [{require: r2 > 0.99}]", "", "in 2 of its groups"),
         ("models: {m: {formula: y ~ x + team, diagnostics: true}}", "Zed,Alpha,1,487123", "more to look at"),
     ],
@@ -105,7 +105,7 @@ def test_a_long_message_fits_discord_and_keeps_the_newest_alerts(cli, receiver):
     cli.run(config, {"months.csv": months([2] * 36, rows=12)}, "--period", "2020-01..2022-12")
     (message,) = receiver.messages
     assert 1500 < len(message["title"] + message["message"]) <= 1990
-    assert message["message"].startswith("2022-12: Check failed")
+    assert re.match("2022-12: Mean y .*\n2022-12: Check failed", message["message"])
     assert message["message"].endswith("more lines")
 
 
@@ -114,4 +114,4 @@ def test_a_failed_backfill_names_its_periods_and_a_changed_slope_its_sizes(cli, 
     cli.run(config, {"months.csv": months([2, None, 9])}, "--period", "2020-01..2020-03")
     (message,) = receiver.messages
     assert "2020-02: mlrflow.yaml:3: has no rows in the period" in message["message"]
-    assert "2020-03: A slope changed. x (model 'line') went from " in message["message"]
+    assert "2020-03: A slope changed. x went from " in message["message"]

@@ -200,7 +200,7 @@ def test_diff_of_folders_and_of_git_revisions(cli, folder):
             subprocess.run(["git", *words], cwd=cli.path, check=True)
 
     commit()
-    assert cli("diff", "HEAD", "outputs").stdout == "mlrflow: reproduced\n"
+    assert cli("diff", "HEAD", "outputs").stdout == "mlrflow: unchanged\n"
     shutil.copytree(folder, cli.path / ".git" / "old")
     cli.run(LINE, {"b.csv": B.replace("6,7", "6,0")})
     commit()

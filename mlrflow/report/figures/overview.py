@@ -132,22 +132,6 @@ def radar(models: Sequence[str], spokes: Mapping[str, Array]) -> Figure:
     )
 
 
-def over_periods(title: str, look_for: str, periods: Sequence[str], values: Array, axis: str) -> Figure:
-    """`values` has the estimate, the low end and the high end for each period."""
-
-    def draw(ax: Axes) -> None:
-        places = np.arange(len(periods))
-        ax.fill_between(places, values[:, 1], values[:, 2], color=BLUE, alpha=0.2, lw=0)
-        ax.plot(places, values[:, 0], "o-" if len(periods) <= 40 else "-", color=BLUE, ms=3.5, lw=1.5)
-        if len(periods) == 1:
-            marks.whiskers(ax, places, values, upright=True)
-        ticks = places[:: math.ceil(len(periods) / 4)]
-        marks.ticks(ax.xaxis, ticks, [periods[tick] for tick in ticks])
-        ax.set(xlabel="Period", ylabel=axis)
-
-    return Figure(title, look_for, draw, 2.6)
-
-
 def caterpillar(title: str, values: Array, axis: str, pooled: float) -> Figure:
     """A forest plot for more groups than can be named."""
 
@@ -161,7 +145,7 @@ def caterpillar(title: str, values: Array, axis: str, pooled: float) -> Figure:
 
     return Figure(
         title,
-        "Intervals of evenly spaced groups. Without real differences, nearly all cross the dashed pooled estimate.",
+        "Intervals of evenly spaced groups. Without real differences, nearly all cross the dashed mean over groups.",
         draw,
         2.6,
     )

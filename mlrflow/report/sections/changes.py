@@ -1,50 +1,102 @@
-"""What changed since the previous period, and the index of all periods."""
+"""What changed since an earlier period: the news and the alerts that open a report, and the tables behind them."""
 
-import math
 from collections.abc import Iterator, Mapping
-from typing import Any
-
-import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Callout, Cell, Element, Figures, Paragraph, ReportTable, Section
-from mlrflow.report.figures.overview import over_periods
+from mlrflow.report.document import MOST_ROWS, Callout, Cell, Element, Paragraph, ReportTable, Section
+from mlrflow.report.sections import groups
 from mlrflow.report.view import View
-from mlrflow.report.words import numbers
-from mlrflow.report.words.names import quoted
-from mlrflow.steps.change import Bridge, Change
+from mlrflow.report.words import news, numbers
+from mlrflow.report.words.alerts import Alert, alerts
+from mlrflow.report.words.names import level_percent, quoted
+from mlrflow.results import Results
+from mlrflow.steps.change.bridge import Bridge
+from mlrflow.steps.change.comparison import Change
+from mlrflow.steps.change.days import DAY
 
-_MOST_TRENDS = 8
+_MOST_ALERTS = 8
 
 
-def changes(view: View, change: Change, against: str, level: str) -> Iterator[Element]:
-    if change.not_comparable:
-        yield Callout(
-            "plain",
-            f"Model {quoted(view.name)} is not comparable with {against}",
-            f"{numbers.sentence(change.not_comparable)}.",
+def opening(results: Results, lead: View) -> Iterator[Element]:
+    """What comes before the findings on the first screen."""
+    if text := news.news(results, lead):
+        yield Paragraph(text, "lead")
+    yield from _coverage(results)
+    yield from _alert_table(alerts(results), {model: own for model, own in groups.folders(results).items() if own})
+
+
+def group_opening(results: Results, model: str, group: str) -> Iterator[Element]:
+    yield from _coverage(results)
+    yield from _alert_table([one for one in alerts(results) if (model, group) in one.groups], {})
+
+
+def _coverage(results: Results) -> Iterator[Paragraph]:
+    period = results.project.config.period
+    for source, intake in (results.intake or {}).items() if period else ():
+        assert period
+        where = f"{source}: " * (len(results.data) > 1)
+        yield Paragraph(where + news.coverage(intake, period.window, period.every), "small")
+
+
+def _alert_table(raised: list[Alert], folders: Mapping[str, Mapping[str, str]]) -> Iterator[ReportTable]:
+    rows = []
+    for one in raised[:_MOST_ALERTS]:
+        link = "".join(folders.get(model, {}).get(group, "") for model, group in one.groups if len(one.groups) == 1)
+        rows.append([Cell(one.title, "warn"), Cell(one.text, link=link)])
+    if rows:
+        note = f"The first {len(rows)} of {len(raised):,}. The tables below have the others." * (
+            len(rows) < len(raised)
         )
+        yield ReportTable("", ["Alert", "What happened"], rows, note, "ll")
+
+
+def section(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
+    period = results.project.config.period
+    if not (period and period.changes):
         return
+    wanted = "the same period last year" if period.against == "last_year" else "an earlier period"
+    blocks: list[Element] = [Paragraph(f"There are no stored, complete results of {wanted} to compare with.")]
+    if found := results.changes:
+        level = level_percent(1 - period.changes.alpha)
+        blocks = [
+            block for name, one in found.models.items() for block in _changes(views[name], one, found.against, level)
+        ]
+    if len(raised := alerts(results)) > _MOST_ALERTS:
+        rows = [[Cell(one.title, "warn"), one.text] for one in raised]
+        blocks.append(ReportTable("All alerts", ["Alert", "What happened"], rows, align="ll"))
+    yield Section("What changed", blocks, "changes")
+
+
+def _changes(view: View, change: Change, against: str, level: str) -> Iterator[Element]:
+    if change.not_comparable:
+        title = f"Model {quoted(view.name)} is not comparable with {against}"
+        yield Callout("plain", title, f"{numbers.sentence(change.not_comparable)}.")
+        return
+    if change.bridge:
+        yield _bridge(view, change.bridge, against)
     raised = sum(one.alert for one in change.slopes)
     drifted = [view.mention(key) for key, one in change.drift.items() if one.drifted]
     text = f"Against {against}, " + (
         f"{numbers.count(raised, 'slope')} of model {quoted(view.name)} changed by more than noise."
         if raised
         else f"no slope of model {quoted(view.name)} changed enough to raise an alert."
+        if change.slopes
+        else f"no slope of model {quoted(view.name)} can be tested."
     )
     text += f" The mix of rows shifted in {listing(drifted)}." if drifted else ""
     yield Paragraph(
         text
         + (
-            f" Not tested, being new, undefined or coded differently: {listing(map(view.mention, change.untested))}."
-            if change.untested
+            f" Not tested, being new, undefined or coded differently: {listing(map(view.mention, change.untested), 8)}."
+            if change.untested and view.fit.inference
             else ""
         )
     )
     ranked = sorted(change.slopes, key=lambda one: (not one.alert, one.group is not None))
     rows = [
         [
-            view.coefficients[one.coefficient] + (f" ({one.group})" if one.group is not None else ""),
+            view.coefficients[one.coefficient]
+            + (f" ({one.group})" if one.group is not None else " (groups pooled)" * bool(view.result.grouped)),
             *(numbers.number(value, numbers.precision(one.difference)) for value in (one.previous, one.current)),
             numbers.with_interval(one.difference, signed=True),
             numbers.p_value(one.p_adjusted),
@@ -53,7 +105,7 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[El
         for one in ranked[:MOST_ROWS]
     ]
     if rows:
-        note = "Robust errors, with Holm's adjustment across every slope tested this period."
+        note = _how_tested(view)
         yield ReportTable(
             "Slopes",
             ["Term", against, "Now", f"Change ({level} CI)", "Adjusted p", "Result"],
@@ -76,74 +128,46 @@ def changes(view: View, change: Change, against: str, level: str) -> Iterator[El
         yield ReportTable(
             "Means of the predictors", ["Term", against, "Now", "Change in SDs", "Drift"], rows, align="lrrrl"
         )
-    if change.bridge:
-        yield _bridge(view, change.bridge, against)
 
 
-def _bridge(view: View, bridge: Bridge, against: str) -> ReportTable:
-    parts = {f"Change in the mean of {view.mention(key)}": value for key, value in bridge.predictors.items()}
-    parts["Change at the same predictor values"] = bridge.relationship
-    decimals = numbers.decimals_for(max(map(abs, parts.values())) / 10)
-    rows = [
-        [f"Mean in {against}", numbers.number(bridge.previous_mean, decimals)],
-        *([label, numbers.number(value, decimals, signed=True)] for label, value in parts.items()),
-        ["Mean now", numbers.number(bridge.current_mean, decimals)],
-    ]
-    return ReportTable(
-        "From the previous mean to this one",
-        ["Part", view.names.opening(view.outcome.axis)],
-        rows,
-        "The parts sum to the change, apart from rounding.",
+def _how_tested(view: View) -> str:
+    period, baseline = view.result.config.period, view.result.baseline
+    assert period and baseline
+    alike = ["day" if name == DAY else view.names.column(name) for name in baseline.clusters]
+    return (
+        "Robust errors"
+        + f", which allow for what the rows of one {' or '.join(alike)} share" * bool(alike)
+        + ", and for the periods that both fits take in" * (period.window > 1)
+        + ". P-values are adjusted for every test of this period's slopes and data."
     )
 
 
-def index(periods: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
-    """From each period's stored results, the oldest first."""
-    newest = list(periods.values())[-1]["models"]
-    first = next(iter(newest))
-    rows = []
-    for label, stored in reversed(list(periods.items())):
-        model, changed = stored["models"].get(first), (stored.get("changes") or {}).get("models", {}).values()
-        alerts = sum(not one["passed"] for one in stored["checks"]) + sum(
-            one["alert"] for change in changed for one in change["slopes"]
+def _bridge(view: View, bridge: Bridge, against: str) -> ReportTable:
+    movement, response = news.Movement(view, bridge), view.response
+    (before, now), unit = movement.means, response.subject_unit
+    columns = {
+        response.subject + f" ({unit})" * bool(unit): ([before, *movement.parts.values(), now], movement.decimals)
+    }
+    note = "The parts sum to the change, apart from rounding."
+    if response.base:
+        logs = list(movement.fitted_parts.values())
+        columns[response.label] = [bridge.previous_mean, *logs, bridge.current_mean], 3
+        note += " The outcome is logged, so its means are geometric, and its parts are in proportion to the log's."
+    if not view.fit.model.link.is_linear:
+        note += " They take the model's average slope on the outcome's scale, so large ones are approximate."
+    if bridge.unseparated:
+        note += (
+            " A term that is coded anew each period, or has no effect stored for both, cannot be told from the rest."
         )
-        indices = (
-            [f"{model['n']:,}", numbers.fixed(model["performance"]["r2"], 3)] if model else [numbers.UNDEFINED] * 2
-        )
-        rows.append(
-            [
-                Cell(label, link=label),
-                *indices,
-                Cell(numbers.count(alerts, "alert"), "warn") if alerts else Cell("None", "good"),
-            ]
-        )
-    header = ["Period", "Rows", f"R² of {first}", "Alerts"]
-    tables = [
-        ReportTable(("Earlier periods" if start else ""), header, rows[start : start + MOST_ROWS], align="lrrl")
-        for start in range(0, len(rows), MOST_ROWS)
+    labels = [f"Mean in {against}", *(view.names.opening(name) for name in movement.parts), "Mean now"]
+    labels[-2] = labels[-2].replace(news.LIKE_FOR_LIKE, numbers.sentence(news.LIKE_FOR_LIKE), not bridge.unseparated)
+    rows = [
+        [label, *(numbers.number(own[at], decimals, 0 < at < len(labels) - 1) for own, decimals in columns.values())]
+        for at, label in enumerate(labels)
     ]
-    yield Section("Periods", [*tables], "summary")
-    for name, model in list(newest.items())[:_MOST_TRENDS]:
-        same = [
-            one if (one := stored["models"].get(name)) and one["formula"] == model["formula"] else None
-            for stored in periods.values()
-        ]
-        slopes = [key for key in model["coefficients"] if key != "(Intercept)"][:_MOST_TRENDS]
-        fit = np.array([(one["performance"]["r2"] if one else None, math.nan, math.nan) for one in same], float)
-        figures = [over_periods("Fit", "R² in each period.", list(periods), fit, "R²")]
-        for key in slopes:
-            found: list[Mapping[str, Any]] = [one["coefficients"].get(key, {}) if one else {} for one in same]
-            values = np.array(
-                [[one.get(field) for field in ("estimate", "conf_low", "conf_high")] for one in found], float
-            )
-            figures.append(
-                over_periods(
-                    key,
-                    "The slope and its confidence interval. Much of the movement is noise; only an alert marks a real"
-                    " change.",
-                    list(periods),
-                    values,
-                    "Coefficient",
-                )
-            )
-        yield Section(f"Model: {name}", [Paragraph(model["formula"], "formula"), Figures(figures)])
+    shown = rows if len(rows) <= MOST_ROWS else rows[: MOST_ROWS - 2] + rows[-2:]
+    note += f" {len(rows) - len(shown):,} parts are only in results.json." * (len(shown) < len(rows))
+    caption = "From the earlier mean to this one" + f", by model {quoted(view.name)}" * (
+        len(view.result.config.models) > 1
+    )
+    return ReportTable(caption, ["Part", *map(view.names.opening, columns)], shown, note)

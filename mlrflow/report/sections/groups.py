@@ -1,21 +1,66 @@
 """The overview of a model that is fitted for each group."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, Figures, Paragraph, ReportTable
+from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, Figures, Paragraph, ReportTable, Slugs
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.overview import caterpillar
 from mlrflow.report.view import View
-from mlrflow.report.words import numbers
+from mlrflow.report.words import cautions, numbers
+from mlrflow.report.words.alerts import Alert, alerts
+from mlrflow.report.words.names import quoted
+from mlrflow.results import GroupDigest, Results
 from mlrflow.steps.groups import Grouped
 
 _MOST_COLUMNS = 4
 _MOST_FIGURES = 6
+
+
+def folders(results: Results) -> dict[str, dict[str, str]]:
+    """By model and group, the folder of the group's own page."""
+    slugs = Slugs()
+    return {
+        name: {group: f"groups/{slugs(f'{name} {group}')}" for group in model.group_details or ()}
+        for name, model in results.models.items()
+    }
+
+
+def standing(view: View, pages: Mapping[str, str], raised: Sequence[Alert]) -> list[GroupDigest]:
+    """The groups that have a page or an alert."""
+    details, found = view.result.group_details or {}, []
+    counts = Counter(group for one in raised for model, group in one.groups if model == view.name)
+    for name in view.result.grouped.groups if view.result.grouped else ():
+        if name in details or counts[name]:
+            own = cautions.cautions(View(view.name, details[name])) if name in details else []
+            found.append(GroupDigest(name, pages.get(name, ""), counts[name], [one.title for one in own]))
+    return found
+
+
+def standing_table(caption: str, groups: Sequence[GroupDigest], within: str = "") -> ReportTable:
+    """`within` leads to the folder of the groups' period."""
+    rows = [
+        [
+            Cell(one.name, link=one.folder and within + one.folder),
+            Cell(numbers.count(one.alerts, "alert"), "warn") if one.alerts else "None",
+            "; ".join(dict.fromkeys(one.cautions)) or "None",
+        ]
+        for one in sorted(groups, key=lambda one: (not one.alerts, not one.cautions))
+    ]
+    return ReportTable(caption, ["Group", "Alerts", "Cautions"], rows, align="lll")
+
+
+def to_look_at(results: Results, views: Mapping[str, View]) -> Iterator[ReportTable]:
+    """For the first screen: the groups with an alert, or with a caution on their own page."""
+    pages, raised = folders(results), alerts(results)
+    for name, view in views.items():
+        if marked := [one for one in standing(view, pages[name], raised) if one.alerts or one.cautions]:
+            yield standing_table("Groups to look at" + f", in model {quoted(name)}" * (len(views) > 1), marked)
 
 
 def headline(view: View, grouped: Grouped) -> str:
@@ -38,7 +83,7 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
         rows.append(
             [
                 view.coefficients[key],
-                numbers.with_interval(view.fit.coefficients[key]),
+                numbers.with_interval(grouped.group_average[key]),
                 extent,
                 numbers.percent(one.i_squared),
                 numbers.p_value(one.p_adjusted),
@@ -48,15 +93,15 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
     if rows:
         header = [
             "Slope, per unit",
-            f"Groups pooled ({view.level} CI)",
+            f"Mean over groups ({view.level} CI)",
             "Range over groups",
             "I²",
             "Adjusted p",
             "Between groups",
         ]
         note = (
-            "Welch's test of equal slopes, with Holm's adjustment. I² is the share of the variation between groups that"
-            " is more than noise."
+            "The mean weights each group by its rows. Welch's test of equal slopes, with Holm's adjustment. I² is the"
+            " share of the variation between groups that is more than noise."
         )
         note += "" if view.fit.model.link.is_linear else f" Slopes are changes in the {view.outcome.label}."
         yield ReportTable("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
@@ -72,7 +117,8 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
     )
     yield Paragraph(
         f"The model is fitted to each of {numbers.count(len(grouped.groups), 'group')} of {by}, with the same coding in"
-        f" all.{own_pages}"
+        f" all.{own_pages} The model's own coefficients in results.json and tables/ pool the rows, and do not adjust"
+        f" for {by}."
     )
     yield from differences(view, grouped)
     tests = grouped.group_differences
@@ -117,14 +163,14 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
 
 def _figure(view: View, grouped: Grouped, key: str) -> Figure:
     values = grouped.table[:, view.fit.design.names.index(key)][:, [0, 4, 5]]
-    fitted, pooled = ~np.isnan(values[:, 0]), view.fit.coefficients[key].estimate
+    fitted, pooled = ~np.isnan(values[:, 0]), grouped.group_average[key].estimate
     title, pooled = f"{view.coefficients[key]} in each group", 0.0 if math.isnan(pooled) else pooled
     if fitted.sum() > marks.MOST_BARS:
         return caterpillar(title, values[fitted], "Coefficient", pooled)
     labels = [name for name, kept in zip(grouped.groups, fitted, strict=True) if kept]
     return marks.forest(
         title,
-        f"With {view.level} intervals. The upright line is the pooled estimate.",
+        f"With {view.level} intervals. The upright line is the mean over groups.",
         labels,
         values[fitted],
         "Coefficient",

@@ -8,6 +8,7 @@ from typing import Self
 
 from mlrflow.errors import ConfigError
 
+_FIRST_YEAR = 1000
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _DAYS = {"day": 1, "week": 7}
 _LABELS = {
@@ -45,19 +46,38 @@ class Span:
                 start = datetime(year, 3 * number - 2 if every == "quarter" else number, day)
         except ValueError:
             return None
-        return cls(start, every) if 1000 <= year < 9999 else None
+        return cls(start, every) if _FIRST_YEAR <= year < 9999 else None
 
     @property
     def end(self) -> datetime:
         """The start of the next."""
-        if self.every in _DAYS:
-            return self.start + timedelta(_DAYS[self.every])
-        years, month = divmod(self.start.month - 1 + _MONTHS[self.every], 12)
-        return datetime(self.start.year + years, month + 1, 1)
+        return self.back(-1).start
 
     @property
     def before(self) -> Self:
-        return self.holding(self.start - timedelta(1), self.every)
+        return self.back(1)
+
+    def back(self, periods: int) -> Self:
+        if self.every in _DAYS:
+            return type(self)(self.start - timedelta(periods * _DAYS[self.every]), self.every)
+        years, month = divmod(self.start.month - 1 - periods * _MONTHS[self.every], 12)
+        return type(self)(datetime(self.start.year + years, month + 1, 1), self.every)
+
+    @property
+    def last_year(self) -> Self:
+        """The period with the same date, number or name. A 29 February or a week 53 takes the one before."""
+        if self.every == "year" or self.start.year <= _FIRST_YEAR:
+            return self.before
+        return self.named(f"{int(self.label[:4]) - 1}{self.label[4:]}", self.every) or self.before.last_year
+
+    @property
+    def last_cycle(self) -> Self:
+        """The latest period that seasons would make alike: for a day, the same weekday."""
+        return self.back(7) if self.every == "day" else self.last_year
+
+    @property
+    def days(self) -> int:
+        return (self.end - self.start).days
 
     @property
     def label(self) -> str:

@@ -1,0 +1,35 @@
+"""The few words of a period's report that the index repeats, and so are stored with its results."""
+
+from mlrflow.report.pages import views_of
+from mlrflow.report.sections import groups, summary
+from mlrflow.report.view import View
+from mlrflow.report.words import news
+from mlrflow.report.words.alerts import alerts, slope_unit
+from mlrflow.results import Digest, ModelDigest, Results
+
+_MOST_SLOPES = 8
+
+
+def digest(results: Results) -> Digest:
+    views, raised, period = views_of(results), alerts(results), results.project.config.period
+    lead, folders = summary.lead(results, views), groups.folders(results)
+    return Digest(
+        news.news(results, lead),
+        [(one.title, one.text) for one in raised],
+        period.against if period and period.changes else None,
+        {name: _model(view, groups.standing(view, folders[name], raised)) for name, view in views.items()},
+    )
+
+
+def _model(view: View, standing: list[groups.GroupDigest]) -> ModelDigest:
+    unit = view.response.subject_unit
+    keys = [key for key in view.fit.coefficients if key != "(Intercept)"][:_MOST_SLOPES]
+    slopes = {key: (view.coefficients[key], slope_unit(view, key).strip().removeprefix("in ")) for key in keys}
+    return ModelDigest(
+        news.subject(view) + f" ({unit})" * bool(unit), news.mean_now(view), view.explained[0], slopes, standing
+    )
+
+
+def notice(results: Results) -> str:
+    """The news as a notification may give it."""
+    return news.news(results, summary.lead(results, views_of(results)), names_categories=False)

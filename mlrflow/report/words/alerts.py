@@ -1,0 +1,121 @@
+"""What raises an alert: broken data, a failed check, and a slope that changed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from mlrflow.config import Config
+from mlrflow.report.view import View
+from mlrflow.report.words import cautions, news, numbers
+from mlrflow.report.words.names import Names, quoted
+from mlrflow.report.words.scale import with_unit
+from mlrflow.results import Results
+from mlrflow.steps.change.comparison import SlopeChange
+from mlrflow.steps.change.intake import Break, Intake
+
+
+@dataclass(frozen=True)
+class Alert:
+    title: str
+    text: str
+    notice: str  # the text for a notification: with no value from the data, nor the name of a category or a group
+    groups: tuple[tuple[str, str], ...] = ()  # those that it concerns, each with its model
+
+
+def alerts(results: Results) -> list[Alert]:
+    """The data come first, since broken data cause the others."""
+    found = []
+    for source, intake in (results.intake or {}).items():
+        names = Names(results.project.config.variables, results.data[source].table.columns)
+        where = f"In {source}: " * (len(results.data) > 1)
+        for one in intake.breaks:
+            title, text, notice = _about_the_data(one, intake, names)
+            found.append(Alert(title, where + text, where + (notice or text)))
+    for check in (one for one in results.checks if not one.passed):
+        failed = check.failed_groups or []
+        where = f" in {len(failed):,} of its groups" if failed else ""
+        notice = f"Model {quoted(check.model)} requires {check.require}, which is not so{where}."
+        groups = tuple((check.model, group) for group in failed)
+        found.append(Alert("Check failed", cautions.check_sentence(check), notice, groups))
+    return [*found, *_about_slopes(results)]
+
+
+def broken_data(config: Config, intakes: Mapping[str, Intake]) -> Iterator[str]:
+    """What to add to the error of a model that could not be fitted, since the data may be why."""
+    names = Names(config.variables, {})
+    found = [_about_the_data(one, intake, names)[1] for intake in intakes.values() for one in intake.breaks]
+    yield from ["But first check the data:", *found[:3]] if found else ()
+
+
+def _about_the_data(one: Break, intake: Intake, names: Names) -> tuple[str, str, str]:
+    """A title, a sentence, and another for notifications if that one may not leave the machine."""
+    column, against = names.opening(names.column(one.column or "")), intake.against
+    old, new = (with_unit(numbers.number(value), names.unit(one.column or "")) for value in (one.previous, one.current))
+    old_share, new_share = numbers.percent(one.previous), numbers.percent(one.current)
+    match one.kind:
+        case "partial":
+            assert intake.dates
+            dates, usual = (
+                news.day_range(intake.dates.first, intake.dates.last),
+                f"where about {one.previous:.0f} are usual",
+            )
+            return "Partial period", f"The data have {numbers.count(int(one.current), 'day')} ({dates}), {usual}.", ""
+        case "rows":
+            title = "Far more rows" if one.current > one.previous else "Far fewer rows"
+            return title, f"There are {one.current:,.0f} rows, against {one.previous:,.0f} in {against}.", ""
+        case "doubled":
+            text = f"{new_share} of the distinct rows occur twice, or another even number of times."
+            return "Repeated rows", f"{text} Were the data loaded twice?", ""
+        case "missing":
+            return (
+                "Values missing",
+                f"{column} is missing in {new_share} of the rows, against {old_share} in {against}.",
+                "",
+            )
+        case "constant":
+            return "Constant column", f"{column} has the same value in every row, though it varied in {against}.", ""
+        case "scale":
+            larger, ratio = one.current > one.previous, max(one.current / one.previous, one.previous / one.current)
+            times = f"{numbers.number(ratio, 0 if ratio >= 10 else 1)} times {'larger' if larger else 'smaller'}"
+            text = f"{column} is {times} than in {against}: its typical size went from {old} to {new}."
+            return "New scale", f"{text} Has its unit changed?", ""
+        case "shift":
+            return "New level", f"{column} averages {new}, far from {old} in {against} and from its usual steps.", ""
+        case "appeared":
+            text = f"which it lacked in {against}, in {new_share} of the rows."
+            return "New category", f"{column} has {one.level}, {text}", f"{column} has a category {text}"
+        case "vanished":
+            text = f"which had {old_share} of the rows in {against}."
+            return "Lost category", f"{column} lacks {one.level}, {text}", f"{column} lacks a category {text}"
+
+
+def _about_slopes(results: Results) -> Iterator[Alert]:
+    for name, change in results.changes.models.items() if results.changes else ():
+        view = View(name, results.models[name])
+        yield from (_slope_alert(view, one, len(results.models) > 1) for one in change.slopes if one.alert)
+
+
+def _slope_alert(view: View, change: SlopeChange, names_model: bool) -> Alert:
+    design, decimals = view.fit.design, numbers.precision(change.difference)
+    term = next(term for term in design.terms if change.coefficient in term.names)
+    old, new = (numbers.number(value, decimals) for value in (change.previous, change.current))
+    moved = f"went from {old} to {new}{slope_unit(view, change.coefficient)}"
+    model, label = f" (model {quoted(view.name)})" * names_model, view.coefficients[change.coefficient]
+    where = (
+        f" in {change.group}" if change.group is not None else ", with the groups pooled," * bool(view.result.grouped)
+    )
+    text = f"{label}{model}{where} {moved} (adjusted {numbers.p_is(change.p_adjusted)})."
+    if change.group is not None:
+        notice = f"{view.terms[term.label]}{model}, in one group."
+        return Alert("A slope changed", text, notice, ((view.name, change.group),))
+    is_category = any(encoder.levels for encoder, _ in term.parts)
+    return Alert("A slope changed", text, f"{view.terms[term.label]}{model}, in one category." if is_category else text)
+
+
+def slope_unit(view: View, coefficient: str) -> str:
+    """With a space before it, or empty where units are not declared."""
+    outcome, unit = view.outcome, view.names.unit(coefficient.strip("`"))
+    if outcome.base or not view.fit.model.link.is_linear:
+        return f" in {outcome.label}" + (f" per {unit}" if unit else "")
+    is_level = coefficient.endswith("]") and ":" not in coefficient
+    per = f" per {'percentage point' if unit == '%' else unit}" if unit else "" if is_level else " per unit"
+    return f" {outcome.unit}{per}" if outcome.unit else per * bool(unit)

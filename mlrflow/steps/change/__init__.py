@@ -1,0 +1,10 @@
+"""What changed since an earlier period, judged from stored results alone.
+
+`intake` and `baseline` summarize this period's data and models, and `history` reads those of earlier periods. `breaks`
+compares the data, `comparison` the slopes, and `bridge` the outcome's mean.
+"""
+
+from mlrflow.steps.change.baseline import Baseline, baseline
+from mlrflow.steps.change.comparison import SlopeChange
+
+__all__ = ["Baseline", "SlopeChange", "baseline"]

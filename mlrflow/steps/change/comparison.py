@@ -1,0 +1,151 @@
+"""Each model against its baseline in an earlier period."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrflow.config.schema import Changes
+from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
+from mlrflow.steps.change.baseline import Baseline, ColumnSummary
+from mlrflow.steps.change.bridge import Bridge, bridge, means_alone
+from mlrflow.steps.change.slope_errors import Slope
+from mlrflow.storing import INLINE
+
+DATA_SHARE = 0.2  # of `alpha`, for broken data. Slopes have the rest
+_DRIFT = 0.25  # standard deviations
+_OF_THE_MEAN = ("outcome", "weights", "derived columns", "filter", "window")  # what the outcome's mean depends on
+
+
+@dataclass(frozen=True)
+class SlopeChange:
+    coefficient: str
+    group: str | None
+    previous: float
+    current: float
+    difference: Estimate = field(metadata=INLINE)
+    p_adjusted: float = math.nan  # Holm, across every slope of every model and group, and for the checks of the data
+    alert: bool = False
+
+
+@dataclass(frozen=True)
+class Drift:
+    previous_mean: float
+    current_mean: float
+    standardized: float
+    drifted: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    not_comparable: str | None = None
+    slopes: list[SlopeChange] = field(default_factory=list)
+    untested: list[str] = field(default_factory=list)  # coefficients that are new, undefined or coded differently
+    drift: dict[str, Drift] = field(default_factory=dict)
+    bridge: Bridge | None = None
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Of two rolling fits."""
+
+    periods: Sequence[str]  # that both have
+    window: int
+
+    def correlation(self, name: str, *fits: Baseline) -> float:
+        """Of the two estimates: the root of the product of their shares of information from the common periods."""
+        shares = [
+            sum(one.information[name].get(label, 0.0) for label in self.periods)
+            if one.information
+            else len(self.periods) / self.window
+            for one in fits
+        ]
+        return math.sqrt(math.prod(shares))
+
+
+def changes(
+    current: Mapping[str, Baseline | None],
+    previous: Mapping[str, Baseline],
+    options: Changes,
+    overlap: Overlap,
+    least_rows: int,
+) -> dict[str, Change]:
+    """Nothing is said of a category with fewer than `least_rows`."""
+    found = {
+        name: _compare(now, previous.get(name), 1 - options.alpha, overlap, least_rows) for name, now in current.items()
+    }
+    p_values = iter(adjusted(np.array([one.difference.p_value for change in found.values() for one in change.slopes])))
+
+    def tested(one: SlopeChange, change: Change) -> SlopeChange:
+        p_value = float(np.minimum(next(p_values) / (1 - DATA_SHARE), 1))
+        is_large = abs(one.difference.estimate) >= options.min_size * abs(one.previous)
+        return replace(one, p_adjusted=p_value, alert=p_value < options.alpha and is_large and not _is_mix(one, change))
+
+    return {name: replace(own, slopes=[tested(one, own) for one in own.slopes]) for name, own in found.items()}
+
+
+def _is_mix(slope: SlopeChange, change: Change) -> bool:
+    """A slope that pools groups moves with their mix. It has changed only if they, on average, went half as far."""
+    if slope.group is not None:
+        return False
+    within = [one.difference for one in change.slopes if one.coefficient == slope.coefficient and one is not slope]
+    if not (within := [one for one in within if one.std_error > 0]):
+        return False
+    mean = np.average([one.estimate for one in within], weights=[one.std_error**-2 for one in within])
+    return bool(mean * np.sign(slope.difference.estimate) < abs(slope.difference.estimate) / 2)
+
+
+def differing(now: Mapping[str, str], before: Mapping[str, str]) -> list[str]:
+    """The keys of two specifications."""
+    return [key for key in {**now, **before} if now.get(key, "") != before.get(key, "")]
+
+
+def _compare(now: Baseline | None, before: Baseline | None, level: float, overlap: Overlap, least_rows: int) -> Change:
+    if now is None:
+        return Change("only models with an intercept are compared between periods")
+    if before is None:
+        return Change("that period has no results for this model")
+    is_shown = min(now.n, before.n) >= least_rows
+    if keys := differing(now.specification, before.specification):
+        old, new = (one.specification.get(keys[0], "") for one in (before, now))
+        means = means_alone(now, before) if is_shown and not set(keys) & set(_OF_THE_MEAN) else None
+        return Change(f"its {keys[0]} changed from '{old}' to '{new}'", bridge=means)
+    same = [name for name, one in now.columns.items() if name in before.columns]
+    same = [name for name in same if before.columns[name].meaning == now.columns[name].meaning]
+    correlations = {name: overlap.correlation(name, now, before) for name in same}
+    lacks_clusters = not set(now.clusters) <= set(before.clusters)
+    pairs: dict[tuple[str, str | None], tuple[Slope, Slope]] = {}
+    for group, later in [(None, now.slopes), *now.groups.items()]:
+        earlier = before.slopes if group is None else before.groups.get(group, {})
+        for name in (name for name in same if name in earlier and name in later and correlations[name] < 1 - 1e-9):
+            pairs[name, group] = _like(earlier[name], later[name]) if lacks_clusters else earlier[name], later[name]
+    differences = _welch(list(pairs.values()), [correlations[name] for name, _ in pairs], level)
+    slopes = [
+        SlopeChange(name, group, first.estimate, second.estimate, difference)
+        for ((name, group), (first, second)), difference in zip(pairs.items(), differences, strict=True)
+    ]
+    untested = [name for name in now.columns if (name, None) not in pairs]
+    drift = {name: _drift(before.columns[name], now.columns[name], before.n, now.n) for name in same}
+    return Change(None, slopes, untested, drift, bridge(now, before, least_rows) if is_shown else None)
+
+
+def _like(earlier: Slope, later: Slope) -> Slope:
+    """An earlier slope whose error did not allow for some clusters borrows their effect from the later one."""
+    wider = math.sqrt(max(later.design_effect / earlier.design_effect, 1))
+    return replace(earlier, std_error=earlier.std_error * wider, df=min(earlier.df, later.df / 2))
+
+
+def _welch(pairs: Sequence[tuple[Slope, Slope]], correlations: Sequence[float], level: float) -> list[Estimate]:
+    """Var(b₁ - b₀) = V₀ + V₁ - 2ρ √(V₀V₁). As far as the fits share rows, they share their degrees of freedom too."""
+    numbers = np.array([[(one.estimate, one.std_error**2, one.df) for one in pair] for pair in pairs])
+    (estimates, variances, df), rho = numbers.reshape(-1, 2, 3).T, np.array(correlations)
+    total = variances.sum(axis=0)
+    errors = np.sqrt(total - 2 * rho * np.sqrt(variances.prod(axis=0)))
+    df = total**2 / (variances**2 / df).sum(axis=0) / (1 + rho)
+    return as_estimates(t_table(estimates[1] - estimates[0], errors, df, level))
+
+
+def _drift(before: ColumnSummary, now: ColumnSummary, n_before: int, n_now: int) -> Drift:
+    size = (now.mean - before.mean) / (math.hypot(before.sd, now.sd) / math.sqrt(2) or math.inf)
+    return Drift(before.mean, now.mean, size, abs(size) > max(_DRIFT, 3 * math.sqrt(1 / n_before + 1 / n_now)))

@@ -1,0 +1,120 @@
+"""How far a slope moves from one period to the next by chance.
+
+Its variance is the model's own (HC3 in place of classical), plus what each kind of cluster adds to that of lone rows:
+
+    V = V_own + Σ_ways max(V_way - V_rows, 0)
+
+which is Cameron, Gelbach and Miller's sum with no part below zero. A slope may rest on a few clusters, as that of snow
+rests on a few days. So clusters are counted by their shares γ of its information, G = 1 / Σ γ² (Carter, Schnepel and
+Steigerwald 2017), both in the factor G / (G - 1) and in the degrees of freedom.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.config.calendar import Span
+from mlrflow.config.standard_errors import ROBUST, ScreeningErrors, StandardErrors
+from mlrflow.design.grouping import sums_by
+from mlrflow.engine.passes import Task, gather, scan
+from mlrflow.engine.summaries import Keyed
+from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.steps.change.days import DAY, midnight
+from mlrflow.steps.fit import Fit
+from mlrflow.steps.groups import Grouped
+
+_ENDLESS_DF = 1e9  # stands for a z test, since JSON has no infinity
+_FEWEST_CLUSTERS = 1.5  # G / (G - 1) has no bound below this
+Infer = Callable[[StandardErrors | None], Task[tuple[Array, Array]]]  # tables of estimates, and each fit's df
+
+
+@dataclass(frozen=True, slots=True)
+class Slope:
+    estimate: float
+    std_error: float
+    df: float
+    design_effect: float = 1.0  # V / V_own
+
+
+@dataclass(frozen=True)
+class SlopeErrors:
+    slopes: dict[str, Slope]
+    groups: dict[str, dict[str, Slope]]
+    clusters: list[str]  # the columns that were allowed for, besides the model's own
+    information: dict[str, dict[str, float]] | None  # in a rolling fit: by slope, the share that each period gives
+
+
+async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str]) -> SlopeErrors:
+    if not fit.inference:
+        return SlopeErrors({}, {}, [], None)
+    (model, inference), design, table, period = fit.inferred, fit.design, fit.context.table, fit.context.config.period
+    assert period
+    declared = inference.errors.columns
+    ways = [DAY] * (DAY in table.columns) + [name for name in undeclared if name not in (period.column, *declared)]
+    found = await gather(*(scan(table, _information, fit.estimator.unpooled(model), way) for way in ways))
+    shares = {way: one.result() for way, one in zip(ways, found, strict=True)}
+    by_period = None
+    if DAY in shares:
+        days, each = shares[DAY]
+        labels = np.array([Span.holding(midnight(day), period.every).label for day in days[:, 0]])
+        if len(set(labels)) == len(labels):  # one date a period is a label, and no cluster
+            del shares[DAY]
+        if period.window > 1:
+            parts = {label: each[labels == label].sum(axis=0) / each.sum(axis=0) for label in sorted(set(labels))}
+            by_period = {
+                name: {str(label): float(np.nan_to_num(part[at])) for label, part in parts.items()}
+                for at, name in enumerate(design.names)
+            }
+    counts = {way: np.fmax(each.sum(axis=0) ** 2 / np.square(each).sum(axis=0), 1) for way, (_, each) in shares.items()}
+    values = np.array(
+        [fit.coefficients[name].estimate if name in fit.coefficients else np.nan for name in design.names]
+    )
+
+    async def pooled(errors: StandardErrors | None) -> tuple[Array, Array]:
+        own = (errors and await fit.estimator.infer(model, errors)) or inference
+        return own.table(values, np.eye(design.width))[None], np.reshape(own.df, 1)
+
+    robust = ROBUST if inference.errors.kind == "classical" else None
+    fits = [pooled, *([grouped.fits.infer] if grouped else [])]
+    (whole,), *apart = await gather(*(_widened(one, robust, counts, period.column in declared) for one in fits))
+    groups = {}
+    for (name, group), rows in zip(grouped.groups.items(), apart[0], strict=True) if grouped else ():
+        if not group.skipped and (own := _slopes(design.names, rows)):
+            groups[name] = own
+    return SlopeErrors(_slopes(design.names, whole), groups, list(shares), by_period)
+
+
+def _information(block: Block, model: LinearizedModel, way: str) -> Keyed:
+    """By cluster, the squared weights with which its rows enter each coefficient."""
+    residuals = model.residuals(block)
+    keys = np.nan_to_num(residuals.block.columns[way].values)
+    return sums_by(keys[:, None], np.square(model.solution.inverse @ residuals.basis))
+
+
+async def _widened(infer: Infer, robust: StandardErrors | None, counts: dict[str, Array], has_dates: bool) -> Array:
+    """Fits by coefficients by the fields of `Slope`. `has_dates` is whether the model's own errors cluster by date."""
+    kinds = [ScreeningErrors(type="hc1"), *(ScreeningErrors(cluster=way) for way in counts)] if counts else []
+    (own, own_df), *screened = await gather(_where_possible(infer, robust), *map(infer, kinds))
+    variance = own_variance = np.square(own[..., 1])
+    df = np.broadcast_to(np.minimum(own_df, _ENDLESS_DF)[:, None], variance.shape)
+    for (way, effective), (clustered, way_df) in zip(counts.items(), screened[1:], strict=True):
+        count = way_df[:, None] + 1.0
+        fewer = np.maximum(np.minimum(effective, count), _FEWEST_CLUSTERS)
+        unbiased = np.square(clustered[..., 1]) * (1 - 1 / count) / (1 - 1 / fewer)
+        counted = own_variance if way == DAY and has_dates else np.square(screened[0][0][..., 1])
+        variance, df = variance + np.fmax(unbiased - counted, 0), np.minimum(df, np.maximum(fewer - 1, 1))
+    return np.stack([own[..., 0], np.sqrt(variance), df, variance / own_variance], axis=-1)
+
+
+async def _where_possible(infer: Infer, errors: StandardErrors | None) -> tuple[Array, Array]:
+    try:
+        return await infer(errors)
+    except NotApplicable:
+        return await infer(None)
+
+
+def _slopes(names: Sequence[str], rows: Array) -> dict[str, Slope]:
+    return {name: Slope(*row.tolist()) for name, row in zip(names[1:], rows[1:], strict=True) if np.isfinite(row).all()}
