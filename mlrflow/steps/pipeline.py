@@ -19,7 +19,7 @@ from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
 from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.steps.anova import Anova, anova
-from mlrflow.steps.change import Baseline, baseline
+from mlrflow.steps.change.baseline import Baseline, baseline
 from mlrflow.steps.crude import crude, crude_predictors
 from mlrflow.steps.diagnostics import Diagnostics, diagnose
 from mlrflow.steps.effects import Effects, effects

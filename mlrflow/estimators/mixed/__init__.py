@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.config.standard_errors import ROBUST, FactorErrors, StandardErrors
+from mlrflow.config.standard_errors import ROBUST, FactorErrors, ScreeningErrors, StandardErrors
 from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import rows_for
@@ -62,6 +62,8 @@ class Mixed(Estimator[MixedModel]):
         return SatterthwaiteInference(*parts, wobbles, model.unwhitened, slopes)
 
     async def _problem_with(self, model: MixedModel, errors: StandardErrors) -> str | None:
+        if isinstance(errors, ScreeningErrors):
+            return None
         if errors.kind != "cluster":
             return None if errors.kind == "classical" else "a mixed model's errors are classical or clustered"
         for one in model.factors:

@@ -4,7 +4,6 @@
 compares the data, `comparison` the slopes, and `bridge` the outcome's mean.
 """
 
-from mlrflow.steps.change.baseline import Baseline, baseline
 from mlrflow.steps.change.comparison import SlopeChange
 
-__all__ = ["Baseline", "SlopeChange", "baseline"]
+__all__ = ["SlopeChange"]
