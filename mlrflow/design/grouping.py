@@ -26,9 +26,12 @@ class Grouping:
     def __len__(self) -> int:
         return len(self.index)
 
+    def is_named_in(self, block: Block) -> bool:
+        return all(name in block.columns for name in self.factor)
+
     def codes(self, block: Block) -> Array:
         """Each row's group; -1 if it was not fitted, or if the block does not say."""
-        if not all(name in block.columns for name in self.factor):
+        if not self.is_named_in(block):
             return np.full(len(block), -1)
         pairs = zip(self.factor, self.columns, strict=True)
         return self.index.find(np.column_stack([_values(block.columns[name], info) for name, info in pairs]))

@@ -5,7 +5,9 @@ from typing import Any
 
 from mlrflow.config.models import family_problems, imputation_problems
 from mlrflow.design import Design, Rows
+from mlrflow.design.build import with_sampling_weights
 from mlrflow.errors import ConfigError, ModelError
+from mlrflow.estimators.absorbed import AbsorbedLeastSquares, AbsorbedPoisson
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.generalized import Generalized
 from mlrflow.estimators.generalized.outcome import implies_binomial, is_counted
@@ -37,6 +39,8 @@ def _for_complete_rows(context: Context) -> Estimator[Any]:
         raise ConfigError(f"'{key}': {message}")
     if is_counted(outcome) and family != "binomial":
         raise ConfigError(f"cbind(successes, failures) goes with family: binomial, not {family}.")
+    if context.formula().absorbed:
+        return AbsorbedPoisson(context) if family == "poisson" else AbsorbedLeastSquares(context)
     if family != "gaussian":
         return (Generalized if spec.method in ("ols", "firth") else PenalizedGeneralized)(context, family)
     if context.formula().random:
@@ -62,5 +66,7 @@ async def estimate(context: Context, rows: Rows, shared: Design | None = None) -
     """On those of `rows` that the model can use. `shared` lends what it learned, such as its centring."""
     estimator = estimator_for(context)
     candidates = await estimator.build_design(rows, shared)
+    if context.spec.se.sampling:
+        candidates = await with_sampling_weights(estimator.table, candidates)
     design, selection = await estimator.select(candidates) if context.spec.select else (candidates, None)
     return Estimation(estimator, await estimator.fit(design), candidates, selection)

@@ -67,6 +67,7 @@ class Context:
             self.spec.by and self.spec.by.column,
             self.config.period and self.config.period.column,
             *split,
+            *(self.spec.se.sampling.columns if self.spec.se.sampling else ()),
         }
         return parse_formula(text, tuple(column for column in self.table.header if column not in apart))
 

@@ -17,6 +17,8 @@ from mlrflow.design.grouping import Grouping
 from mlrflow.inference.spread import Spread
 from mlrflow.linalg.effect_covariance import Matrix, QuadraticForm, placed
 
+DETERMINED = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class GroupEffects:
@@ -30,6 +32,7 @@ class GroupEffects:
     covariance: Array | None = None  # of each group's effects given the coefficients, if no other table's bear on them
     between: Array | None = None  # the covariance of a new group's effects. Without it, such a group has no prediction
     typical_variance: float = math.nan  # of a new group's part of η, where the rows do not give z
+    undetermined: Array | None = None  # one for each group; a row's effects are determined only if these sum to zero
 
     def rows(self, block: Block) -> tuple[Array, Array] | None:
         """Each row's group, or -1, and z as rows by columns. None if the block lacks what z is made of."""
@@ -67,16 +70,24 @@ class Equation:
         """`columns` is X for the block, as columns by rows."""
         centred, count = columns - self.center[:, None], len(block)
         value, estimable = self.coefficients @ centred + self.constant, np.ones(count, bool)
+        part, unseen, borrowed, estimated, new = self._of_groups(block)
         if self.aliases is not None:
             size = np.abs(self.aliases).T @ (np.abs(columns) + np.abs(self.center[:, None]))
-            estimable = ~(np.abs(self.aliases.T @ centred) > 1e-7 * size).any(axis=0)
-        part, unseen, borrowed, estimated, new = self._of_groups(block)
+            estimable = ~(np.abs(self.aliases.T @ (centred - borrowed)) > 1e-7 * size).any(axis=0)
+        estimable &= self._has_determined_effects(block)
         if not self.spread:
             undefined = np.full(count, np.nan)
             return Applied(value + part, estimable, unseen, undefined, undefined, math.inf, new)
         variance, df, reach = self.spread(centred - borrowed if self.effects else centred)
         reach = self.spread.reach(centred) if self.effects else reach
         return Applied(value + part, estimable, unseen, reach, variance + estimated, df, new)
+
+    def _has_determined_effects(self, block: Block) -> Array:
+        loose = np.zeros(len(block))
+        for table in self.effects:
+            if table.undetermined is not None:
+                loose += np.append(table.undetermined, 0.0)[table.groups.codes(block)]
+        return np.abs(loose) < DETERMINED
 
     def _of_groups(self, block: Block) -> tuple[Array, Array, Array | float, Array, Array]:
         """Their part of η; the unseen; what the effects take from x; their variance given b; that of new groups."""
@@ -89,7 +100,7 @@ class Equation:
                 continue
             codes, z = found
             if table.between is None:
-                unseen[codes < 0] = at
+                unseen[(codes < 0) & table.groups.is_named_in(block)] = at  # else the average group stands in
             else:
                 new += np.where(codes < 0, np.vecdot(z @ table.between, z), 0.0)
             if len(table.groups):
@@ -97,7 +108,7 @@ class Equation:
         for at, (codes, z) in fitted.items():
             table = self.effects[at]
             part += np.vecdot(z, table.effects[codes])
-            if self.spread and table.borrowed is not None:
+            if (self.spread or self.aliases is not None) and table.borrowed is not None:
                 borrowed = borrowed + np.einsum("mi,mic->cm", z, table.borrowed[codes])
             if self.spread and not self.joint:
                 own = np.nan if table.covariance is None else np.einsum("mi,mij,mj->m", z, table.covariance[codes], z)

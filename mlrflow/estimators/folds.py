@@ -113,8 +113,9 @@ async def fold_buckets(context: Context, design: Design, options: Validation, re
         edges = np.arange(count) / count
     if options.order:
         return await in_order(context.table, design.rows, edges, options.order)
-    seed = context.seed(f"folds/{repeat}")
-    return await at_random(context.table, design.rows, design.n, edges, seed, options.group)
+    seed, errors = context.seed(f"folds/{repeat}"), context.spec.se
+    sampled_together = errors.ways[0] if errors.sampling and errors.ways else None
+    return await at_random(context.table, design.rows, design.n, edges, seed, options.group or sampled_together)
 
 
 def _forward_buckets(times: Array, options: Validation) -> Buckets:

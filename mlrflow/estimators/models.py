@@ -9,6 +9,7 @@ import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.design import Design
+from mlrflow.design.factoring import Problem
 from mlrflow.engine.buckets import Buckets
 from mlrflow.estimators.equation import Equation, GroupEffects
 from mlrflow.estimators.families import Family
@@ -44,6 +45,11 @@ class Model:
         return self.solution.kept
 
     @property
+    def reported(self) -> Array:
+        """False for each column whose coefficient is left out of the results."""
+        return np.ones(self.design.width, bool)
+
+    @property
     def column_means(self) -> Array | None:
         """Of X under the prior weights, if they are known without a pass."""
         return None
@@ -67,6 +73,11 @@ class Model:
     def group_covariance(self) -> Array | None:
         """G, where that variance is x'Gx for a row x of X."""
         return None
+
+    @property
+    def effects_fitted(self) -> int:
+        """The effects of groups that are parameters, but have no column."""
+        return 0
 
     @property
     def variances_fitted(self) -> int:
@@ -125,6 +136,11 @@ class LinearizedModel(Model, ABC):
     @property
     def width(self) -> int:
         return self.design.width ** (2 if self.groups else 1)
+
+    @property
+    def problem(self) -> Problem:
+        """Where the model has sums of squares, the rows that they are sums over."""
+        return self.design
 
     @property
     def rank(self) -> Array:

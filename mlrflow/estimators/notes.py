@@ -18,7 +18,7 @@ def check_enough_rows(design: Design) -> None:
 
 def aliasing_notes(model: LinearizedModel) -> list[Note]:
     design, notes, empty = model.design, [], []
-    for column in np.flatnonzero(~model.kept):
+    for column in np.flatnonzero(~model.kept & model.reported):
         causes = [
             design.names[other] for other in np.flatnonzero(model.solution.dependencies[:, column]) if other != column
         ]

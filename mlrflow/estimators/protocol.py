@@ -117,9 +117,10 @@ class Estimator(ABC, Generic[M]):
         return self._with_whole_clusters(self.spec.validation or Validation())
 
     def _with_whole_clusters(self, options: Validation) -> Validation:
-        if options.group or options.order or not self.errors.ways:
+        """A survey's clusters that are numbered within strata have no one column, so `fold_buckets` sees to those."""
+        if options.group or options.order or not self.errors.ways or len(self.errors.ways[0]) > 1:
             return options
-        return options.model_copy(update={"group": self.errors.ways[0][-1]})
+        return options.model_copy(update={"group": self.errors.ways[0][0]})
 
     async def folds(self, design: Design, options: Validation, repeat: int = 0) -> Folds:
         if (key := (design, options, repeat)) not in self._folds:
@@ -153,7 +154,7 @@ class Estimator(ABC, Generic[M]):
             assert isinstance(model, LinearizedModel)
             indices = (await self.summarize(model)).performance
             values[place], absent[place] = model.as_group(pooled.kept)
-            df[place], r2[place], sigma[place] = model.df, indices.r2, indices.sigma
+            counts[place], df[place], r2[place], sigma[place] = model.n, model.df, indices.r2, indices.sigma
             return model
 
         models = await gather_named({place: fit_one(place) for place in np.flatnonzero(counts > design.width).tolist()})

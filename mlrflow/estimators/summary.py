@@ -29,6 +29,11 @@ class Performance:
     others: dict[str, float] = field(default_factory=dict, metadata=INLINE)  # that only some estimators have
 
     @property
+    def explained(self) -> float:
+        """The R² that the terms account for, leaving aside any absorbed effects."""
+        return self.others.get("r2_within", self.r2)
+
+    @property
     def indices(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if isinstance(value, float)} | self.others
 

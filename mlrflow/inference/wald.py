@@ -76,6 +76,11 @@ class Inference:
         return self.errors.kind == "classical"
 
     @property
+    def has_negative_variance(self) -> bool:
+        """Of any coefficient."""
+        return bool((np.vecdot(self._solution.inverse @ self._covariance.matrix, self._solution.inverse) < 0).any())
+
+    @property
     def is_defined(self) -> bool:
         return bool(np.isfinite(self._covariance.matrix).all())
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ class Fit:
         return self.model.design
 
     @property
+    def by_column(self) -> list[Estimate]:
+        """The coefficients in the design's order, with NaN for any that is not reported."""
+        return [self.coefficients.get(name, Estimate(np.nan)) for name in self.design.names]
+
+    @property
     def inferred(self) -> tuple[LinearizedModel, Inference]:
         """For a step that has declared its need of standard errors."""
         assert isinstance(self.model, LinearizedModel) and self.inference
@@ -115,7 +121,7 @@ async def fit(estimation: Estimation) -> Fit:
         estimator.method,
         design.n,
         rows,
-        dict(zip(design.names, estimates, strict=True)),
+        dict(compress(zip(design.names, estimates, strict=True), model.reported)),
         summary.performance,
         estimation,
         predictors,
@@ -123,7 +129,7 @@ async def fit(estimation: Estimation) -> Fit:
         notes,
         sums_of_squares=model.sums_of_squares,
         residuals=quantiles,
-        details=summary.details,
+        details=summary.details | (inference.details if inference else {}),
         inference=inference,
         row_statistics=summary.row_statistics,
         **tested,
@@ -145,13 +151,22 @@ def _about_the_errors(
         if undefined := errors.kind in ("hc2", "hc3"):
             text += f" So are {errors.kind.upper()} standard errors: use 'se: hc1', or merge a level that has one row."
         notes.append(Note(text, caution=undefined))
-    if any(one.levels and one.reads == (errors.cluster,) for one in design.encoders.values()):
-        text = f"The coefficients of {errors.cluster} are controls: errors clustered by it are not valid for them."
-        notes.append(Note(text))
-    if errors.cluster is not None and (clusters := inference.clusters) < _FEW_CLUSTERS:
+    if errors.kind != "cluster":
+        return notes
+    for way in errors.ways:
+        if any(one.levels and one.reads == way for one in design.encoders.values()):
+            text = f"The coefficients of {way[0]} are controls: errors clustered by it are not valid for them."
+            notes.append(Note(text))
+    names = ["^".join(way) for way in errors.ways]
+    if (clusters := inference.clusters) < _FEW_CLUSTERS:
+        subject = names[0] if len(names) == 1 else f"Of {listing(names)}, one"
         effect = "are undefined" if clusters == 1 else f"tend to be too small with fewer than {_FEW_CLUSTERS}"
+        text = f"{subject} has only {clusters} cluster{'s' * (clusters > 1)}. Clustered standard errors {effect}."
+        notes.append(Note(text, caution=True))
+    if names[1:] and inference.is_defined and inference.has_negative_variance:
         text = (
-            f"{errors.cluster} has only {clusters} cluster{'s' * (clusters > 1)}. Clustered standard errors {effect}."
+            "Errors clustered two ways are a difference, which is negative here for some estimates. Those have no"
+            f" standard error or test. Cluster by {' or by '.join(names)} alone."
         )
         notes.append(Note(text, caution=True))
     return notes

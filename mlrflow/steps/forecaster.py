@@ -23,7 +23,8 @@ def units_of(fit: Fit) -> Units:
 async def forecaster(fit: Fit, grouped: Grouped | None = None) -> Forecaster:
     design, columns = fit.design, fit.context.table.columns
     inputs = {name: _input(predictor) for name, predictor in fit.predictors.items()}
-    for name in filter(None, (*design.formula.group_columns, design.weights)):
+    precisions = None if design.sampling_weights else design.weights
+    for name in filter(None, (*design.formula.group_columns, precisions)):
         is_needed = any(name in factor for factor in design.formula.absorbed)
         inputs.setdefault(name, Input(columns[name].kind, optional=not is_needed))
     if grouped:
@@ -43,7 +44,7 @@ async def forecaster(fit: Fit, grouped: Grouped | None = None) -> Forecaster:
         fit.context.spec.level,
         fits,
         grouped.by if grouped else None,
-        design.weights,
+        precisions,
     )
     if not found.units.log_rate:
         return found

@@ -1,6 +1,7 @@
 """The `by` option: one fit for each group from one pass, with the same coding in all, and a test of their slopes."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -66,13 +67,14 @@ async def fit_groups(pooled: Fit) -> Grouped:
         )
     fits = await pooled.estimator.fit_groups(pooled.model, buckets)
     table, test_df = await fits.infer(None)
-    counts, absent, estimable = fits.counts, fits.absent, ~np.isnan(fits.values)
+    hidden = ~pooled.model.reported
+    counts, absent, estimable = fits.counts, fits.absent & ~hidden, ~np.isnan(fits.values) | hidden
     too_small = (counts < by.min_rows) | (fits.df < 1)
     too_small[list(fits.failures)] = True
-    table[too_small] = np.nan
+    table[too_small] = table[:, hidden] = np.nan
     estimates = as_estimates(table.reshape(-1, table.shape[-1]))
     indices = np.column_stack([fits.r2, fits.sigma]).tolist()
-    groups = {}
+    groups, shown = {}, (~(absent | hidden)).tolist()
     for position, (name, n) in enumerate(zip(names, counts.tolist(), strict=True)):
         if too_small[position]:
             needed = max(by.min_rows, design.width + 1)
@@ -80,9 +82,8 @@ async def fit_groups(pooled: Fit) -> Grouped:
             groups[name] = Group(n, skipped=fits.failures.get(position, few) if n >= needed else few)
             continue
         own = dict(zip(design.names, estimates[position * design.width : (position + 1) * design.width], strict=True))
-        note = None
+        own, note = dict(compress(own.items(), shown[position])), None
         if not estimable[position].all():
-            own = {key: value for (key, value), lacks in zip(own.items(), absent[position], strict=True) if not lacks}
             note = _lacks(design, absent[position], estimable[position])
         elif not fits.sigma[position]:
             note = "The fit is perfect, so there are no standard errors."

@@ -1,6 +1,7 @@
 """Slopes on comparable scales: standardized coefficients, correlations, and each slope before adjustment."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -83,7 +84,7 @@ async def _standardized(fit: Fit) -> Standardized:
     both = inference.table((values - contrasts[:, 0] * means[-1]) / spreads[-1], contrasts / spreads[-1])
     both[0, 0] *= abs(both[0, 0]) > 1e-12
     tables = (
-        dict(zip(design.names, as_estimates(table), strict=True))
+        dict(compress(zip(design.names, as_estimates(table), strict=True), model.reported))
         for table in (both, inference.table(values, contrasts))
     )
     return Standardized(*tables)
@@ -103,7 +104,7 @@ def _adjustment(fit: Fit) -> dict[str, Adjustment]:
     found = {}
     for term in design.alone if len(design.terms) > 1 else ():
         small = triangle(centred[:, [*(position - 1 for position in term.positions), -1]])
-        inverse, df = invert(small[:-1, :-1]), design.n - len(small)
+        inverse, df = invert(small[:-1, :-1]), int(fit.inferred[0].df) + design.width - len(small)
         errors = np.linalg.norm(inverse, axis=1) * abs(small[-1, -1]) / np.sqrt(df)
         table = t_table(inverse @ small[:-1, -1], errors, df, spec.level)
         for name, alone in zip(term.names, as_estimates(table), strict=True):

@@ -268,7 +268,9 @@ def _held_out_sums(
         outcome, weights, seen = design.outcome.values(held), design.weights_or_ones(held), found.unseen < 0
         mean, own = model.link.mean(found.value + offset), units.own(outcome)
         errors = np.abs(outcome - mean)
-        margin = one.critical * np.sqrt(found.variance + found.new_groups + model.noise_variance / weights)
+        margin = one.critical * np.sqrt(
+            found.variance + found.new_groups + model.noise_variance / design.precisions(held)
+        )
         values = {
             _ROWS: np.ones(len(index)),
             _WEIGHT: weights,

@@ -76,13 +76,15 @@ def with_references(view: View) -> Iterator[tuple[str, str | None]]:
     for position, key in enumerate(design.names):
         if encoder := references.get(position):
             yield view.names.opening(f"{view.names.variable(encoder.written)}: {encoder.levels[0]}"), None
-        yield view.coefficients[key], key
+        if key != INTERCEPT or key in view.fit.coefficients:
+            yield view.coefficients[key], key
 
 
 def coefficient_table(view: View) -> ReportTable:
     fit, scale, entries = view.fit, view.outcome, list(with_references(view))
+    estimates = dict(zip(fit.design.names, fit.by_column, strict=True))
     rows = [
-        [label, *(estimate_cells(fit.coefficients[key]) if key else ["reference", "", "", "", ""])]
+        [label, *(estimate_cells(estimates[key]) if key else ["reference", "", "", "", ""])]
         for label, key in entries[:MOST_ROWS]
     ]
     tests = (view.result.anova and view.result.anova.type2) or {}
@@ -102,14 +104,14 @@ def coefficient_table(view: View) -> ReportTable:
     if scale.ratio:
         header.append(f"{numbers.sentence(scale.ratio)} ({view.level} CI)")
         for row, (_, key) in zip(rows, entries, strict=False):
-            row.append(scale.change_text(scale.change(fit.coefficients[key], 1.0)) if key and key != INTERCEPT else "")
+            row.append(scale.change_text(scale.change(estimates[key], 1.0)) if key and key != INTERCEPT else "")
     note = note if fit.model.link.is_linear else f"Estimates are changes in the {scale.label}. {note}"
     return ReportTable("Estimates", header, rows, note, total=len(entries))
 
 
 def _indices(view: View) -> ReportTable:
     fit, values = view.fit, view.fit.performance.indices
-    shown = [key for key in INDICES if key in values and (fit.sums_of_squares or not math.isnan(values[key]))]
+    shown = [key for key in INDICES if key in values and not math.isnan(values[key])]
     shown = [key for key in shown if key != "rmse" or view.response.factor == 1]
     note = ""
     if fit.residuals:

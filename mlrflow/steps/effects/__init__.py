@@ -93,7 +93,7 @@ def _named(fit: Fit, names: list[str]) -> list[Predictor]:
 
 
 def _by_strength(context: Context, fit: Fit) -> list[Predictor]:
-    sizes = np.nan_to_num([abs(estimate.statistic) for estimate in fit.coefficients.values()])
+    sizes = np.nan_to_num([abs(estimate.statistic) for estimate in fit.by_column])
     candidates = [one for name, one in fit.predictors.items() if context.spec.is_focal(name)]
     return sorted(
         candidates, key=lambda one: -max((sizes[t.span].max() for t in fit.design.readers[one.name]), default=0)

@@ -11,7 +11,7 @@ from mlrflow.config import steps as options
 from mlrflow.design import Design
 from mlrflow.engine.passes import gather
 from mlrflow.errors import ModelError
-from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.resampling import WIDEST, replicates
 from mlrflow.linalg.subsets import correlations, hierarchical
 from mlrflow.linalg.triangles import gram
@@ -99,7 +99,7 @@ async def importance(fit: Fit) -> Importance:
     elif chosen.bootstrap and design.formula.grouping:
         left_out["bootstrap"] = "it resamples single rows, which would break up the groups"
     elif chosen.bootstrap:
-        ranks = await _bootstrap(context, design, terms, functions, chosen.bootstrap)
+        ranks = await _bootstrap(fit, terms, functions, chosen.bootstrap)
 
     def by_term(row: Array) -> ByTerm:
         return dict(zip(labels, row.tolist(), strict=True))
@@ -107,7 +107,7 @@ async def importance(fit: Fit) -> Importance:
     return Importance(
         {name: by_term(values[name][0]) for name in functions},
         {name: by_term(values[name][0] / values[name].sum()) for name in functions},
-        Commonality(by_term(unique), float(fit.performance.r2 - unique.sum())),
+        Commonality(by_term(unique), float(fit.performance.explained - unique.sum())),
         sampled,
         ranks,
         left_out,
@@ -130,7 +130,7 @@ async def _of_deviance(fit: Fit, terms: Terms, matrix: Array, chosen: options.Im
 
     Otherwise the model's last least-squares problem, a quadratic approximation of the deviance, gives the proportions.
     """
-    design, explained, count = fit.design, fit.performance.r2, len(terms.columns)
+    design, explained, count = fit.design, fit.performance.explained, len(terms.columns)
     exact = count <= _REFITTED_TERMS and 2**count * design.n * (design.width + 10) <= _REFITTING_BUDGET
     if exact := exact and fit.estimator.tests_by_likelihood:
         subsets = [frozenset(term for term in range(count) if index >> term & 1) for index in range(2**count)]
@@ -153,14 +153,15 @@ async def _of_deviance(fit: Fit, terms: Terms, matrix: Array, chosen: options.Im
     return Importance({"lmg": lmg}, {"lmg": scaled}, commonality, None, None, left_out, None if exact else True)
 
 
-async def _bootstrap(
-    context: Context, design: Design, terms: Terms, functions: dict[str, Metric], count: int
-) -> dict[str, dict[str, Ranked]]:
+async def _bootstrap(fit: Fit, terms: Terms, functions: dict[str, Metric], count: int) -> dict[str, dict[str, Ranked]]:
     """Percentile intervals, for each share and for each difference between two. Imputed copies share the replicates."""
     draws: dict[str, list[Array]] = {name: [] for name in functions}
+    design, (model, inference) = fit.design, fit.inferred
+    context = fit.context.varied(se=inference.errors)
     tables = context.copies or [context.table]
+    share = -(-count // len(tables))
     each = (
-        replicates(replace(context, table=table), design, -(-count // len(tables)), f"importance{at or ''}")
+        replicates(replace(context, table=table), design, share, f"importance{at or ''}", model.problem)
         for at, table in enumerate(tables)
     )
     for batch in chain.from_iterable(await gather(*each)):

@@ -1,0 +1,122 @@
+"""Takes the absorbed effects out of a weighted least-squares problem, in two passes.
+
+The first sums each column by level, which gives the regression A of [X z] on the factors' dummies D. The second factors
+[X z] - DA, whose slopes are those of the model with every dummy (Frisch, Waugh and Lovell). Each factor's part of A
+has a weighted mean of zero, so the columns keep their means, and the intercept stands for the average group.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.data import Table
+from mlrflow.design import Rows
+from mlrflow.design.factoring import Problem, finite, whole_triangle
+from mlrflow.design.grouping import Grouping
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Keyed, sum_by_key
+from mlrflow.linalg.solution import Solution, solve
+
+Groupings = tuple[Grouping, ...]
+_UNMERGED = 6_000_000  # cells that are kept as they come, since merging them would cost more than it saved
+_NOISE = 1e-8  # of a column's norm about its mean: what the iterations may leave of one that the effects absorb
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Each tuple has an entry for each factor."""
+
+    groupings: Groupings
+    coefficients: tuple[Array, ...]  # A: the columns after the intercept, by levels
+    weights: tuple[Array, ...]  # the total of each level
+    undetermined: tuple[Array, ...]  # by level; effects have a determined sum only where these sum to zero
+    norms: Array  # of every column about its mean, before the effects are taken out
+
+    def remove(self, matrix: Array, codes: list[Array], root_weights: Array | None) -> Array:
+        """In place, from √W X or √W [X z]."""
+        for coefficients, own in zip(self.coefficients, codes, strict=True):
+            for column, by_level in zip(matrix[1:], coefficients, strict=False):
+                part = by_level.take(own)
+                column -= part if root_weights is None else np.multiply(part, root_weights, out=part)
+        return matrix
+
+    def effects(self, shifted: Array) -> tuple[Array, ...]:
+        """Those that go with these coefficients."""
+        return tuple(np.append(-shifted[1:], 1.0) @ one for one in self.coefficients)
+
+
+@dataclass(frozen=True, eq=False)
+class Within:
+    """A problem with the effects taken out."""
+
+    problem: Problem
+    projection: Projection
+    is_weighted: bool
+
+    @property
+    def rows(self) -> Rows:
+        return self.problem.rows
+
+    @property
+    def width(self) -> int:
+        return self.problem.width
+
+    def matrix(self, block: Block) -> Array:
+        matrix, codes = self.problem.matrix(block), codes_of(block, self.projection.groupings)
+        return self.projection.remove(matrix, codes, matrix[0] if self.is_weighted else None)
+
+
+def codes_of(block: Block, groupings: Groupings) -> list[Array]:
+    return block.shared(_codes, groupings)
+
+
+def _codes(block: Block, groupings: Groupings) -> list[Array]:
+    return [one.codes(block) for one in groupings]
+
+
+def cells(codes: list[Array], *values: Array) -> Keyed:
+    """A summary of the values' sums for each combination of levels."""
+    return Keyed(sum_by_key, ((np.array(codes, np.int32).T, np.array(values).T),), _UNMERGED)
+
+
+async def solve_within(
+    table: Table, problem: Problem, groupings: Groupings, shift: Array, is_weighted: bool
+) -> tuple[Solution, Projection]:
+    projection = _project(groupings, *await scan(table, _sums, problem, groupings, is_weighted))
+    r_factor = await whole_triangle(table, Within(problem, projection, is_weighted))
+    noise = _NOISE * projection.norms
+    r_factor[1:, np.linalg.norm(r_factor[1:], axis=0) <= noise] = 0.0
+    return solve(r_factor, shift, True, noise), projection
+
+
+def is_absorbed(solution: Solution, projection: Projection) -> Array:
+    """For each column of [X z], whether it varies, but only from group to group."""
+    return ~solution.r_factor[1:].any(axis=0) & (projection.norms > 0)
+
+
+def _sums(block: Block, problem: Problem, groupings: Groupings, is_weighted: bool) -> tuple:
+    block = problem.rows.select(block)
+    matrix, codes = problem.matrix(block), codes_of(block, groupings)
+    squares = np.vecdot(matrix, matrix)
+    if is_weighted:
+        matrix *= matrix[0].copy()
+    return cells(codes, matrix[0]), tuple(Keyed.sums(own, matrix[1:].T) for own in codes), squares
+
+
+def _project(groupings: Groupings, weights: Keyed, by_level: tuple[Keyed, ...], squares: Array) -> Projection:
+    from mlrflow.linalg.dummies import DummyEquations
+
+    finite(np.sqrt(squares)[None])
+    codes, values = weights.joined()
+    equations = DummyEquations(list(codes.T), [len(one) for one in groupings], values[:, 0])
+    sums, total = [one.result()[1] for one in by_level], squares[0]
+    solved, undetermined = equations.solve(sums, np.sqrt(squares[1:]))
+
+    def centred(parts: list[Array]) -> tuple[Array, ...]:
+        pairs = zip(parts, equations.totals, strict=True)
+        return tuple(np.ascontiguousarray((part - own @ part / total).T) for part, own in pairs)
+
+    about_mean = squares[1:] - np.square(sums[0].sum(axis=0)) / total
+    norms = np.sqrt(np.append(0.0, np.where(about_mean > 1e-12 * squares[1:], about_mean, 0.0)))
+    return Projection(groupings, centred(solved), tuple(equations.totals), centred(undetermined), norms)
