@@ -127,8 +127,8 @@ for (const panel of document.querySelectorAll(".what-if")) {
     if (!raw.every(Number.isFinite)) return output.append("The formula is undefined at these values.");
     element(output, "b", { textContent: `Predicted ${model.outcome}: ${estimate} ${model.unit}` });
     output.append(`${model.level} interval for the mean: ${ends[0]} to ${ends[1]}. `);
-    if (ends.length > 2) output.append(`For one new row: ${ends[2]} to ${ends[3]}. `);
-    const warning = impossible ? "Impossible value" : unusual || outside ? "No fitted row is like this" : "";
+    if (ends.length > 2) output.append(`For one new ${model.row}: ${ends[2]} to ${ends[3]}. `);
+    const warning = impossible ? "Impossible value" : unusual || outside ? `No ${model.row} in the data is like this` : "";
     if (warning) element(output, "span", { className: "badge warn", textContent: warning });
   };
   panel.addEventListener("input", update);

@@ -80,7 +80,9 @@ class Markdown:
 
 @dataclass(frozen=True)
 class Callout:
-    """`see` names the evidence within the same model: a section's key, or "diagnostics/variance" for a check's plot."""
+    """`see` names the evidence: the key of one of the model's sections, "diagnostics/variance" for a check's plot, or
+    the title of a main section.
+    """
 
     kind: ClassVar = "callout"
     tone: Tone
@@ -255,7 +257,7 @@ class Page:
         anchors, files = Slugs(), Slugs()
         targets: dict[tuple[str, str], str] = {}
         for top in self.sections:
-            top.id = anchors(top.title)
+            top.id = targets["", top.title] = anchors(top.title)
             for block in walk(top.blocks):
                 if isinstance(block, Section):
                     block.id, block.model = anchors(f"{top.title} {block.title}"), top.model
@@ -285,7 +287,8 @@ def _link(section: Section, targets: Mapping[tuple[str, str], str]) -> None:
     def linked(item: Any) -> Any:
         if not getattr(item, "see", ""):
             return item
-        anchor = targets.get((section.model, item.see)) or targets.get((section.model, item.see.partition("/")[0]), "")
+        places = (section.model, item.see), ("", item.see), (section.model, item.see.partition("/")[0])
+        anchor = next((targets[place] for place in places if place in targets), "")
         return replace(item, anchor="" if anchor == section.id else anchor)
 
     section.blocks = list(map(linked, section.blocks))

@@ -9,10 +9,4 @@ from mlrflow.steps.pipeline import ModelResult
 
 def primary_model(config: Config, models: Mapping[str, ModelResult], comparisons: Mapping[str, Comparison]) -> str:
     """The model that the first comparison prefers, or the simpler of its leaders; else the first model."""
-    for one in comparisons.values():
-        if leaders := one.verdict.contenders:
-            tied = one.verdict.basis == "close"
-            return one.verdict.winner or (
-                min(leaders, key=lambda name: one.models[name].coefficients_fitted) if tied else leaders[0]
-            )
-    return next(iter(models))
+    return next(filter(None, (one.preferred for one in comparisons.values())), next(iter(models)))

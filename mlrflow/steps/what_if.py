@@ -62,6 +62,9 @@ async def what_if(fit: Fit) -> WhatIf | None:
         return None
     controls = {name: _control(predictor) for name, predictor in fit.predictors.items()}
     numbers = {name: at for at, (name, predictor) in enumerate(fit.predictors.items()) if not predictor.levels}
+    if fit.context.config.report.smallest_cell > 1:  # a spline's outer knots are the extreme rows' values
+        curved = {name for one in design.encoders.values() if one.basis and one.basis.knots for name in one.reads}
+        numbers = {name: at for name, at in numbers.items() if name not in curved}
     listed = [encoder for encoder in design.encoders.values() if not computed(encoder, False, numbers)]
     if any(math.prod(len(controls[name].values) for name in one.reads) > _MOST_COMBINATIONS for one in listed):
         return None

@@ -33,7 +33,7 @@ def method_name(view: View) -> str:
 
 def compared_rows(view: View) -> str:
     """Empty if a slope compares any rows at all."""
-    plain = "rows that are alike in the other predictors" if len(view.fit.design.terms) > 1 else ""
+    plain = f"{view.noun} that are alike in the other predictors" if len(view.fit.design.terms) > 1 else ""
     return reduce(lambda so_far, one: one.comparing(so_far), wordings(view), plain)
 
 

@@ -26,7 +26,7 @@ class FamilyWording(Wording[FamilyDetails]):
         if "auc" not in fit.performance.others or fit.design.prior_weights(fit.sample) is not None:
             return []
         event = view.response.label.removeprefix("probability ").replace("that", "where", 1).replace("of", "with", 1)
-        return [(numbers.percent(fit.design.outcome.moments.mean), f"of rows {event}")]
+        return [(numbers.percent(fit.design.outcome.moments.mean), f"of {view.noun} {event}")]
 
     def blocks(self) -> Iterator[Element]:
         view = self.view
@@ -50,7 +50,8 @@ class FamilyWording(Wording[FamilyDetails]):
             found.append(f"θ was estimated by maximum likelihood as {numbers.number(theta)}, and then held fixed.")
         if view.result.findings and view.outcome.ratio:
             found.append(
-                f"We report {view.outcome.ratio}s, and differences in {view.response.subject} averaged over the rows."
+                f"We report {view.outcome.ratio}s, and differences in {view.response.subject} averaged over the"
+                f" {view.noun}."
             )
         return found
 

@@ -32,12 +32,12 @@ class ImputationWording(Wording[Imputation]):
         return "t distribution on Barnard and Rubin's degrees of freedom"
 
     def facts(self) -> list[tuple[str, str]]:
-        return [(numbers.percent(self._incomplete / self.view.fit.n), "of rows have imputed values")]
+        return [(numbers.percent(self._incomplete / self.view.fit.n), f"of {self.view.noun} had gaps filled in")]
 
     def blocks(self) -> Iterator[Element]:
         found = self.detail
         yield Paragraph(
-            f"{self._incomplete:,} of the {self.view.fit.n:,} rows lack a value. Their gaps were filled in"
+            f"{self._incomplete:,} of the {self.view.rows(self.view.fit.n)} lack a value. Their gaps were filled in"
             f" {found.count} ways, and the estimates above pool the {found.count} fits. That assumes that the gaps are"
             " missing at random: that, given the values which were observed, a gap says nothing about the value behind"
             " it. The data cannot confirm this. Residuals, plotted points and diagnostics are those of the first"
@@ -111,7 +111,7 @@ class ImputationWording(Wording[Imputation]):
         how = "; ".join(f"{method} for {listing(names, 12)}" for method, names in by_method.items())
         sources = listing(["the outcome", "the predictors", *map(view.names.column, found.using)], 14)
         return [
-            f"For the {numbers.count(self._incomplete, 'row')} with gaps, which we took to be missing at random, we"
+            f"For the {self.view.rows(self._incomplete)} with gaps, which we took to be missing at random, we"
             f" made {found.count} imputations by chained equations ({numbers.count(found.sweeps, 'iteration')} each)"
             f" from {sources}{', within each group' * bool(view.result.grouped)}: {how}.",
             "Estimates were pooled by Rubin's rules, and joint tests by the D1 statistic.",

@@ -14,7 +14,8 @@ from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane, landmarks
 
 def effect(view: View, curves: Curves) -> Figure:
     names, name, second = view.names, curves.predictor.name, curves.second
-    outcome, values = names.opening(view.response.axis), curves.values * view.response.factor
+    scale = view.response
+    outcome, values = names.opening(scale.subject_axis if scale.base else scale.axis), curves.values * scale.factor
     labels = [marks.shortened(moderator_value(view, second, line), 24) if second else None for line in curves.lines]
     points = curves.points[:, : view.points] if curves.points is not None and view.points else None
     binned = curves.binned
@@ -47,11 +48,15 @@ def effect(view: View, curves: Curves) -> Figure:
 
     def draw(ax: Axes) -> None:
         (along_levels if curves.predictor.levels else along_numbers)(ax)
+        if scale.base:
+            marks.power_ticks(ax.xaxis if curves.predictor.levels else ax.yaxis, scale.base)
         if second:
             marks.legend(ax, marks.shortened(names.axis(second.name), 45))
 
     title = names.opening(names.column(name)) + (f" by {names.column(second.name)}" if second else "")
-    look_for = f"Predictions averaged over the rows, with {view.level} intervals."
+    look_for = (
+        f"Predictions averaged over the {view.noun}, with {view.level} intervals{', on a log axis' * bool(scale.base)}."
+    )
     if second:
         look_for += " Lines that are not parallel show an interaction." * (
             view.fit.model.link.is_linear and not curves.predictor.levels

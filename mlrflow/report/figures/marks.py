@@ -7,6 +7,7 @@ import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
+from mlrflow.report.words import numbers
 
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
 PALETTE = tuple(f"C{place}" for place in range(len(OKABE_ITO)))  # the canvas gives them their colours
@@ -110,19 +111,21 @@ def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, 
 
     def draw(ax: Axes) -> None:
         plain.draw(ax)
-        ratio_ticks(ax.xaxis, *ax.get_xlim())
+        power_ticks(ax.xaxis, np.e)
 
     return Figure(title, look_for, draw, plain.height)
 
 
-def ratio_ticks(axis: Any, low: float, high: float) -> None:
+def power_ticks(axis: Any, base: float) -> None:
+    """Labels an axis of logarithms with the numbers themselves."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
+    low, high = np.log(base) * np.array(axis.axes.get_xlim() if axis.axis_name == "x" else axis.axes.get_ylim())
     ends = np.exp(np.clip([low, high], -300, 300))
     wide = LogLocator(subs=(1, 2, 5) if high - low < 5.5 else (1,), numticks=6)
     ratios = np.asarray((MaxNLocator(5, steps=[1, 2, 5, 10]) if high - low < 2 else wide).tick_values(*ends))
     ratios = ratios[ratios > 0]
-    ticks(axis, np.log(ratios), [f"{ratio:.6g}" for ratio in ratios])
+    ticks(axis, np.log(ratios) / np.log(base), [numbers.exact(ratio, 6) for ratio in ratios])
 
 
 def bars(

@@ -22,7 +22,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         for reason, count in description.dropped.items()
         if count
     )
-    text = f"Read {numbers.count(description.rows_read, 'row')} from {origin.location}"
+    text = f"Read {views[0].rows(description.rows_read)} from {origin.location}"
     yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
     if condition := views[0].result.config.data[str(views[0].result.spec.data)].filter:
         yield Paragraph(f"filter: {condition}", "formula")
@@ -31,15 +31,16 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
             [
                 view.name,
                 f"{view.fit.n:,}",
-                ", ".join(f"{count:,} {reason}" for reason, count in view.fit.rows.dropped.items()) or "none",
+                ", ".join(f"{count:,} {view.names.reason(reason)}" for reason, count in view.fit.rows.dropped.items())
+                or "none",
             ]
             for view in views
         ]
         yield ReportTable(
-            "Rows used and dropped",
+            f"{numbers.sentence(views[0].noun)} used and dropped",
             ["Model", "Used", "Dropped"],
             rows,
-            "Each dropped row counts once, under the first reason that applies.",
+            f"Each dropped {views[0].one_row} counts once, under the first reason that applies.",
             "lrl",
         )
     yield from descriptives(description, names)

@@ -49,6 +49,7 @@ def predictions(view: View) -> Iterator[Element]:
             "possible": plain(units.possible),
             "factor": scale.factor,
             "level": view.level,
+            "row": view.one_row,
             "labels": [view.names.axis(control.name) for control in model.controls],
         }
         yield Panel(plain(model) | shown)

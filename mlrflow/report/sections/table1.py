@@ -102,7 +102,7 @@ def flow(view: View, table: Table1) -> ReportTable | None:
     rows.append(["Eligible" if table.filtered else "Read", *(f"{one.eligible:,}" for one in every)])
     rows += [
         [
-            Cell(numbers.sentence(reason_name(view, reason)), level="member"),
+            Cell(numbers.sentence(view.names.reason(reason)), level="member"),
             *(f"{one.dropped.get(reason, 0):,}" for one in every),
         ]
         for reason in table.overall.dropped
@@ -112,15 +112,9 @@ def flow(view: View, table: Table1) -> ReportTable | None:
     return ReportTable(f"From {view.noun} read to {view.noun} analysed", ["Stage", "All", *flows], rows, note)
 
 
-def reason_name(view: View, reason: str) -> str:
-    """Such as "missing body mass", for "missing body_mass"."""
-    kind, _, column = reason.partition(" ")
-    return f"{kind} {view.names.column(column)}" if column in view.names.columns else reason
-
-
 def flow_sentence(view: View, table: Table1 | None) -> str:
     counts = view.fit.rows
-    dropped = listing(f"{count:,} ({reason_name(view, reason)})" for reason, count in counts.dropped.items())
+    dropped = listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in counts.dropped.items())
     text = f"Of {view.rows(counts.read)}, we left out {dropped}, and analysed {counts.used:,}"
     text = text if dropped else f"We analysed all {view.rows(counts.used)}"
     if table and table.by and table.groups and table.model == view.name:

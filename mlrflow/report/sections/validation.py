@@ -24,8 +24,9 @@ def validation(view: View) -> Iterator[Element]:
         yield from _by_fold(view, held_out)
         return
     text = (
-        f"By {scheme_name(view)}, the typical error on a new row is {view.outcome.error(held_out.rmse.estimate)},"
-        f" against {view.outcome.error(held_out.training_rmse)} on the rows used for fitting."
+        f"By {scheme_name(view)}, the typical error on a new {view.one_row} is"
+        f" {view.outcome.error(held_out.rmse.estimate)},"
+        f" against {view.outcome.error(held_out.training_rmse)} on those used for fitting."
     )
     if held_out.gap > 0.2 * held_out.training_rmse:
         text += " A gap that large means that the model fits noise, or that the held-out rows differ."
@@ -78,8 +79,8 @@ def _by_deviance(view: View, held_out: HeldOut) -> Iterator[Element]:
     loss, training = held_out.loss.estimate, held_out.training_loss or math.nan
     name = LOSSES[held_out.loss_name].lower()
     text = (
-        f"By {scheme_name(view)}, the {name} on new rows is {numbers.number(loss)}, against"
-        f" {numbers.number(training)} on the rows used for fitting. Lower is better."
+        f"By {scheme_name(view)}, the {name} on new {view.noun} is {numbers.number(loss)}, against"
+        f" {numbers.number(training)} on those used for fitting. Lower is better."
     )
     if loss > 1.2 * training:
         text += " A gap that large means that the model fits noise, or that the held-out rows differ."

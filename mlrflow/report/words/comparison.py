@@ -30,6 +30,37 @@ def verdict(name: str, comparison: Comparison) -> Callout:
     return Callout("good" if decided.winner else "note", title, reasons(comparison))
 
 
+def plain_verdict(name: str, comparison: Comparison) -> Callout:
+    """For the first screen: which model to use and why, without a statistic."""
+    decided, see = comparison.verdict, f"Comparison: {name}"
+    if decided.basis in _NOT_RANKED:
+        models = listing(map(quoted, comparison.models))
+        return Callout("plain", "These models cannot be ranked", f"{models} have no common measure of fit.", see=see)
+    best = comparison.preferred
+    assert best
+    others = listing(quoted(one) for one in comparison.models if one != best)
+    rivals = listing(quoted(one) for one in decided.contenders if one != best)
+    sizes = {one: comparison.models[one].coefficients_fitted for one in decided.contenders}
+    is_simplest = sizes[best] < min((size for one, size in sizes.items() if one != best), default=0)
+    if decided.basis == "held_out":
+        why = f"On data that it has not seen, it predicts better than {others}."
+    elif decided.basis == "stable":
+        why = f"It predicts about as well as {rivals}, and its estimates change less from sample to sample."
+    elif not decided.winner:
+        tie = (
+            "The evidence is mixed between it and"
+            if decided.basis.endswith("disagrees")
+            else "It does about as well as"
+        )
+        why = f"{tie} {rivals}" + (", and it is simpler." if is_simplest else ", and it leads narrowly.")
+    elif is_simplest:
+        why = f"It is simpler than {rivals}, whose extra terms add nothing clear."
+    else:
+        why = f"It fits the data clearly better than {others}, even allowing for its size."
+    title = f"Use model {quoted(best)}" + ("" if decided.winner else ", though there is no clear winner")
+    return Callout("good" if decided.winner else "note", title, why, see=see)
+
+
 def _test_alone(comparison: Comparison) -> str:
     decided = comparison.verdict
     assert decided.test

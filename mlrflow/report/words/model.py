@@ -32,7 +32,7 @@ SEARCHES = {"both": "stepwise search in both directions", "exhaustive": "exhaust
 def fit_sentence(view: View) -> str:
     fit, indices, (symbol, whole) = view.fit, view.fit.performance, view.explained
     method = ("weighted " if fit.design.weights and fit.inference else "") + method_name(view)
-    text = f"Fitted by {method} to {numbers.count(fit.n, 'row')}"
+    text = f"Fitted by {method} to {view.rows(fit.n)}"
     if not fit.design.terms:
         return f"{text}, with no predictors."
     details = [f"{symbol} = {numbers.fixed(indices.r2, 3)}"]
@@ -197,9 +197,9 @@ def methods_paragraph(view: View) -> str:
     weights = f", weighted by {view.names.column(design.weights)}" if design.weights else ""
     each = f", separately for each {view.names.column(result.grouped.by)}" if result.grouped else ""
     parts = [f"We regressed {outcome_name(view)} on {terms} by {method_name(view)}{weights}{each}."]
-    dropped = listing(f"{count:,} ({reason})" for reason, count in fit.rows.dropped.items())
+    dropped = listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in fit.rows.dropped.items())
     parts.append(
-        f"Of {numbers.count(fit.rows.read, 'row')}, "
+        f"Of {view.rows(fit.rows.read)}, "
         + (f"we left out {dropped} and analysed {fit.n:,}." if dropped else "all were analysed.")
     )
     references = [

@@ -42,6 +42,11 @@ class Names:
         lowered = label[:1].lower() + label[1:]
         return lowered if self.opening(lowered) == label else label
 
+    def reason(self, reason: str) -> str:
+        """Why rows were dropped: "missing body mass", for "missing body_mass"."""
+        kind, _, column = reason.partition(" ")
+        return f"{kind} {self.column(column)}" if column in self.columns else reason
+
     def unit(self, name: str) -> str:
         return self.variables.get(name, _UNDECLARED).unit or ""
 

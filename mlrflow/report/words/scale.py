@@ -23,6 +23,10 @@ class Scale:
         return f"{self.label} ({self.unit})" if self.unit else self.label
 
     @property
+    def subject_axis(self) -> str:
+        return f"{self.subject} ({self.subject_unit})" if self.subject_unit else self.subject
+
+    @property
     def change_unit(self) -> str:
         return "%" if self.base and not self.ratio else ""
 

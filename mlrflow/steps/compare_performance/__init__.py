@@ -52,6 +52,14 @@ class Comparison:
     members: dict[str, ModelResult] = field(metadata=HIDDEN)  # fitted on the common rows
     radar: dict[str, Array] = field(metadata=HIDDEN)  # each index rescaled so that the worst is 0 and the best 1
 
+    @property
+    def preferred(self) -> str | None:
+        """The winner; else the simplest of those that tie on AICc; else the leader. None if they are not ranked."""
+        leaders = self.verdict.contenders
+        if self.verdict.basis == "close":
+            return min(leaders, key=lambda name: self.models[name].coefficients_fitted)
+        return self.verdict.winner or next(iter(leaders), None)
+
 
 async def compare_performance(results: Mapping[str, ModelResult], options: schema.Comparison) -> Comparison:
     given = {name: results[name] for name in options.models}
