@@ -6,6 +6,8 @@ import gc
 import os
 import sys
 
+from mlrflow import forking
+
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
 
@@ -18,6 +20,8 @@ def tune_process() -> None:
     # Imports make many lasting objects, which the collector would otherwise scan again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if sys.platform == "linux":
+        forking.processes = min(len(os.sched_getaffinity(0)), 4)
     # glibc hands freed blocks back to the system at once, so each block's arrays would be paged in afresh.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

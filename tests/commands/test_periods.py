@@ -9,9 +9,9 @@ from support import ROOT
 
 from mlrflow import report
 from mlrflow.commands import periods
-from mlrflow.config.calendar import Span
 from mlrflow.commands.run import outcomes, run_project
 from mlrflow.config import load_project
+from mlrflow.config.calendar import Span
 from mlrflow.data import catalog
 
 EVERY = ["day", "week", "month", "quarter", "year"]

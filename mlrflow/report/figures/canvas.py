@@ -4,8 +4,9 @@ import io
 import logging
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -14,8 +15,9 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FixedLocator, MaxNLocator
+from matplotlib.ticker import AutoLocator, FixedLocator, MaxNLocator
 
+from mlrflow.forking import map_forked
 from mlrflow.report.document import Figure
 from mlrflow.report.figures.marks import GREY, GRID, INK, OKABE_ITO, Axes, shortened
 from mlrflow.report.words import numbers
@@ -32,14 +34,15 @@ _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _LETTER = 0.068  # inches
 
 
-def render(figures: Iterable[Figure], file_format: str, accent: str | None = None) -> dict[str, bytes]:
+def render(figures: Sequence[Figure], file_format: str, accent: str | None = None) -> dict[str, bytes]:
     """By name. The user's own matplotlib settings do not enter."""
     logging.getLogger("fontTools").setLevel(logging.ERROR)
     with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # a letter that the bundled font lacks; browsers have their own
         matplotlib.rcParams.update({**matplotlib.rcParamsDefault, **_STYLE, "backend": "svg"})
         matplotlib.rcParams["axes.prop_cycle"] = cycler(color=_palette(accent))
-        return {figure.name: _render(figure, file_format) for figure in figures}
+        images = map_forked(partial(_render, file_format, _new_axes(None)), figures)
+    return {figure.name: image for figure, image in zip(figures, images, strict=True)}
 
 
 def _palette(accent: str | None) -> list[str]:
@@ -51,9 +54,31 @@ def _palette(accent: str | None) -> list[str]:
     return colours
 
 
-def _render(figure: Figure, file_format: str) -> bytes:
-    sheet = matplotlib.figure.Figure((figure.width, figure.height))
-    ax = sheet.add_axes((0.0, 0.0, 1.0, 1.0), projection=figure.projection)
+def _new_axes(projection: str | None) -> Axes:
+    return matplotlib.figure.Figure().add_axes((0.0, 0.0, 1.0, 1.0), projection=projection)
+
+
+def _wiped(ax: Axes) -> Axes:
+    """As new. Making Axes, or their own `clear`, would take a third of a figure's time."""
+    sheet = ax.figure
+    for artist in (*ax.lines, *ax.collections, *ax.patches, *ax.texts, *sheet.artists, *sheet.texts, ax.get_legend()):
+        if artist:
+            artist.remove()
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(AutoLocator())
+    ax.relim()
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="", ylabel="", position=(0.0, 0.0, 1.0, 1.0))
+    ax.set_autoscale_on(True)
+    ax.set_prop_cycle(None)
+    ax.set_axis_on()
+    ax.legend_rows = 0
+    return ax
+
+
+def _render(file_format: str, reused: Axes, figure: Figure) -> bytes:
+    ax = _new_axes(figure.projection) if figure.projection else _wiped(reused)
+    sheet = ax.figure
+    sheet.set_size_inches(figure.width, figure.height)
     figure.draw(ax)
     if figure.projection is None and ax.axison:
         _draw_frame(ax, figure)
