@@ -20,11 +20,14 @@ def formulas_of(spec: ModelSpec) -> Iterator[Formula]:
 def needs_of(*specs: ModelSpec) -> Needs:
     formulas = [formula for spec in specs for formula in formulas_of(spec)]
     variants = [variant for spec in specs if spec.sensitivity for variant in spec.sensitivity.variants.values()]
-    weights = _distinct([*(spec.weights for spec in specs), *(variant.weights for variant in variants)])
+    surveys = [spec.se.sampling for spec in specs if spec.se.sampling]
+    weights = _distinct(
+        [*(one.weights for one in specs), *(one.weights for one in variants), *(one.fpc for one in surveys)]
+    )
     roles = _distinct(
         [
             *(column for spec in specs for column in (*spec.role_columns, spec.order)),
-            *(variant.se.cluster for variant in variants if variant.se),
+            *(column for variant in variants if variant.se for column in variant.se.columns),
         ]
     )
     informing = [column for spec in specs if spec.impute for column in spec.impute.using]

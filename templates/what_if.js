@@ -67,7 +67,7 @@ function predict(model, settings) {
   const [mean, single] = [variance, variance + between + model.variance].map((value) => model.critical * Math.sqrt(value));
   return {
     values: [0, -mean, mean, ...(model.variance === null ? [] : [-single, single])].map((margin) => MEANS[model.link](estimate + margin)),
-    unusual: dot(basis, basis) > model.widest_reach * (1 + 1e-9),
+    unusual: dot(basis, basis) > (model.widest_reach ?? Infinity) * (1 + 1e-9),
   };
 }
 

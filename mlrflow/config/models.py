@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from mlrflow.config.base import FormulaText, Section, Text, Texts, shorthand, switch
-from mlrflow.config.standard_errors import StandardErrors, StandardErrorsKey
+from mlrflow.config.standard_errors import StandardErrors, StandardErrorsKey, Survey, SurveyErrors
 from mlrflow.config.steps import Anova, Diagnostics, Effects, Importance, Predict, Select, Sensitivity, Validation
 from mlrflow.formula import amend, parse_formula
 
@@ -72,8 +72,9 @@ class ModelSpec(Section):
     weights: Text | None = Field(default=None, description="A column of precision weights.")
     se: StandardErrorsKey = Field(
         default=StandardErrors.model_construct(),
-        description="`classical`, `hc0` to `hc3`, `{cluster: COLUMN}` or `{newey_west: LAGS}`.",
+        description="`classical`, `hc0` to `hc3`, `{cluster: COLUMN}` (or a list of two) or `{newey_west: LAGS}`.",
     )
+    survey: Survey | None = Field(default=None, description="How the rows were sampled. It sets `weights` and `se`.")
     level: float = Field(default=0.95, gt=0, lt=1, description="The confidence level.")
     focal: Texts | None = Field(
         default=None, description="The predictors to narrate. The others are only adjusted for."
@@ -129,6 +130,10 @@ class ModelSpec(Section):
         formula = amend(merged.formula, merged.add, merged.drop)
         return merged.model_copy(update={"formula": formula, "add": [], "drop": []})
 
+    def surveyed(self, survey: Survey) -> "ModelSpec":
+        """With the weights and errors that a survey gives. Nothing else reads the `survey` key."""
+        return self.model_copy(update={"survey": survey, "weights": survey.weights, "se": SurveyErrors(survey=survey)})
+
     def is_focal(self, column: str) -> bool:
         return self.focal is None or column in self.focal or f"`{column}`" in self.focal
 
@@ -145,7 +150,7 @@ class ModelSpec(Section):
         """Columns outside the formula that a row needs in order to be fitted."""
         split = (self.validation.group, self.validation.order) if self.validation else ()
         order = self.order if self.se.kind == "newey_west" else None
-        roles = (self.weights, self.se.cluster, self.by.column if self.by else None, order, *split)
+        roles = (self.weights, *self.se.columns, self.by.column if self.by else None, order, *split)
         return tuple(column for column in roles if column is not None)
 
 
@@ -153,6 +158,12 @@ def family_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
     """Each key that does not go with the family, and why. Without `family`, the data are yet to settle it."""
     if spec.formula and parse_formula(spec.formula).random:
         yield from _mixed_problems(spec, family)
+    if spec.formula and parse_formula(spec.formula).absorbed:
+        yield from _absorbed_problems(spec, family)
+    if spec.se.sampling and spec.method != "ols":
+        yield "survey", f"it is not built for method: {spec.method}. Leave out 'method', or use plain 'weights'."
+    if spec.se.sampling and spec.select:
+        yield "select", "a survey has no likelihood to select by. List the candidate models under 'comparisons'."
     if family is None:
         return
     if spec.link and spec.link not in LINKS[family]:
@@ -178,6 +189,27 @@ def _mixed_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
         yield "survey", "it is not built with random effects. Leave them out, and give the groups as its 'cluster'."
     elif spec.se.kind not in ("classical", "cluster") or len(spec.se.ways) > 1:
         yield "se", f"with random effects, errors are classical or clustered one way, as in se: {{cluster: {group}}}."
+
+
+def _absorbed_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, str]]:
+    group = parse_formula(spec.formula).absorbed[0][0]
+    as_term = f"enter factor({group}) as a term instead"
+    if family not in (None, "gaussian", "poisson"):
+        nearest = (
+            "a 0/1 outcome with no 'family'" if family == "binomial" else "family: poisson with its default errors"
+        )
+        yield (
+            "family",
+            f"effects are absorbed under least squares and poisson, not {family}. Use {nearest}, or {as_term}.",
+        )
+    if spec.method != "ols":
+        yield "method", f"{spec.method} is not built with absorbed effects. Leave it out, or {as_term}."
+    if spec.select:
+        yield "select", "it is not built with absorbed effects. List the candidate models under 'comparisons' instead."
+    if spec.se.sampling:
+        yield "survey", f"it is not built with absorbed effects. Use 'weights' and clustered 'se', or {as_term}."
+    elif spec.se.kind not in ("classical", "hc1", "cluster"):
+        yield "se", f"with absorbed effects, errors are classical, hc1 or clustered, as in se: {{cluster: {group}}}."
 
 
 def imputation_problems(spec: ModelSpec) -> Iterator[str]:

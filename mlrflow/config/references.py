@@ -103,6 +103,13 @@ def _complete(name: str, model: ModelSpec, config: Config, document: Document) -
             document.complain((*path, key), f"it goes with method: {' or '.join(methods)}, not {model.method}.")
     if model.by and (model.select or model.method not in TUNING_KEYS["by"]):
         document.complain(path, "'by' fits one shared formula, so it takes no 'select' or 'method' that shrinks.")
+    if model.survey:
+        own = config.models[name].model_fields_set
+        for key in own & {"weights", "se"}:
+            document.complain((*path, key), "'survey' sets the weights and the errors. Leave out one or the other.")
+        if model.weights and not model.survey.weights and "weights" not in own:
+            document.complain((*path, "survey"), f"give its 'weights', which replace the inherited {model.weights}.")
+        model = model.surveyed(model.survey)
     for key, message in family_problems(model, model.family):
         document.complain((*path, key), message)
     for message in imputation_problems(model):

@@ -37,11 +37,21 @@ class Survey(Section):
         return tuple(dict.fromkeys(name for name in (self.weights, self.strata, self.cluster, self.fpc) if name))
 
 
+def _one_or_two(value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    if not 1 <= len(value) <= 2 or value[1:] == value[:1]:
+        raise ValueError("give one column, or two different ones, as in [firm, year].")
+    return value if len(value) == 2 else value[0]
+
+
 class StandardErrors(Section):
     type: Named = Field(
         default="classical", description="An estimator that needs no options; `se: hc3` is short for this."
     )
-    cluster: Text | None = Field(default=None, description="The column whose groups have correlated errors.")
+    cluster: Annotated[Text | list[Text] | None, BeforeValidator(_one_or_two)] = Field(
+        default=None, description="The column whose groups have correlated errors, or a list of two."
+    )
     newey_west: int | None = Field(
         default=None, ge=0, le=1000, description="The lags over which errors are correlated."
     )

@@ -94,14 +94,6 @@ def label(term: Term) -> str:
 @lru_cache(maxsize=256)
 def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     """`columns` are those that '.' may stand for."""
-    formula = _read(text, columns)
-    if formula.absorbed:
-        raise FormulaError("absorbed effects, as in y ~ x | firm, are not supported. Add the column as a factor.")
-
-    return formula
-
-
-def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
     text, absorbed = _split(text)
     tree = None if text.lstrip().startswith("~") else parse(text)
     if not (isinstance(tree, Call) and tree.function == "~"):
@@ -134,9 +126,8 @@ def _read(text: str, columns: tuple[str, ...] = ()) -> Formula:
             raise FormulaError(f"the outcome {outcome} is also among the predictors. Remove it from the right side.")
         else:
             terms.append(term)
-    formula = replace(
-        grouped, terms=tuple(terms), intercept=algebra.intercept, offsets=tuple(offsets), has_dot=algebra.has_dot
-    )
+    intercept = algebra.intercept or bool(absorbed)  # the effects span a constant
+    formula = replace(grouped, terms=tuple(terms), intercept=intercept, offsets=tuple(offsets), has_dot=algebra.has_dot)
     used = {*formula.columns, "."}
     if algebra.has_dot:  # x:. uses x, even before the other columns are known
         used.update(columns_of(*(variable for term in _Algebra(["."]).terms_of(right) for variable in term)))

@@ -17,6 +17,7 @@ from mlrflow.errors import ModelError
 from mlrflow.inference.clusters import clustered
 from mlrflow.inference.residuals import Linearization
 from mlrflow.inference.scores import matrix_of, outer_products
+from mlrflow.inference.survey import linearized
 from mlrflow.inference.wald import Covariance
 
 _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
@@ -33,6 +34,8 @@ async def covariance(
     factor: Any = model.n / model.df
     if errors.kind == "classical":
         matrix, factor = np.eye(model.design.width), model.dispersion
+    elif errors.sampling:
+        (matrix, df, details), factor = await linearized(table, model, errors.sampling), 1.0
     elif errors.ways:
         (matrix, df), factor = await clustered(table, model, errors), 1.0
     elif errors.newey_west is not None:

@@ -28,7 +28,7 @@ def summary(results: Results) -> str:
         fit = (
             f"{len(view.result.grouped.groups):,} groups"
             if view.result.grouped
-            else f"{view.explained[0]} {numbers.fixed(view.fit.performance.r2, 3)}"
+            else f"{view.explained_by_terms[0]} {numbers.fixed(view.fit.performance.explained, 3)}"
         )
         lines.append(
             f"{name}: {numbers.count(view.fit.n, 'row')}, {fit}"

@@ -3,14 +3,7 @@
 import pytest
 
 from mlrflow.errors import FormulaError
-from mlrflow.formula import amend, terms
-
-parse_formula = terms._read
-
-
-@pytest.fixture(autouse=True)
-def _every_syntax(monkeypatch):
-    monkeypatch.setattr(terms, "parse_formula", parse_formula)
+from mlrflow.formula import amend, parse_formula
 
 
 @pytest.mark.parametrize(

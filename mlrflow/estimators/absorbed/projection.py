@@ -92,7 +92,8 @@ async def solve_within(
 
 def is_absorbed(solution: Solution, projection: Projection) -> Array:
     """For each column of [X z], whether it varies, but only from group to group."""
-    return ~solution.r_factor[1:].any(axis=0) & (projection.norms > 0)
+    within = np.linalg.norm(solution.r_factor[1:], axis=0)
+    return (within <= _NOISE * projection.norms) & (projection.norms > 0)
 
 
 def _sums(block: Block, problem: Problem, groupings: Groupings, is_weighted: bool) -> tuple:

@@ -5,9 +5,11 @@ from functools import reduce
 from typing import Any
 
 from mlrflow.report.document import Element, Figures
+from mlrflow.report.estimators.absorbed import AbsorbedWording
 from mlrflow.report.estimators.family import FamilyWording
 from mlrflow.report.estimators.imputation import ImputationWording
 from mlrflow.report.estimators.random import RandomWording
+from mlrflow.report.estimators.survey import SurveyWording
 from mlrflow.report.estimators.tuning import TuningWording
 from mlrflow.report.estimators.wording import Wording
 from mlrflow.report.view import View
@@ -17,7 +19,9 @@ from mlrflow.report.words.names import errors_name
 # In the order in which they build on each other's phrases.
 _WORDINGS: dict[str, type[Wording[Any]]] = {
     "family": FamilyWording,
+    "absorbed": AbsorbedWording,
     "random": RandomWording,
+    "survey": SurveyWording,
     "tuning": TuningWording,
     "imputation": ImputationWording,
 }

@@ -28,7 +28,7 @@ def in_r(formula: str, columns: Collection[str]) -> str:
 
 def literal(value: Any) -> str:
     if isinstance(value, list):
-        return f"c({', '.join(map(literal, value))})"
+        return f"c({', '.join(map(literal, value))})" if value else "numeric()"
     if isinstance(value, float) and not math.isfinite(value):
         return "NA"
     return "NULL" if value is None else json.dumps(value, ensure_ascii=False)

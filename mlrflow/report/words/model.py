@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mlrflow.design import Encoder
+from mlrflow.design import INTERCEPT, Encoder
 from mlrflow.errors import listing
 from mlrflow.formula import Name
 from mlrflow.inference.estimates import Estimate
@@ -30,13 +30,15 @@ SEARCHES = {"both": "stepwise search in both directions", "exhaustive": "exhaust
 
 
 def fit_sentence(view: View) -> str:
-    fit, indices, (symbol, whole) = view.fit, view.fit.performance, view.explained
+    fit, indices, (symbol, whole) = view.fit, view.fit.performance, view.explained_by_terms
     method = ("weighted " if fit.design.weights and fit.inference else "") + method_name(view)
     text = f"Fitted by {method} to {view.rows(fit.n)}"
     if not fit.design.terms:
         return f"{text}, with no predictors."
-    details = [f"{symbol} = {numbers.fixed(indices.r2, 3)}"]
-    if not math.isnan(indices.r2_adjusted):
+    details = [f"{symbol} = {numbers.fixed(indices.explained, 3)}"]
+    if symbol != view.explained[0]:
+        details.append(f"{view.explained[0]} = {numbers.fixed(indices.r2, 3)} with the effects")
+    elif not math.isnan(indices.r2_adjusted):
         details.append(f"adjusted R² = {numbers.fixed(indices.r2_adjusted, 3)}")
     if "auc" in indices.others:
         details.append(f"AUC = {numbers.fixed(indices.others['auc'], 3)}")
@@ -44,7 +46,7 @@ def fit_sentence(view: View) -> str:
         details.append(("" if fit.sums_of_squares else "Wald ") + numbers.test(fit.f_test))
     about = f"{whole} {'of' if indices.r2_kind == 'uncentred' else 'in'} {outcome_name(view)}"
     about += " less the offset" if fit.design.offsets and fit.model.link.is_linear else ""
-    return f"{text}, the model accounts for {numbers.percent(indices.r2)} of the {about} ({', '.join(details)})."
+    return f"{text}, the model accounts for {numbers.percent(indices.explained)} of the {about} ({', '.join(details)})."
 
 
 def outcome_name(view: View) -> str:
@@ -59,6 +61,8 @@ def outcome_name(view: View) -> str:
 
 def intercept_sentence(view: View) -> str:
     fit, outcome = view.fit, view.outcome
+    if fit.design.formula.intercept and INTERCEPT not in fit.coefficients:
+        return "Each group's effect takes the place of an intercept."
     if not fit.design.formula.intercept:
         if not fit.model.link.is_linear:
             return "The model has no intercept."
@@ -124,7 +128,9 @@ def equation(view: View) -> str | None:
         _addend(one.estimate, "" if design.formula.intercept and name == design.names[0] else name)
         for name, one in values.items()
     ]
-    right = " ".join([*parts, *(f"+ {offset.written}" for offset in design.offsets)]).removeprefix("+ ")
+    parts += [f"+ {offset.written}" for offset in design.offsets]
+    parts += [f"+ {'^'.join(factor)} effect" for factor in design.formula.absorbed]
+    right = " ".join(parts).removeprefix("+ ")
     left = f"predicted {design.formula.outcome}" if view.fit.model.link.is_linear else view.outcome.label
     return f"{left} = {right.replace('− ', '−', right.startswith('−'))}"
 
@@ -194,7 +200,8 @@ def scheme_name(view: View) -> str:
 def methods_paragraph(view: View) -> str:
     result, fit, design = view.result, view.fit, view.fit.design
     terms = listing([view.names.term(term) for term in result.candidates.terms], 15) or "a constant"
-    weights = f", weighted by {view.names.column(design.weights)}" if design.weights else ""
+    kind = "sampling" if design.sampling_weights else "precision"
+    weights = f", with {view.names.column(design.weights)} as {kind} weights" if design.weights else ""
     each = f", separately for each {view.names.column(result.grouped.by)}" if result.grouped else ""
     parts = [f"We regressed {outcome_name(view)} on {terms} by {method_name(view)}{weights}{each}."]
     dropped = listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in fit.rows.dropped.items())

@@ -75,8 +75,12 @@ async def compare_performance(results: Mapping[str, ModelResult], options: schem
     for one in given.values() if scheme else ():
         scheme = scheme and one.fit.estimator.fold_scheme(one.fit.model, scheme)
     rows = reduce(operator.and_, (one.fit.design.rows for one in given.values()))
-    n, _ = await count_rows(table, rows)
-    members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
+    while True:  # on fewer rows a model may leave out yet more, as absorbed effects do groups of one
+        n, _ = await count_rows(table, rows)
+        members = await gather_named({name: _on_rows(one, rows, n) for name, one in given.items()})
+        if all(one.fit.n == n for one in members.values()):
+            break
+        rows = reduce(operator.and_, (one.fit.design.rows for one in members.values()))
     designs = [one.fit.design for one in members.values()]
     same_outcome = len({design.formula.outcome for design in designs}) == 1
     same_units = len({units_of(one.fit).outcome for one in members.values()}) == 1
@@ -161,7 +165,7 @@ def _indices(
     ]
     indices = {
         name: Indices(
-            sum(not math.isnan(one.estimate) for one in fit.coefficients.values()),
+            sum(not math.isnan(one.estimate) for one in fit.coefficients.values()) + fit.model.effects_fitted,
             **row,
             variances_fitted=fit.model.variances_fitted or None,
         )
