@@ -104,6 +104,8 @@ def open_contexts(project: Project, catalog: Catalog, window: Window | None) -> 
             places += [("variables", column)] if column in config.variables else [("data", source)]
             with project.at(*places[0]):
                 raise
+    described = {name: one for table in tables.values() for name, one in table.variables.items()}
+    config = config.model_copy(update={"variables": config.variables | described})
     contexts = {name: Context(config, spec, tables[str(spec.data)]) for name, spec in config.models.items()}
     check_names(project, contexts)
     return {name: replace(one, scoring=_rows_to_score(project, catalog, one, window)) for name, one in contexts.items()}
@@ -148,7 +150,8 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
             *(name for factor in formula.absorbed for name in factor),
             *((spec.by.column,) if spec.by else ()),
         )
-        return catalog.table(source, Needs((*needed, *optional, *keys), keys=keys, scoring=True), window)
+        needs = Needs((*needed, *optional, *keys), keys=keys, scoring=True)
+        return catalog.table(source, needs, window, like=context.table.preparation)
 
 
 def _used(contexts: Mapping[str, Context], roles: bool = False) -> dict[Table, list[str]]:

@@ -12,7 +12,7 @@ from mlrflow.columns.block import (
     snapped,
     sort_levels,
 )
-from mlrflow.columns.evaluate import evaluate
+from mlrflow.columns.evaluate import evaluate, fixed_values
 from mlrflow.columns.moments import Moments, next_summary, with_summary
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Labelled",
     "Moments",
     "evaluate",
+    "fixed_values",
     "is_non_response",
     "level_name",
     "next_summary",

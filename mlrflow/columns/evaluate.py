@@ -1,26 +1,19 @@
 """Expressions on a block of rows, with R's rules for missing values."""
 
-import re
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
-from mlrflow.columns.block import (
-    EXACT,
-    Array,
-    Block,
-    Column,
-    Labelled,
-    is_non_response,
-    level_name,
-    snapped,
-    sort_levels,
-)
-from mlrflow.errors import FormulaError, listing, suggest
-from mlrflow.formula import Call, Constant, Expression, Name, quote
+from mlrflow.columns import calendar, recoding
+from mlrflow.columns.block import EXACT, Array, Block, Column, level_name, snapped, sort_levels
+from mlrflow.columns.coercion import Misuse, alike, dates, logical, numbers, quantities
+from mlrflow.errors import FormulaError, suggest
+from mlrflow.formula import Call, Constant, Expression, Name, columns_of, quote, walk
 from mlrflow.formula.functions import SIGNATURES, bind
 
+_LISTS = ("c", ":", "seq")
 _LONGEST_RANGE = 100_000
 _NUMERIC: dict[str, Callable[..., Array]] = {
     "+": lambda x, y=0.0: x + y,
@@ -40,10 +33,6 @@ _NUMERIC: dict[str, Callable[..., Array]] = {
 _COMPARISONS = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
 }  # fmt: skip
-
-
-class _Misuse(Exception):
-    """A function got a kind of value that it cannot take."""
 
 
 def evaluate(expression: Expression, block: Block) -> Column:
@@ -71,123 +60,124 @@ def _value(node: Expression, block: Block) -> Column:
         return Column("number" if isinstance(node.value, float) else "logical", np.array([node.value], float))
     try:
         return _call(node, block)
-    except _Misuse as misuse:
+    except Misuse as misuse:
         raise FormulaError(f"cannot compute {node}: {misuse}") from None
 
 
 def _call(call: Call, block: Block) -> Column:
     name, operands = call.function, call.arguments
-    if SIGNATURES.get(name, ("...",)) != ("...",):
+    if name in _WITH_OPTIONS:
+        return _with_options(call, block)
+    if "..." not in SIGNATURES.get(name, ("...",)):
         given = bind(call)
         operands = tuple(given[key] for parameter in SIGNATURES[name] if (key := parameter.rstrip("?")) in given)
     if name in _WITH_A_SET:
-        members = [member for operand in operands[1:] for member in _members(operand, block)]
+        members = [member for operand in operands[1:] for member in _members(operand)]
         return _WITH_A_SET[name](_value(operands[0], block), members)
     values = [_value(operand, block) for operand in operands]
     if name in _NUMERIC:
         is_date = name in ("+", "-") and [value.kind for value in values].count("date") == 1
-        return Column("date" if is_date else "number", _NUMERIC[name](*map(_quantities, values)))
+        return Column("date" if is_date else "number", _NUMERIC[name](*map(quantities, values)))
     if name in _COMPARISONS:
         return _compare(name, *values)
     if name not in _GENERAL:
-        raise _Misuse("a list of values belongs after %in%." if name in "c:" else f"{name}() is not available here.")
+        raise Misuse("a list of values belongs after %in%." if name in _LISTS else f"{name}() is not available here.")
     return _GENERAL[name](*values)
 
 
-def _members(node: Expression, block: Block) -> list[Column]:
-    """The single values of c(...), of a range such as 1:5, or of one constant."""
+def _with_options(call: Call, block: Block) -> Column:
+    """The function gets its columns, and then its other arguments by name, each as fixed values."""
+    given = bind(call)
+    operands = [given.pop("x")] if "x" in given else list(call.arguments)
+    if call.function == "case_when":
+        operands = [side for case in operands if isinstance(case, Call) for side in case.arguments]
+        operands += [Constant(True), given.pop(".default", Constant(None))]
+    options: dict[str, Any] = {}
+    for key, node in given.items():
+        values = [_plain(member) for member in _members(node)]
+        if key not in ("breaks", "labels") and len(values) != 1:
+            raise Misuse(f"'{key}' takes one value.")
+        options[key.replace(".", "_")] = values if key in ("breaks", "labels") else values[0]
+    return _WITH_OPTIONS[call.function](*(_value(operand, block) for operand in operands), **options)
+
+
+def fixed_values(node: Expression) -> list[float | str | bool]:
+    """What an expression without columns stands for, such as c(1, 2), 1:5 or seq(0, 1, 0.25)."""
+    try:
+        with np.errstate(all="ignore"):
+            return [_plain(member) for member in _members(node)]
+    except Misuse as misuse:
+        raise FormulaError(f"cannot compute {node}: {misuse}") from None
+
+
+def _plain(member: Column) -> float | str | bool:
+    if member.kind == "category":
+        return member.levels[int(member.values[0])]
+    return bool(member.values[0]) if member.kind == "logical" and not member.missing[0] else float(member.values[0])
+
+
+def _members(node: Expression) -> list[Column]:
+    """The single values of a list, of arithmetic on lists, or of one constant."""
     if isinstance(node, Call) and node.function in ("c", "("):
-        return [member for child in node.arguments for member in _members(child, block)]
-    nowhere = Block(block.rows[:0], {name: column.take(slice(0)) for name, column in block.columns.items()})
-    is_range = isinstance(node, Call) and node.function == ":"
-    values = [_value(child, nowhere) for child in (node.arguments if isinstance(node, Call) and is_range else [node])]
-    if not all(len(value.values) for value in values):
-        raise _Misuse('it needs fixed values, as in c("a", "b"). Text goes in quotes.')
-    if not is_range:
-        return values
-    low, high = sorted(float(_numbers(value)[0]) for value in values)
-    if not high - low <= _LONGEST_RANGE:
-        raise _Misuse(f"a range may hold {_LONGEST_RANGE:,} values. Compare with >= and <= instead.")
-    return [Column("number", np.array([value])) for value in np.arange(low, high + 1e-10)]
+        return [member for child in node.arguments for member in _members(child)]
+    if columns_of(node):
+        raise Misuse('it needs fixed values, as in c("a", "b"). Text goes in quotes.')
+    has_list = any(isinstance(part, Call) and part.function in _LISTS for part in walk(node))
+    if not (isinstance(node, Call) and has_list and node.function in (*_LISTS, *_NUMERIC)):
+        return [_value(node, Block(np.arange(1), {}))]
+
+    def vector(child: Expression) -> Array:
+        return np.concatenate([numbers(member) for member in _members(child)])
+
+    if node.function in _NUMERIC:
+        operands = list(map(vector, node.arguments))
+        if len({len(operand) for operand in operands} - {1}) > 1:
+            raise Misuse("its lists differ in length.")
+        values = _NUMERIC[node.function](*operands)
+    else:
+        given = bind(node) if node.function == "seq" else dict(zip(("from", "to"), node.arguments, strict=True))
+        values = _sequence({key: float(vector(child)[0]) for key, child in given.items()})
+    return [Column("number", np.array([value])) for value in values]
 
 
-def _numbers(column: Column) -> Array:
-    """A category counts as numbers only if every level spells one, or labels one."""
-    if column.kind != "category":
-        return column.values
-    try:
-        return np.array([*map(_number, column.levels), np.nan])[column.values]
-    except ValueError:
-        raise _Misuse(f"it needs numbers, but got text ({listing(column.levels, 3)}).") from None
-
-
-def _number(level: str) -> float:
-    """A time such as "08:30" is seconds, as it is in a column."""
-    if isinstance(level, Labelled) or not (time := re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d))?", level)):
-        return float(level)
-    return 3600.0 * int(time[1]) + 60 * int(time[2]) + int(time[3] or 0)
-
-
-def _quantities(column: Column) -> Array:
-    """As `_numbers`, for arithmetic, which a code for "Refused" would spoil."""
-    for index, level in enumerate(column.levels if isinstance(column.levels, tuple) else ()):
-        if isinstance(level, Labelled) and is_non_response(level) and (column.values == index).any():
-            code = level_name(level.code)
-            raise _Misuse(f"the code {code} is labelled '{level}'. Add it to `missing`: [NA, {code}].")
-    return _numbers(column)
-
-
-def _dates(column: Column) -> Column:
-    if column.kind != "category":
-        return Column("date", column.values)
-    try:
-        moments = np.array([*column.levels, "NaT"], "datetime64[s]")
-    except ValueError:
-        raise _Misuse(f'write a date as "2026-01-31", not {listing(column.levels, 3)}.') from None
-    return Column("date", ((moments - np.datetime64(0, "s")) / np.timedelta64(1, "D"))[column.values])
-
-
-def _logical(truth: Array, missing: Array) -> Column:
-    return Column("logical", np.where(missing, np.nan, truth))
-
-
-def _alike(left: Column, right: Column) -> tuple[Column, Column]:
-    """Both as one kind: dates if either is, else categories on shared levels if either is."""
-    kinds = (left.kind, right.kind)
-    if "date" in kinds:
-        return _dates(left), _dates(right)
-    if "category" not in kinds:
-        return left, right
-    left, right = left.as_category(), right.as_category()
-    levels = tuple(dict.fromkeys((*left.levels, *right.levels)))
-    return Column("category", left.values, levels), right.coded_as(levels)
+def _sequence(given: dict[str, float]) -> Array:
+    first, last = given["from"], given["to"]
+    step = np.float64(given.get("by", 1 if last >= first else -1))
+    count = given.get("length.out", (last - first) / step + 1 + 1e-10)
+    if not count >= 1:
+        raise Misuse("its steps do not lead from the first value to the last.")
+    if count > _LONGEST_RANGE + 2:
+        raise Misuse(f"a range may hold {_LONGEST_RANGE:,} values. Compare with >= and <= instead.")
+    if "length.out" in given:
+        return np.linspace(first, last, int(count))
+    return np.clip(first + np.arange(int(count)) * step, min(first, last), max(first, last))
 
 
 def _compare(operator: str, left: Column, right: Column) -> Column:
     kinds = {left.kind, right.kind}
     if "date" not in kinds and (operator not in ("==", "!=") or kinds == {"number", "category"}):
-        left, right = Column("number", _numbers(left)), Column("number", _numbers(right))
+        left, right = Column("number", numbers(left)), Column("number", numbers(right))
         if "category" in kinds and operator in ("==", "!=") and (np.abs(right.values) >= EXACT).any():
-            raise _Misuse("a code this long is exact only as text. Put it in quotes.")
-    left, right = _alike(left, right)
+            raise Misuse("a code this long is exact only as text. Put it in quotes.")
+    left, right = alike(left, right)
     x, y = left.values, right.values
     if left.kind == right.kind == "number":
         x, y = snapped(x, float(y[0])) if len(y) == 1 else x, snapped(y, float(x[0])) if len(x) == 1 else y
-    return _logical(_COMPARISONS[operator](x, y), left.missing | right.missing)
+    return logical(_COMPARISONS[operator](x, y), left.missing | right.missing)
 
 
 def _connect(decisive: bool, left: Column, right: Column) -> Column:
     """'|' is decided by any TRUE and '&' by any FALSE, even beside a missing value."""
     decided = np.zeros(1, bool)
     for side in (left, right):
-        decided = decided | (((_numbers(side) != 0) == decisive) & ~side.missing)
-    return _logical(decided == decisive, ~decided & (left.missing | right.missing))
+        decided = decided | (((numbers(side) != 0) == decisive) & ~side.missing)
+    return logical(decided == decisive, ~decided & (left.missing | right.missing))
 
 
 def _ifelse(test: Column, yes: Column, no: Column) -> Column:
-    yes, no = _alike(yes, no)
+    yes, no = alike(yes, no)
     absent = -1 if yes.kind == "category" else np.nan
-    values = np.where(test.missing, absent, np.where(_numbers(test) != 0, yes.values, no.values))
+    values = np.where(test.missing, absent, np.where(numbers(test) != 0, yes.values, no.values))
     chosen = Column(yes.kind if yes.kind == no.kind else "number", values, yes.levels)
     return chosen.coded_as(sort_levels(chosen.levels))
 
@@ -222,27 +212,30 @@ def _respell(spell: Callable[[str], str], column: Column) -> Column:
     return Column("category", category.values, spelled).coded_as(sort_levels(set(spelled)))
 
 
-def _calendar(part: Callable[[Array], Array], column: Column) -> Column:
-    """`part` takes months since January 1970."""
-    if column.kind not in ("date", "category"):
-        raise _Misuse("it needs dates.")
-    days = _dates(column).values
-    months = np.floor(np.nan_to_num(days)).astype("datetime64[D]").astype("datetime64[M]").astype(float)
-    return Column("number", np.where(np.isnan(days), np.nan, part(months)))
-
-
 _WITH_A_SET = {"%in%": _is_in, "factor": _factor, "as.factor": _factor, "relevel": _relevel}
 _GENERAL: dict[str, Callable[..., Column]] = {
     "(": lambda column: column,
     "I": lambda column: column,
-    "!": lambda column: _logical(_numbers(column) == 0, column.missing),
+    "!": lambda column: logical(numbers(column) == 0, column.missing),
     "&": partial(_connect, False),
     "|": partial(_connect, True),
     "is.na": lambda column: Column("logical", column.missing.astype(float)),
     "ifelse": _ifelse,
-    "as.Date": lambda column: Column("date", np.floor(_dates(column).values)),
+    "as.Date": lambda column: Column("date", np.floor(dates(column).values)),
     "tolower": partial(_respell, str.lower),
     "toupper": partial(_respell, str.upper),
-    "year": partial(_calendar, lambda months: 1970 + months // 12),
-    "month": partial(_calendar, lambda months: 1 + months % 12),
+    "year": calendar.year,
+    "quarter": calendar.quarter,
+    "month": calendar.month,
+    "week": calendar.week,
+    "day": calendar.day,
+    "coalesce": recoding.coalesce,
+}
+_WITH_OPTIONS: dict[str, Callable[..., Column]] = {
+    "wday": calendar.wday,
+    "cut": recoding.cut,
+    "case_when": recoding.case_when,
+    "paste": recoding.paste,
+    "paste0": partial(recoding.paste, sep=""),
+    "row_mean": recoding.row_mean,
 }

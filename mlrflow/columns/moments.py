@@ -60,11 +60,7 @@ def with_summary(expression: Expression, argument: Expression, moments: Moments)
         if expression.function == "scale":
             return _scaled(given, moments)
         return Constant(getattr(moments, expression.function))
-    return Call(
-        expression.function,
-        tuple(with_summary(child, argument, moments) for child in expression.arguments),
-        tuple((key, with_summary(child, argument, moments)) for key, child in expression.keywords),
-    )
+    return expression.mapped(lambda child: with_summary(child, argument, moments))
 
 
 def _scaled(given: dict[str, Expression], moments: Moments) -> Expression:

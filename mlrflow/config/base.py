@@ -15,7 +15,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).upper()
     return repr(value).removesuffix(".0") if isinstance(value, int | float) else value
@@ -55,7 +55,7 @@ def switch(section: type[Section]) -> BeforeValidator:
 
 
 Scalar = str | float | bool
-Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=Scalar)]  # `reference: 2007` is a level
+Text = Annotated[str, BeforeValidator(as_text, json_schema_input_type=Scalar)]  # `reference: 2007` is a level
 Texts = Annotated[list[Text], one_or_many(Scalar)]
 ExpressionText = Annotated[Text, _parsed_by(parse_expression)]
 FormulaText = Annotated[str, _parsed_by(parse_formula)]

@@ -10,6 +10,8 @@ from mlrflow.config.document import Document, KeyPath
 from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems, imputation_problems
 from mlrflow.config.report import Describe
 from mlrflow.config.schema import Config
+from mlrflow.config.sources import Index
+from mlrflow.config.sql_names import tables_named
 from mlrflow.config.steps import Validation
 from mlrflow.errors import FormulaError, listing, suggest
 from mlrflow.formula import amend
@@ -20,11 +22,14 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
     if not config.data:
         document.complain((), "'data' is required: the path of a file, for example.")
     for name, source in config.data.items():
-        if name not in frames and source.path is None and source.url is None and source.database is None:
-            document.complain(("data", name), "give a 'path', a 'url' or a 'database'.")
+        places = (source.path, source.url, source.database)
+        if name not in frames and places == (None, None, None) and not source.queries_sources:
+            document.complain(("data", name), "give a 'path', a 'url' or a 'database', or a 'query' of other sources.")
+        for other in source.join:
+            _known(other, config.data, ("data", name, "join"), document)
         if source.expect.fresh_within and not (config.period and config.period.column):
             document.complain(("data", name, "expect", "fresh_within"), "it needs 'period' with a 'column' of dates.")
-        if source.snapshot and source.path is not None:
+        if source.snapshot and (source.path is not None or source.queries_sources):
             document.complain(("data", name, "snapshot"), "it goes with a 'database' or a 'url'. Commit a file itself.")
         elif source.snapshot and not config.report.row_level:
             document.complain(("data", name, "snapshot"), "it stores every row, which 'row_level: false' forbids.")
@@ -122,7 +127,8 @@ def _complete(name: str, model: ModelSpec, config: Config, document: Document) -
     scored = {other.predict.data for other in (config.defaults, *config.models.values()) if other.predict}
     if model.predict and model.predict.data is not None:
         _known(model.predict.data, config.data, (*path, "predict", "data"), document)
-    candidates = [source for source in config.data if source not in scored] or list(config.data)
+    apart = scored | _inputs(config, scored)
+    candidates = [source for source in config.data if source not in apart] or list(config.data)
     if model.data is not None:
         _known(model.data, config.data, (*path, "data"), document)
     elif len(candidates) > 1:
@@ -131,7 +137,28 @@ def _complete(name: str, model: ModelSpec, config: Config, document: Document) -
         model = model.model_copy(update={"data": candidates[0]})
     if config.goal == "predict" and "validation" not in model.model_fields_set:
         model = model.model_copy(update={"validation": Validation()})
-    return model
+    source = config.data.get(model.data or "")
+    return _in_order(model, source.index) if source and source.index else model
+
+
+def _inputs(config: Config, scored: Collection[str | None]) -> set[str]:
+    """The sources that others join or query. Rows to predict for may be a query of the fitted ones."""
+    found: set[str] = set()
+    for name, source in config.data.items():
+        found.update(source.join)
+        if source.queries_sources and name not in scored:
+            found.update(tables_named(source.query or "", config.data.keys() - {name}))
+    return found
+
+
+def _in_order(model: ModelSpec, index: Index) -> ModelSpec:
+    """The index orders the diagnostics and the folds, unless the model says otherwise."""
+    diagnostics, validation = model.diagnostics, model.validation
+    if diagnostics and "order" not in diagnostics.model_fields_set:
+        diagnostics = diagnostics.model_copy(update={"order": index.order})
+    if validation and not validation.model_fields_set & {"order", "group", "repeats"}:
+        validation = validation.model_copy(update={"order": index.time})
+    return model.model_copy(update={"diagnostics": diagnostics, "validation": validation})
 
 
 def _check_calendar(config: Config, document: Document) -> None:

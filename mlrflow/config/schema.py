@@ -81,11 +81,19 @@ def _located(value: Any) -> Any:
     return {"url" if value.lower().startswith(("http://", "https://")) else "path": value}
 
 
+def _names_a_source(keys: dict[str, Any]) -> bool:
+    """Whether `index` or `join` is the name of a source here, as in {index: prices.csv, sales: sales.csv}."""
+    places = {"path", "url", "database", "query", "query_file"}
+    given = [keys[key] for key in ("index", "join") if key in keys]
+    return places.isdisjoint(keys) and any(not isinstance(one, dict) or places & one.keys() for one in given)
+
+
 def _named_sources(value: Any) -> Any:
     """A bare location, or one source's own keys, stands for a single source."""
     is_single = isinstance(value, str) or (
         isinstance(value, dict)
         and value.keys() & Source.model_fields.keys()
+        and not _names_a_source(value)
         and all(key in Source.model_fields or not isinstance(item, dict) for key, item in value.items())
         and not any(isinstance(item, dict) and "path" in item for item in value.values())
     )

@@ -12,6 +12,7 @@ import polars as pl
 from mlrflow.columns import Array, Block, Column, sort_levels
 from mlrflow.config import Variable
 from mlrflow.data.names import Names
+from mlrflow.data.raw_values import to_days
 from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import FEW, Texts, as_series, through
 from mlrflow.data.value_formats import value_formats
@@ -32,7 +33,7 @@ def ordered(name: str, seen: Sequence[str], variable: Variable, own: Sequence[st
     levels = sorted(sort_levels(seen), key=lambda level: rank.get(level, len(rank)))
     if variable.reference is None:
         return tuple(levels)
-    if reference := Names(levels, name).find(variable.reference):
+    if reference := Names(levels, name).find(variable.labels.get(variable.reference, variable.reference)):
         return tuple(sorted(levels, key=lambda level: level != reference))
     if scoring:
         return tuple(levels)
@@ -64,12 +65,22 @@ def _chronological(name: str, levels: Sequence[str], variable: Variable, own: Se
         return following(variable.levels or ())
     with suppress(ValueError):
         return sorted(levels, key=float)
-    field, text = Field(name, name, variable, "date", date_format=variable.date_format), as_series(levels)
-    readings = (form.read(text, field) for form in value_formats(field))
-    orders = {tuple(dates.arg_sort()) for dates in readings if not dates.has_nulls()}
+    orders = {tuple(np.argsort(days, kind="stable").tolist()) for days in _readings(name, levels, variable)}
     if len(orders) == 1:
         return [levels[index] for index in orders.pop()]
     return following(own) if list(own) != sorted(own) else None  # pandas sorts categories unless it is told otherwise
+
+
+def spelled_dates(name: str, levels: Sequence[str], variable: Variable) -> Array | None:
+    """The day that each level spells, if there is no doubt."""
+    readings = _readings(name, levels, variable)
+    return readings[0] if readings and all(np.array_equal(readings[0], days) for days in readings) else None
+
+
+def _readings(name: str, levels: Sequence[str], variable: Variable) -> list[Array]:
+    field, text = Field(name, name, variable, "date", date_format=variable.date_format), as_series(levels)
+    readings = (form.read(text, field) for form in value_formats(field))
+    return [to_days(dates, field.zone).values for dates in readings if not dates.has_nulls()]
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from mlrflow.data.line_numbers import LineNumbers, Runs, runs_of
 from mlrflow.data.raw_values import to_column
 from mlrflow.data.readers.base import Chunk, Reader
 from mlrflow.data.required_columns import Field
+from mlrflow.data.scales import recoded, recodes
 from mlrflow.data.store import Held, Step, Store
 from mlrflow.data.table import Partition
 from mlrflow.data.texts import as_series
@@ -34,6 +35,7 @@ class Request:
     checked: Mapping[str, Variable]  # the columns with a range or levels to check
     id: str | None = None
     clock: str | None = None  # the period's column
+    unique: bool = True  # whether ids are checked, which takes memory for every row
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +108,15 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
         if needs_converting(found, value_format, field):
             conversions.append((field, value_format))
     partitions = [
-        Step(part, partial(_typed, start, conversions)) for part, start in zip(partitions, starts, strict=True)
+        Step(part, partial(_typed, start, fields, conversions)) for part, start in zip(partitions, starts, strict=True)
     ]
 
     spans: list[Moments] = []
-    if request.checked or request.id or request.clock:
+    if request.checked or (request.id and request.unique) or request.clock:
         with lines.located():
             results = list(store.scan(partial(_check, request), partitions, f"Checking {reader.label}"))
             partitions, spans = [part for part, _ in results], [span for _, (span, _) in results]
-            if request.id:
+            if request.id and request.unique:
                 keys = np.concatenate([keys for _, (_, keys) in results])
                 contract.check_unique(keys, request.id, partitions, lines)
     return Extract(request, partitions, starts, spans, lines, notes)
@@ -156,17 +158,22 @@ def _needs_text(field: Field, evidence: Evidence) -> bool:
     return len(evidence.stored) > 1 or not evidence.stored.issubset(allowed)
 
 
-def _typed(start: int, conversions: list[tuple[Field, ValueFormat | None]], block: Block) -> Block:
+def _typed(
+    start: int, fields: tuple[Field, ...], conversions: list[tuple[Field, ValueFormat | None]], block: Block
+) -> Block:
     converted = {
         field.name: convert(block.columns[field.name], value_format, field) for field, value_format in conversions
     }
-    return Block(np.arange(start, start + len(block)), {**block.columns, **converted})
+    block = Block(np.arange(start, start + len(block)), {**block.columns, **converted})
+    return block.with_columns(
+        {one.name: recoded(block, one.name, one.variable) for one in fields if recodes(one.variable)}
+    )
 
 
 def _check(request: Request, block: Block) -> tuple[Moments, Array]:
     contract.check_values(block, request.checked)
     span = Moments.of(block.columns[request.clock].values) if request.clock else Moments()
-    return span, contract.id_keys(block, request.id) if request.id else np.empty(0, np.uint64)
+    return span, contract.id_keys(block, request.id) if request.id and request.unique else np.empty(0, np.uint64)
 
 
 def _first_row(partitions: list[Partition], starts: list[int], name: str, value: str) -> int:

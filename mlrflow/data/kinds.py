@@ -122,7 +122,7 @@ def _check_levels(levels: set[str], field: Field) -> None:
         raise Doubt(measures[0], "a number with a unit. Remove the units, or give the column `type: categorical`.")
     seen: dict[str, str] = {}
     for level in () if field.variable.levels or field.any_case else others:
-        if (twin := seen.setdefault(_gist(level), level)) != level:
+        if (twin := seen.setdefault(gist(level), level)) != level:
             raise Doubt(
                 twin,
                 f"and elsewhere '{level}'. List its `levels` under `variables`: "
@@ -130,7 +130,7 @@ def _check_levels(levels: set[str], field: Field) -> None:
             )
 
 
-def _gist(level: str) -> str:
+def gist(level: str) -> str:
     """The same for levels that differ only by a slip: in case, in spacing or in a closing full stop."""
     return fold(level).removesuffix(".")
 
@@ -175,8 +175,6 @@ def _as_declared(text: pl.Series, levels: list[str]) -> pl.Series:
     """Values that differ from a declared level only by a slip take its spelling."""
     if not levels:
         return text
-    declared = {_gist(level): level for level in levels}
+    declared = {gist(level): level for level in levels}
     exact = {None, *levels}
-    return pl.Series(
-        [value if value in exact else declared.get(_gist(value), value) for value in text], dtype=pl.String
-    )
+    return pl.Series([value if value in exact else declared.get(gist(value), value) for value in text], dtype=pl.String)

@@ -18,7 +18,7 @@ _LONGEST_SCALE = 10
 
 def check_codes(partitions: Sequence[Partition], profiles: Mapping[str, Profile], plan: Plan) -> Iterator[str]:
     """Stops at a code that can hardly be a value, and gives a caution for one that may be."""
-    for field in () if plan.scoring else plan.request.fields:
+    for field in () if plan.scoring or plan.is_computed else plan.request.fields:
         found = profiles.get(field.name)
         if not found or found.kind != "number" or field.key or field.variable.range or field.type == "categorical":
             continue

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mlrflow.columns import evaluate, next_summary
+from mlrflow.columns import evaluate
 from mlrflow.config import Variable
 from mlrflow.data.names import fold
 from mlrflow.data.readers.layout import is_summary
@@ -10,6 +10,7 @@ from mlrflow.data.table import Partition
 from mlrflow.data.texts import as_series, present
 from mlrflow.errors import DataError, suggest
 from mlrflow.formula import Call, Constant, Expression, Name, columns_of, walk
+from mlrflow.formula.derived_terms import needs_other_rows
 
 _SUGGESTIONS = 1000  # the most levels that are searched for a near one
 
@@ -55,5 +56,5 @@ def _comparisons(expression: Expression) -> Iterator[tuple[Expression, list[str]
         if isinstance(node, Call) and node.function in ("==", "!=", "%in%", "factor", "relevel"):
             subjects = [child for child in node.children if columns_of(child)]
             texts = [text for child in node.children if child not in subjects for text in texts_in(child)]
-            if len(subjects) == 1 and texts and next_summary(subjects[0]) is None:
+            if len(subjects) == 1 and texts and not needs_other_rows(subjects[0]):
                 yield subjects[0], texts

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 from mlrflow.errors import ConfigError, DataError, listing
 from mlrflow.formula import quote
@@ -61,6 +62,12 @@ class Names:
         if self._counts[found] > 1:
             raise DataError(f"{self.where} repeats the column name '{found}'. Give each column its own name.")
         return found
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that fit a pattern, in which * stands for any text."""
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", fold(pattern))
+    return [name for name in names if fnmatchcase(fold(name), escaped)]
 
 
 def renamed(names: Iterable[str], rename: Mapping[str, str], where: str) -> dict[str, str]:

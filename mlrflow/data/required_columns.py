@@ -23,6 +23,7 @@ class Needs:
     ordered: tuple[str, ...] = ()  # put rows in order, so text must be dates or have an order of its own
     outcomes: tuple[str, ...] = ()  # as `numeric`, except that plain text, or a declared or stored category, is kept
     expressions: tuple[Expression, ...] = ()  # of the formulas: the categories that they name must exist
+    unfiltered: tuple[str, ...] = ()  # wanted also on the rows that the filter drops, as a survey's design is
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Window:
     def days(self) -> tuple[float, float]:
         tick = timedelta(microseconds=1)
         return (self.start - EPOCH) // tick / DAY, (self.end - EPOCH) // tick / DAY
+
+
+ALL_TIME = Window(datetime(1, 1, 2), datetime(9999, 12, 30))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Passes over partitions, and the memory and temporary files that hold blocks between passes."""
 
+import math
 import shutil
 import tempfile
 import weakref
@@ -65,9 +66,9 @@ class Scratch:
 
 
 class Store:
-    def __init__(self, workers: Workers, unlimited: bool = False) -> None:
+    def __init__(self, workers: Workers, memory: float | None = None) -> None:
         self.workers = workers
-        self._unlimited = unlimited
+        self._memory = workers.memory if memory is None else memory
         self._sizes: dict[int, int] = {}  # of the arrays held, by identity: blocks share most of theirs
         self._used = 0
 
@@ -101,7 +102,7 @@ class Store:
         return steps
 
     def _admit(self, block: Block) -> bool:
-        if self._unlimited:
+        if self._memory == math.inf:
             return True
         columns = block.columns.values()
         parts: list[tuple[Any, int]] = [(column.values, column.values.nbytes) for column in columns]
@@ -115,7 +116,7 @@ class Store:
             for part, size in [(block.rows, block.rows.nbytes), *parts]
             if id(part) not in self._sizes
         }
-        if self._used + sum(size for _, size in new.values()) > self.workers.memory:
+        if self._used + sum(size for _, size in new.values()) > self._memory:
             return False
         for key, (part, size) in new.items():
             self._sizes[key] = size

@@ -1,10 +1,15 @@
 """What the rest of mlrflow knows about a source once it has been read and checked."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from mlrflow.columns import Block, Kind, Moments
+from mlrflow.config import Variable
+from mlrflow.storing import HIDDEN
+
+if TYPE_CHECKING:
+    from mlrflow.data.preparation import Preparation
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -46,18 +51,50 @@ class Origin:
     notes: tuple[str, ...] = ()  # what a reader should know of how the file was understood
 
 
+@dataclass(frozen=True)
+class Matches:
+    """How the rows of the period fared in a join, before the filter."""
+
+    keys: tuple[str, ...]
+    rows: int
+    unmatched: int
+    examples: tuple[str, ...] = field(metadata=HIDDEN)  # of the keys without a match
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A row_mean() of items, on the rows that have them all."""
+
+    n: int
+    alpha: float
+    item_rest: dict[str, float]  # each item's correlation with the sum of the others
+    alpha_without: dict[str, float]
+
+
+def _unprepared() -> "Preparation":
+    from mlrflow.data.preparation import Preparation  # which is built on tables
+
+    return Preparation()
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     name: str
     origin: Origin
     columns: Mapping[str, ColumnInfo]  # those that were asked for, under the config's spelling
-    header: tuple[str, ...]  # each of `columns` once, in the source's order with derived ones last
+    header: tuple[str, ...]  # the source's own among `columns`, each once and in its order, with derived ones last
     partitions: Sequence[Partition]  # at least one, which may be empty
     rows_read: int
     dropped: Mapping[str, int]  # rows left out, by reason: "period", "filter"
     name_rows: Callable[[Sequence[int]], list[str]]  # from `Block.rows` to ids, or else to "line 7" or "row 7"
     newest: float | None = None  # the latest date in the period's column before any row is left out, in days
     cautions: tuple[str, ...] = ()  # finished sentences on what may have been misread or mistyped
+    variables: Mapping[str, Variable] = field(default_factory=dict)  # by column: patterns applied, alpha filled in
+    preparation: "Preparation" = field(default_factory=_unprepared)
+    inputs: Mapping[str, "Table"] = field(default_factory=dict)  # the sources that it joins or queries, and theirs
+    joins: Mapping[str, Matches] = field(default_factory=dict)
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    unfiltered: "Table | None" = None  # `Needs.unfiltered` before the filter, if there is one
 
     @property
     def rows(self) -> int:

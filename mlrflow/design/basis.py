@@ -1,4 +1,4 @@
-"""Variables that spread one number over several columns, to draw a curve: poly(), ns() and bs()."""
+"""Variables that spread one number over several columns, to draw a curve: poly(), ns(), bs() and fourier()."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from mlrflow.columns import Array, Block, Moments, evaluate
+from mlrflow.columns import Array, Block, Moments, evaluate, fixed_values
 from mlrflow.data import Table
 from mlrflow.design.polynomial import Polynomial
+from mlrflow.design.seasons import Seasons
 from mlrflow.design.spline import b_spline, natural_spline
 from mlrflow.engine.passes import scan
 from mlrflow.engine.quantiles import quantiles
@@ -59,7 +60,16 @@ class Curve:
     moments: Moments  # of that number
 
     async def basis(self) -> Basis:
+        if self.written.function == "fourier":
+            return self._seasons()
         return await (self._polynomial() if self.written.function == "poly" else self._spline())
+
+    def _seasons(self) -> Basis:
+        given = bind(self.written)
+        match fixed_values(given["period"]):
+            case [float(period)] if 0 < period < np.inf:
+                return Seasons(period, whole_number(given["K"]))
+        raise ModelError(f"the period in {self.written} must be a number above zero, such as 12, or 365.25 for dates.")
 
     async def _polynomial(self) -> Basis:
         given = bind(self.written)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrflow import limits
-from mlrflow.columns import Array, Block, Kind, Moments, evaluate, next_summary, sort_levels, with_summary
+from mlrflow.columns import Array, Block, Kind, Labelled, Moments, evaluate, next_summary, sort_levels, with_summary
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder, Rows
 from mlrflow.design.basis import Curve
@@ -165,6 +165,8 @@ async def _profiled(table: Table, rows: Rows, expression: Expression, written: E
 def _profile(block: Block, rows: Rows, expression: Expression, as_number: bool) -> _Profile:
     block = rows.select(block)
     column = evaluate(expression, block)
+    if column.kind == "category" and as_number and any(isinstance(level, Labelled) for level in column.levels):
+        column = evaluate(Call("as.numeric", (expression,)), block)
     if column.kind == "category" and as_number:
         raise ModelError(f"{expression} must be numeric, but holds categories ({listing(column.levels[:6], 3)}).")
     moments, levels = Moments(), None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlrflow.columns import Block, Column, Kind
+from mlrflow.columns import Block, Column, Kind, Labelled, level_name
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder
 from mlrflow.design.build import learn_variable
@@ -22,6 +22,7 @@ class Predictor:
     kind: Kind
     encoder: Encoder  # of the column itself, or of factor(column) if the formula codes it so
     blurred: bool = False  # its range stops short of the extreme rows
+    labelled: tuple[Labelled, ...] = ()  # the table's own levels, where they stand for codes
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -52,8 +53,11 @@ class Predictor:
     def column(self, values: Sequence[Value]) -> Column:
         """Raises ValueError for text that does not spell this kind of value."""
         if self.kind == "category":
-            levels = {str(value): code for code, value in enumerate(dict.fromkeys(values))}
-            return Column("category", np.array([levels[str(value)] for value in values], np.int32), tuple(levels))
+            own: dict[str, str] = {level_name(level.code): level for level in self.labelled}
+            own |= {level: level for level in self.labelled}
+            levels = [own.get(str(value), str(value)) for value in values]
+            codes = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+            return Column("category", np.array([codes[level] for level in levels], np.int32), tuple(codes))
         return Column(self.kind, np.array([self._number(value) for value in values]))
 
     def _number(self, value: Value) -> float:
@@ -76,4 +80,10 @@ async def learn_predictors(table: Table, design: Design) -> dict[str, Predictor]
     known |= await gather_named(
         {name: learn_variable(table, design.rows, Name(name)) for name in names if name not in known}
     )
-    return {name: Predictor(name, table.columns[name].kind, known[name]) for name in names}
+    infos = {name: table.columns[name] for name in names}
+    return {
+        name: Predictor(
+            name, info.kind, known[name], labelled=tuple(one for one in info.levels if isinstance(one, Labelled))
+        )
+        for name, info in infos.items()
+    }

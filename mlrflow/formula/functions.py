@@ -8,25 +8,39 @@ from mlrflow.formula.syntax import Call, Constant, Expression, Name, columns_of
 _OF_ONE_VALUE = (
     "I", "abs", "sqrt", "exp", "expm1", "log10", "log2", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
     "cosh", "tanh", "asinh", "floor", "ceiling", "trunc", "sign", "is.na", "as.numeric", "as.integer", "as.factor",
-    "as.Date", "tolower", "toupper", "year", "month", "offset",
+    "as.Date", "tolower", "toupper", "year", "quarter", "month", "week", "day", "offset",
 )  # fmt: skip
 # Parameters in order. A trailing "?" marks an optional one, and "..." takes any number of arguments.
 SIGNATURES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(_OF_ONE_VALUE, ("x",)),
-    **dict.fromkeys(("mean", "sd", "min", "max"), ("x", "na.rm?")),
-    **dict.fromkeys(("c", "pmin", "pmax"), ("...",)),
+    **dict.fromkeys(("mean", "sd", "min", "max", "sum", "median"), ("x", "na.rm?", "by?")),
+    "quantile": ("x", "probs?", "na.rm?", "by?"),
+    **dict.fromkeys(("c", "pmin", "pmax", "coalesce", "paste0"), ("...",)),
+    "paste": ("...", "sep?"),
+    "case_when": ("...", ".default?"),
+    "row_mean": ("...", "min?"),
+    "seq": ("from", "to", "by?", "length.out?"),
+    "cut": ("x", "breaks", "labels?", "include.lowest?", "right?", "dig.lab?"),
+    "wday": ("x", "label?", "week_start?"),
+    **dict.fromkeys(("lag", "lead"), ("x", "n?")),
+    "diff": ("x", "lag?", "differences?"),
+    "cumsum": ("x", "na.rm?"),
+    "adstock": ("x", "rate", "na.rm?"),
     "log": ("x", "base?"),
     "round": ("x", "digits?"),
     "ifelse": ("test", "yes", "no"),
     "factor": ("x", "levels?"),
     "relevel": ("x", "ref"),
-    "scale": ("x", "center?", "scale?"),
+    "scale": ("x", "center?", "scale?", "by?"),
     "cbind": ("successes", "failures"),
     "poly": ("x", "degree", "raw?"),
+    "fourier": ("x", "period", "K"),
     "ns": ("x", "df?", "knots?", "Boundary.knots?"),
     "bs": ("x", "df?", "knots?", "degree?", "Boundary.knots?"),
 }
-BASES = ("poly", "ns", "bs")  # each spreads one number over several columns
+BASES = ("poly", "ns", "bs", "fourier")  # each spreads one number over several columns
+SUMMARIES = ("mean", "sd", "min", "max", "sum", "median", "quantile", "scale")  # of a column, or of its groups
+OVER_TIME = ("lag", "lead", "diff", "cumsum", "adstock")  # these need the source's index
 _WHOLE_TERMS = (*BASES, "offset")
 
 
@@ -42,6 +56,11 @@ def bind(call: Call) -> dict[str, Expression]:
     signature = SIGNATURES[call.function]
     names = [parameter.removesuffix("?") for parameter in signature]
     bound = dict(call.keywords)
+    if "..." in names:  # only the named arguments
+        if not call.arguments or len(bound) < len(call.keywords) or not bound.keys() <= set(names[1:]):
+            named = f", and by name only '{names[1]}'" if names[1:] else ", without names"
+            raise FormulaError(f"{call.function}() takes one or more values{named}.")
+        return bound
     free = [name for name in names if name not in bound]
     fits = len(call.arguments) <= len(free) and len(bound) == len(call.keywords) and bound.keys() <= set(names)
     bound.update(zip(free, call.arguments, strict=False))
@@ -56,7 +75,7 @@ def check(tree: Expression, *, whole_term: bool = False, outcome: bool = False) 
     while levels[-1]:
         if len(levels) > limits.EXPRESSION_DEPTH:
             raise FormulaError(f"nested more than {limits.EXPRESSION_DEPTH} levels deep. Split it with 'derive'.")
-        levels.append([child for node in levels[-1] if isinstance(node, Call) for child in node.children])
+        levels.append([child for node in levels[-1] if isinstance(node, Call) for child in _operands(node)])
     for level in levels:
         for node in level:
             if node == Name("."):
@@ -65,6 +84,16 @@ def check(tree: Expression, *, whole_term: bool = False, outcome: bool = False) 
                 raise FormulaError("cbind(successes, failures) can only stand alone on the left of a formula.")
             if isinstance(node, Call):
                 _check_call(node, whole_term and node is tree)
+
+
+def _operands(call: Call) -> tuple[Expression, ...]:
+    """Its children, but for case_when() the two sides of each '~'."""
+    if call.function != "case_when":
+        return call.children
+    cases = [case for case in call.arguments if isinstance(case, Call) and case.function == "~"]
+    if len(cases) < len(call.arguments):
+        raise FormulaError("each case of case_when() is a condition, '~' and a value, as in age < 18 ~ \"child\".")
+    return (*(side for case in cases for side in case.arguments), *(value for _, value in call.keywords))
 
 
 def _check_call(call: Call, whole_term: bool) -> None:
@@ -77,9 +106,8 @@ def _check_call(call: Call, whole_term: bool) -> None:
             raise FormulaError(f"unknown function '{name}'.{hint}")
     elif name in _WHOLE_TERMS and not whole_term:
         raise FormulaError(f"{name}() can only stand as a predictor of its own in a formula.")
-    elif SIGNATURES[name] == ("...",):
-        if call.keywords or not call.arguments:
-            raise FormulaError(f"{name}() takes one or more values, without names.")
+    elif name == "fourier":
+        _check_seasons(call, bind(call))
     elif name in BASES:
         _check_basis(call, bind(call))
     else:
@@ -106,6 +134,14 @@ def _check_basis(call: Call, given: dict[str, Expression]) -> None:
         raise FormulaError(f"a spline may have {limits.SPLINE_COLUMNS} columns. Give {call.function}() fewer knots.")
     if "df" in given and columns != df:
         raise FormulaError(f"the knots in {call} make df = {columns}. Give 'df' or 'knots', not both.")
+
+
+def _check_seasons(call: Call, given: dict[str, Expression]) -> None:
+    most = limits.SPLINE_COLUMNS // 2
+    if given["K"] not in [Constant(pairs) for pairs in range(1, most + 1)]:
+        raise FormulaError(f"K in {call}, the pairs of sines and cosines, must be a whole number from 1 to {most}.")
+    if columns_of(given["period"]):
+        raise FormulaError(f"the period in {call} must be a fixed number, such as 12, or 365.25 for dates.")
 
 
 def whole_number(argument: Expression) -> int:

@@ -3,8 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 KEYWORDS: dict[str, bool | float | None] = {
@@ -20,9 +20,10 @@ class Name:
     """A column."""
 
     name: str
+    is_call: bool = field(default=False, compare=False, repr=False)  # it is named after the call that derives it
 
     def __str__(self) -> str:
-        return quote(self.name)
+        return self.name if self.is_call else quote(self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,11 @@ class Call:
     def children(self) -> tuple["Expression", ...]:
         return (*self.arguments, *(value for _, value in self.keywords))
 
+    def mapped(self, change: Callable[["Expression"], "Expression"]) -> "Call":
+        """The same call on changed children."""
+        arguments = tuple(map(change, self.arguments))
+        return replace(self, arguments=arguments, keywords=tuple((key, change(one)) for key, one in self.keywords))
+
 
 Expression = Name | Constant | Call
 
@@ -93,6 +99,8 @@ def _spell_number(value: float) -> str:
     """Fifteen digits, in fixed notation unless scientific is shorter."""
     if not math.isfinite(value):
         return "Inf"
+    if value == math.pi:
+        return "pi"
     digits = Decimal(f"{value:.15g}").normalize()
     mantissa, exponent = f"{digits:e}".split("e")
     return min(f"{digits:f}", f"{mantissa}e{int(exponent):+03d}", key=len)

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from mlrflow import limits
 from mlrflow.errors import FormulaError, suggest
+from mlrflow.formula.derived_terms import as_columns
 from mlrflow.formula.functions import check
 from mlrflow.formula.groups import Factor, absorbed_factors, random_factors, spell
 from mlrflow.formula.parser import parse, split_at_bars
@@ -100,7 +101,7 @@ def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
         raise FormulaError("a formula needs an outcome, '~' and predictors, as in y ~ x + z.")
     outcome, right = tree.arguments
     check(outcome, outcome=True)
-    own = columns_of(outcome)
+    own, outcome = columns_of(outcome) or columns_of(as_columns(outcome)), as_columns(outcome)
     if not own:
         raise FormulaError("the left side of '~' must name the outcome column.")
     algebra = _Algebra(())
@@ -131,7 +132,7 @@ def parse_formula(text: str, columns: tuple[str, ...] = ()) -> Formula:
     used = {*formula.columns, "."}
     if algebra.has_dot:  # x:. uses x, even before the other columns are known
         used.update(columns_of(*(variable for term in _Algebra(["."]).terms_of(right) for variable in term)))
-    return replace(formula, removed=tuple(column for column in columns_of(right) if column not in used))
+    return replace(formula, removed=tuple(column for column in columns_of(*algebra.positions) if column not in used))
 
 
 def amend(text: str, add: Sequence[str], drop: Sequence[str]) -> str:
@@ -236,6 +237,7 @@ class _Algebra:
                 self.has_dot = True
                 return _distinct(self._variable(Name(column)) for column in self.dot)
         check(tree, whole_term=True)
+        tree = as_columns(tree) if isinstance(tree, Call) and tree.function[0].isalpha() else tree
         if isinstance(tree, Constant) or not columns_of(tree):
             if isinstance(tree, Constant) and isinstance(tree.value, str):
                 raise FormulaError(f"{tree} is text. Put a column's name in backticks: `{tree.value}`.")

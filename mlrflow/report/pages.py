@@ -282,7 +282,10 @@ def _methods(views: Iterable[View]) -> Section:
 
 def _provenance(results: Results) -> Section:
     project = results.project
-    rows = [[name, one.origin.location, (one.origin.sha256 or "")[:16] or "none"] for name, one in results.data.items()]
+    tables = {
+        name: table for own, one in results.data.items() for name, table in {own: one.table, **one.table.inputs}.items()
+    }
+    rows = [[name, one.origin.location, (one.origin.sha256 or "")[:16] or "none"] for name, one in tables.items()]
     config = project.path.name if project.path else "a config given in Python"
     text = (
         f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at"

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Kind
 from mlrflow.data import Origin, Table
+from mlrflow.data.table import Matches, Scale
 from mlrflow.design import Rows
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.sampling import SAMPLE_ROWS, sample
@@ -39,6 +40,8 @@ class Description:
     correlations: dict[str, dict[str, float]]  # Pearson's, each on the rows that have both
     table: Table = field(metadata=HIDDEN)
     sample: Block = field(metadata=HIDDEN)
+    joins: dict[str, Matches] | None = None
+    scales: dict[str, Scale] | None = None
 
     @property
     def origin(self) -> Origin:
@@ -68,7 +71,10 @@ async def describe(table: Table, names: Sequence[str], seed: int, least: int) ->
     spreads = squares - totals**2 / pairs
     matrix = np.clip((products - totals * totals.T / pairs) / np.sqrt(spreads * spreads.T), -1, 1).tolist()
     correlations = {name: dict(zip(numeric, row, strict=True)) for name, row in zip(numeric, matrix, strict=True)}
-    return Description(table.rows_read, table.rows, dict(table.dropped), columns, correlations, table, drawn)
+    joins, scales = dict(table.joins) or None, dict(table.scales) or None
+    return Description(
+        table.rows_read, table.rows, dict(table.dropped), columns, correlations, table, drawn, joins, scales
+    )
 
 
 def _descriptives(table: Table, name: str, drawn: Block, counts: Array | None) -> Descriptives:

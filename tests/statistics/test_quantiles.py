@@ -34,7 +34,7 @@ def found(values, within=None):
 @pytest.mark.parametrize("most_collected", [1, 100, 10_000])
 @pytest.mark.parametrize("name", COLUMNS)
 def test_quantiles_are_exact_however_few_values_are_collected(monkeypatch, name, most_collected):
-    monkeypatch.setattr(quantiles, "_MOST_COLLECTED", most_collected)
+    monkeypatch.setattr("mlrflow.columns.quantiles._MOST_COLLECTED", most_collected)
     np.testing.assert_allclose(found(COLUMNS[name]), np.nanquantile(COLUMNS[name], SHARES), rtol=1e-14)
 
 

@@ -17,6 +17,7 @@ import polars as pl
 from mlrflow.columns import EXACT, Array, Column, level_name
 from mlrflow.data.readers.layout import Layout
 from mlrflow.data.required_columns import Field, Window
+from mlrflow.data.table import Table
 from mlrflow.errors import ConfigError, DataError, MlrflowError
 
 RawValues = pl.Series | Column
@@ -42,7 +43,9 @@ class Reader(ABC):
     unit = "row"
     doubt_points = False  # in such a file, 1.234 may well mean 1234
     layout: Layout | None = None  # of a file or sheet made for people
-    binds_period = False
+    binds_period = False  # it selects the period's rows itself
+    is_computed = False  # from other sources, which have been checked
+    inputs: Mapping[str, Table] = MappingProxyType({})  # those sources
     notes: Sequence[str] = ()  # complete once its chunks have been listed
     labels: Mapping[str, str] = MappingProxyType({})
 
@@ -63,6 +66,11 @@ class Reader(ABC):
 
     def sha256(self) -> str | None:
         return None
+
+    @property
+    def follows_period(self) -> bool:
+        """Whether its rows depend on the period that is bound."""
+        return self.binds_period
 
     def bind(self, window: Window) -> bool:
         """Sets the period that a query selects, and tells whether that changes its rows."""

@@ -17,10 +17,10 @@ from mlrflow.config.secrets import ENVIRONMENT, Secrets, words_in
 from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
 from mlrflow.data.readers.batch_cache import FETCHED, TYPED, BatchCache
 from mlrflow.data.readers.files import File
-from mlrflow.data.readers.sql import PERIOD, Query, address, connect
+from mlrflow.data.readers.sql import PERIOD, Query, address, connect, query_text
 from mlrflow.data.required_columns import EPOCH, Field, Window
 from mlrflow.data.store import Scratch
-from mlrflow.errors import ConfigError, DataError
+from mlrflow.errors import DataError
 
 _FETCH_ROWS = 512
 _NO_PERIOD = Window(EPOCH, EPOCH)  # selects nothing, when only names are wanted
@@ -34,7 +34,7 @@ class DatabaseReader(Reader):
     def __init__(self, source: Source, project: Project, scratch: Scratch) -> None:
         self._source, self._config, self._scratch = source, project.config, scratch
         self._url = address(source.database or "", project.folder)
-        self._query = None if source.table else Query(source.query or _query_file(source, project.folder))
+        self._query = None if source.table else Query(query_text(source, project.folder))
         self.label, self._redact = _label(source, self._url, project), partial(_redact, self._url, source, project)
         self.binds_period = bool(self._query and self._config.period and self._query.parameters.intersection(PERIOD))
         self._window = _NO_PERIOD
@@ -170,14 +170,3 @@ class Snapshot(DatabaseReader):
 
     def save(self, stem: Path) -> Path:
         return self._saved.save(stem)
-
-
-def _query_file(source: Source, folder: Path) -> str:
-    try:
-        return (folder / (source.query_file or "")).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"cannot read the `query_file` {source.query_file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(
-            f"the `query_file` {source.query_file} is not UTF-8 text. Save it with that encoding."
-        ) from None

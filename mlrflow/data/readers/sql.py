@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from mlrflow.config import Source
 from mlrflow.config.secrets import is_odbc
 from mlrflow.data.readers.sqlite_clock import on_the_periods_clock, set_clock
 from mlrflow.errors import ConfigError, DataError, suggest
@@ -31,15 +32,33 @@ class Query:
 
     def __init__(self, text: str) -> None:
         bare = _TOKEN.sub(lambda token: " " if token["comment"] else "?" if token["quoted"] else token[0], text)
-        if not re.fullmatch(r"[\s(]*(select|with|values|table|from)\b[^;]*[;\s]*", bare, re.I):
+        if not re.fullmatch(r"[\s(]*(select|with|values|table|from|pivot|unpivot)\b[^;]*[;\s]*", bare, re.I):
             raise ConfigError("a query is one statement that only reads, and begins with SELECT or WITH.")
         self._text = text
         self.parameters = {token["parameter"] for token in _TOKEN.finditer(text) if token["parameter"]}
 
-    def bound(self, values: Mapping[str, Any], backend: str) -> sa.TextClause:
+    def _check(self, values: Mapping[str, Any]) -> None:
         for name in sorted(self.parameters - values.keys()):
             hint = " It needs `period`." if name in PERIOD else suggest(name, values)
             raise ConfigError(f"the query uses :{name}, which is not in `params`.{hint}")
+
+    def with_dollars(self, values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """As DuckDB takes it, with $name for :name, and the values to bind."""
+        self._check(values)
+
+        def rewrite(token: re.Match[str]) -> str:
+            if not (name := token["parameter"]):
+                return "" if token["end"] else token[0]
+            return (
+                f"{token['in']} ${name} "
+                if token["in"] and isinstance(values[name], list)
+                else token[0].replace(":", "$")
+            )
+
+        return _TOKEN.sub(rewrite, self._text), {name: values[name] for name in self.parameters}
+
+    def bound(self, values: Mapping[str, Any], backend: str) -> sa.TextClause:
+        self._check(values)
         text = on_the_periods_clock(self._text) if backend == "sqlite" else self._text
         parameters: dict[str, sa.BindParameter[Any]] = {}
 
@@ -54,6 +73,17 @@ class Query:
             return token[0] + " "  # SQLAlchemy does not see a parameter that a cast follows at once
 
         return sa.text(_TOKEN.sub(rewrite, text)).bindparams(*parameters.values())
+
+
+def query_text(source: Source, folder: Path) -> str:
+    try:
+        return source.query or (folder / (source.query_file or "")).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read the `query_file` {source.query_file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(
+            f"the `query_file` {source.query_file} is not UTF-8 text. Save it with that encoding."
+        ) from None
 
 
 def _parameter(name: str, value: Any, backend: str) -> sa.BindParameter[Any]:

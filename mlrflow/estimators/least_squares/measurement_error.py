@@ -45,14 +45,14 @@ async def corrected(
     context: Context, model: LeastSquaresModel, reliabilities: Mapping[str, float]
 ) -> tuple[LeastSquaresModel, Inference]:
     design, solution = model.design, model.solution
-    plain = {term.label: term.start for term in design.alone if not term.parts[0][0].levels}
-    if others := [name for name in reliabilities if str(Name(name)) not in plain]:
+    plain = {term.parts[0][0].written: term.start for term in design.alone if not term.parts[0][0].levels}
+    if others := [name for name in reliabilities if Name(name) not in plain]:
         raise NotApplicable(f"{listing(others)} must enter as a plain number, in no interaction or function")
     if not design.formula.intercept or not solution.kept.all():
         raise NotApplicable("it needs an intercept and no aliased column")
     noise = np.zeros(design.width)
     for name, reliability in reliabilities.items():
-        noise[plain[str(Name(name))]] = 1 - reliability
+        noise[plain[Name(name)]] = 1 - reliability
     error_squares = noise * np.square(solution.r_factor[1:, :-1]).sum(axis=0)
     signal = np.eye(design.width) - (solution.inverse.T * error_squares) @ solution.inverse
     effects = np.linalg.solve(signal, solution.effects) if np.linalg.eigvalsh(signal)[0] > 1e-10 else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from mlrflow.formula.derived_terms import derivation_of
 from mlrflow.formula.syntax import PLAIN_NAME
 
 _RESERVED = {
@@ -17,13 +18,16 @@ _RESERVED = {
 def in_r(formula: str, columns: Collection[str]) -> str:
     """R wants backticks round some names that we take as they are."""
 
+    calls = sorted(filter(derivation_of, columns), key=len, reverse=True)  # columns such as lag(x)
+
     def spelled(token: re.Match[str]) -> str:
         is_awkward = token[0] in columns and (
             token[0] in _RESERVED or not re.fullmatch(r"[A-Za-z][\w.]*", token[0], re.A)
         )
-        return f"`{token[0]}`" if is_awkward else token[0]
+        return "`" + re.sub(r"[`\\]", r"\\\g<0>", token[0]) + "`" if is_awkward else token[0]
 
-    return re.sub(rf"""`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|{PLAIN_NAME}\(?""", spelled, formula)
+    tokens = [*map(re.escape, calls), r"`(?:[^`\\]|\\.)*`", r'"(?:[^"\\]|\\.)*"', rf"{PLAIN_NAME}\(?"]
+    return re.sub("|".join(tokens), spelled, formula)
 
 
 def literal(value: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from mlrflow.errors import listing
 from mlrflow.report.document import MOST_ROWS, Element, Figures, Paragraph, ReportTable
 from mlrflow.report.figures.overview import MOST_PAIRED, pairs
+from mlrflow.report.sections.preparation import inputs, scales
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.names import Names
@@ -26,6 +27,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
     yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
     if condition := views[0].result.config.data[str(views[0].result.spec.data)].filter:
         yield Paragraph(f"filter: {condition}", "formula")
+    yield from inputs(description, views[0].result.config)
     if any(view.fit.rows.dropped for view in views):
         rows = [
             [
@@ -44,6 +46,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
             "lrl",
         )
     yield from descriptives(description, names)
+    yield from scales(description, names, views)
     numeric = [name for name in description.correlations if (description.columns[name].sd or 0) > 0]
     if len(numeric) < 2:
         return

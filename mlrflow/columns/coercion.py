@@ -1,0 +1,64 @@
+"""A column as the kind of value that a function takes."""
+
+import re
+
+import numpy as np
+
+from mlrflow.columns.block import Array, Column, Labelled, is_non_response, level_name
+from mlrflow.errors import listing
+
+
+class Misuse(Exception):
+    """A function got a kind of value that it cannot take."""
+
+
+def numbers(column: Column) -> Array:
+    """A category counts as numbers only if every level spells one, or labels one."""
+    if column.kind != "category":
+        return column.values
+    try:
+        return np.array([*map(_number, column.levels), np.nan])[column.values]
+    except ValueError:
+        raise Misuse(f"it needs numbers, but got text ({listing(column.levels, 3)}).") from None
+
+
+def _number(level: str) -> float:
+    """A time such as "08:30" is seconds, as it is in a column."""
+    if isinstance(level, Labelled) or not (time := re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d))?", level)):
+        return float(level)
+    return 3600.0 * int(time[1]) + 60 * int(time[2]) + int(time[3] or 0)
+
+
+def quantities(column: Column) -> Array:
+    """As `numbers`, for arithmetic, which a code for "Refused" would spoil."""
+    for index, level in enumerate(column.levels if isinstance(column.levels, tuple) else ()):
+        if isinstance(level, Labelled) and is_non_response(level) and (column.values == index).any():
+            code = level_name(level.code)
+            raise Misuse(f"the code {code} is labelled '{level}'. Add it to `missing`: [NA, {code}].")
+    return numbers(column)
+
+
+def dates(column: Column) -> Column:
+    if column.kind != "category":
+        return Column("date", column.values)
+    try:
+        moments = np.array([*column.levels, "NaT"], "datetime64[s]")
+    except ValueError:
+        raise Misuse(f'write a date as "2026-01-31", not {listing(column.levels, 3)}.') from None
+    return Column("date", ((moments - np.datetime64(0, "s")) / np.timedelta64(1, "D"))[column.values])
+
+
+def logical(truth: Array, missing: Array) -> Column:
+    return Column("logical", np.where(missing, np.nan, truth))
+
+
+def alike(left: Column, right: Column) -> tuple[Column, Column]:
+    """Both as one kind: dates if either is, else categories on shared levels if either is."""
+    kinds = (left.kind, right.kind)
+    if "date" in kinds:
+        return dates(left), dates(right)
+    if "category" not in kinds:
+        return left, right
+    left, right = left.as_category(), right.as_category()
+    levels = tuple(dict.fromkeys((*left.levels, *right.levels)))
+    return Column("category", left.values, levels), right.coded_as(levels)

@@ -1,0 +1,236 @@
+"""Sources that are made from other sources."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from reading import ALL, values
+
+from mlrflow.config import load_project
+from mlrflow.config.sql_names import columns_named, tables_named
+from mlrflow.data import Catalog, Needs, Window
+from mlrflow.engine.workers import Threads
+from mlrflow.errors import ConfigError, DataError, MlrflowError
+
+FILES = {
+    "sales.csv": "day,store,units\n2026-01-30,7,1\n2026-01-31,8,2\n2026-02-01,7,4\n2026-02-02,9,8\n2026-02-03,8,16\n",
+    "stores.csv": "store,size,region\n8,80,south\n7,70,north\n6,60,north\n",
+}
+FEBRUARY = Window(datetime(2026, 2, 1), datetime(2026, 3, 1))
+MONTHLY = {"period": {"every": "month", "column": "day"}}
+
+
+@pytest.fixture
+def build(cli, monkeypatch):
+    """The table of the source `rows`, which may use `sales` and `stores`, and its values."""
+    monkeypatch.chdir(cli.path)
+
+    def build(rows, needs=ALL, window=None, files=(), sources=(), frames=(), memory=10**9, **config):
+        cli.write(FILES | dict(files))
+        data = {"sales": "sales.csv", "stores": "stores.csv", "rows": rows, **dict(sources)}
+        project = load_project({"data": data, "models": {"m": {"formula": "y ~ x", "data": "rows"}}, **config})
+        with Catalog(project, Threads(2, memory), dict(frames)) as catalog:
+            table = catalog.table("rows", needs, window)
+            return table, values(table)
+
+    return build
+
+
+def joined(keys="store", **more):
+    return {"path": "sales.csv", "join": {"stores": keys}, **more}
+
+
+def test_a_join_adds_columns_and_counts_the_rows_without_a_match(build):
+    table, found = build(joined(derive={"per": "units / size"}, filter="units > 1"))
+    assert (found["size"], found["region"]) == ([80, 70, None, 80], ["south", "north", None, "south"])
+    assert found["per"] == [2 / 80, 4 / 70, None, 16 / 80]
+    matches = table.joins["stores"]
+    assert (matches.rows, matches.unmatched, matches.examples) == (5, 1, ("store '9'",))
+    assert "1 of 5 rows has no match in 'stores' by store" in table.cautions[0]
+
+
+@pytest.mark.parametrize(
+    ("stores", "keys", "derive"),
+    [
+        ("store,size\n008,80\n007,70\n", "store", {}),
+        ("store,size\n8,80\n7,70\nW1,1\n,2\n,3\n", "store", {}),
+        ("ID,size\n8,80\n7,70\n", {"store": "id"}, {}),
+        ("code,size\nS8,80\nS7,70\n", "code", {"code": 'paste0("S", store)'}),
+        ("store,m,size\n7,1,70\n7,2,70\n8,1,80\n8,2,80\n9,1,90\n", ["store", "m"], {"m": "month(day)"}),
+    ],
+)
+def test_keys_match_as_people_mean_them(build, stores, keys, derive):
+    _, found = build(joined(keys, derive=derive), Needs(("size",)), files={"stores.csv": stores})
+    assert found["size"] == [70, 80, 70, None, 80]
+
+
+def test_many_text_keys_in_many_blocks_match_polars(build):
+    random = np.random.default_rng(1)
+    right = pl.DataFrame({"store": [f"s{n}" for n in range(9000)], "name": [f"n{n % 5000}" for n in range(9000)]})
+    left = pl.DataFrame({"store": [f"s{n}" for n in random.integers(0, 10_000, 140_000)]})
+    _, found = build(joined(), frames={"rows": left, "stores": right}, memory=0)
+    assert found["name"] == left.join(right, on="store", how="left", maintain_order="left")["name"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("stores", "keys", "error", "message"),
+    [
+        ("store,size\n7,1\n8,2\n7,3\n", "store", DataError, "repeats the key store '7', in line 2 and line 4"),
+        ("shop,size\n7,1\n", "store", ConfigError, "the source 'stores' has no column 'store'"),
+        ("shop,size\n7,1\n", "shop", ConfigError, "sales.csv has no column 'shop' to join 'stores' by"),
+        ("store,size\nA,1\n", "store", DataError, "no row of sales.csv has a match.*store '7'.*store 'A'"),
+        ("day,size\n1,1\n", "day", DataError, "'day' holds dates, but 'day' of 'stores' does not"),
+        ("store,size,units\n7,1,1\n", "store", ConfigError, "both sales.csv and the source 'stores'.*'units'"),
+    ],
+)
+def test_a_bad_join_is_named(build, stores, keys, error, message):
+    with pytest.raises(error, match=message):
+        build(joined(keys), Needs(("units", "size")), files={"stores.csv": stores})
+
+
+def test_sources_must_exist_and_form_no_circle(build):
+    with pytest.raises(ConfigError, match="Did you mean 'stores'"):
+        build({"path": "sales.csv", "join": {"store": "store"}})
+    with pytest.raises(ConfigError, match="in a circle: rows and stores"):
+        build(joined(), sources={"stores": {"query": "SELECT * FROM rows"}})
+
+
+def test_the_period_may_come_from_a_joined_source(build):
+    files = {"lines.csv": "units,price\n1,10\n8,20\n4,30\n"}
+    rows = {"path": "lines.csv", "join": {"sales": "units"}, "derive": {"centred": "price - mean(price)"}}
+    table, found = build(rows, Needs(("centred",)), FEBRUARY, files, **MONTHLY)
+    assert (found["centred"], table.dropped) == ([-5, 5], {"period": 1})
+
+
+def test_a_query_sums_joins_and_binds(build):
+    query = """
+    SELECT region, sum(units) AS units, 'no. ' || min(s.store) AS first, max(day) + 1 AS next, count(*) > 1 AS several
+    FROM sales s, stores WHERE s.store = stores.store AND size >= :least AND region IN (:regions) GROUP BY 1 ORDER BY 1;
+    """
+    table, found = build({"query": query}, params={"least": 65, "regions": ["north", "south", "' OR 1 = 1 --"]})
+    assert found == {
+        "region": ["north", "south"],
+        "units": [5, 18],
+        "first": ["no. 7", "no. 8"],
+        "next": [datetime(2026, 2, 2), datetime(2026, 2, 4)],
+        "several": [True, True],
+    }
+    assert list(table.inputs) == ["sales", "stores"]
+
+
+def test_a_query_reshapes_what_its_inputs_derive_and_filter(build):
+    sales = {"path": "sales.csv", "derive": {"m": "month(day)"}, "filter": "store < 9"}
+    wide = {"query": "PIVOT sales ON m USING sum(units) GROUP BY store ORDER BY store"}
+    assert build(wide, sources={"sales": sales})[1] == {"store": [7, 8], "1": [1, 2], "2": [4, 16]}
+    long = {"query": "UNPIVOT wide ON COLUMNS(* EXCLUDE store) INTO NAME m VALUE units ORDER BY units"}
+    table, found = build(long, sources={"sales": sales, "wide": wide})
+    assert (found["units"], set(table.inputs)) == ([1, 2, 4, 16], {"wide", "sales"})
+
+
+def test_a_sum_is_not_held_to_the_codes_and_range_of_its_parts(build):
+    variables = {"units": {"missing": [18], "range": [0, 16]}}
+    query = "SELECT sum(units) AS units FROM sales GROUP BY store ORDER BY store"
+    assert build({"query": query}, variables=variables)[1]["units"] == [5, 18, 8]
+
+
+@pytest.mark.parametrize(
+    ("query", "units"),
+    [
+        ("SELECT sum(units) AS units FROM sales", [28]),
+        ("SELECT day, sum(units) OVER (ORDER BY day) AS units FROM sales ORDER BY day", [7, 15, 31]),
+        ("SELECT sum(units) AS units FROM sales WHERE day < :period_start", [3]),
+    ],
+)
+def test_a_period_covers_a_query(build, query, units):
+    assert build({"query": query}, window=FEBRUARY, **MONTHLY)[1]["units"] == units
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("SELECT * FROM 'sales.csv'", "may read only the config's other sources|does not exist"),
+        ("SELECT * FROM read_text('stores.csv')", "may read only the config's other sources"),
+        ("SELECT * FROM glob('*')", "may read only the config's other sources"),
+        ("COPY sales TO 'copy.csv'", "one statement that only reads"),
+        ("SELECT 1; SELECT 2", "one statement that only reads"),
+        ("SELECT * FROM sale", "Did you mean 'sales'"),
+        ("SELECT unit FROM sales", "Did you mean 'units'"),
+        ("SELECT FROM WHERE", "syntax error|Parser Error"),
+        ("SELECT units FROM sales WHERE units > 99", "gives no rows"),
+        ("SELECT list(units) AS units FROM sales", "not numbers, dates or text"),
+        ("SELECT :absent AS units", "not in `params`"),
+    ],
+)
+def test_a_bad_query_is_named(build, query, message):
+    with pytest.raises(MlrflowError, match=message):
+        build({"query": query})
+
+
+def test_a_query_has_no_outside_access_and_cannot_change_that(build):
+    names = (
+        "'enable_external_access', 'autoinstall_known_extensions', 'autoload_known_extensions', 'lock_configuration'"
+    )
+    _, found = build(
+        {"query": f"SELECT value::BOOLEAN AS on FROM duckdb_settings() WHERE name IN ({names}) ORDER BY name"}
+    )
+    assert found["on"] == [False, False, False, True]
+
+
+def test_only_what_a_query_names_is_read():
+    query = 'SELECT a AS sales, count(*), b * 2 FROM (SELECT "C d" FROM orders) o, Stores JOIN x USING (e) -- FROM y'
+    assert tables_named(query, ["sales", "orders", "stores", "x", "y"]) == ["orders", "stores", "x"]
+    assert columns_named(query, ["A", "b", "c d", "e", "f"]) == ["A", "b", "c d", "e"]
+    assert columns_named("SELECT o.* FROM o", ["a"]) == columns_named("FROM o WHERE b", ["a"]) == ["a"]
+
+
+def test_duckdb_is_imported_only_for_a_query():
+    code = "import sys, mlrflow.runner; assert 'duckdb' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def orders(months):
+    rows = (
+        f"2026-{month:02}-{day:02},{store},{(store * day * month) % 17 + store}\n"
+        for month in months
+        for day in (3, 14)
+        for store in range(1, 9)
+    )
+    return "day,store,units\n" + "".join(rows)
+
+
+CONFIG = """
+data:
+  orders: orders.csv
+  stores: {database: stores.sqlite, table: stores, snapshot: true}
+  totals: {query: "SELECT store, sum(units) AS units FROM orders GROUP BY store ORDER BY store", join: {stores: store}}
+models: {m: units ~ size}
+period: {every: month, column: day, default: latest}
+report: {formats: markdown}
+"""
+
+
+def with_stores(cli):
+    with closing(sqlite3.connect(cli.path / "stores.sqlite")) as database, database:
+        database.execute("CREATE TABLE stores (store, size)")
+        database.executemany("INSERT INTO stores VALUES (?, ?)", [(store, store**2) for store in range(1, 8)])
+
+
+@pytest.mark.parametrize("engine", ["local", "{type: dask, workers: 1}"])
+def test_the_latest_period_is_summed_joined_and_reported(cli, engine):
+    with_stores(cli)
+    done = cli.run(f"{CONFIG}engine: {engine}", {"orders.csv": orders([1, 2])})
+    assert done.code == 0, done.stderr
+    results = json.loads((done.folder / "2026-02" / "results.json").read_text())
+    totals = [sum((store * day * 2) % 17 + store for day in (3, 14)) for store in range(1, 8)]
+    slope = np.polyfit(np.arange(1, 8) ** 2, totals, 1)[0]
+    assert results["models"]["m"]["coefficients"]["size"]["estimate"] == pytest.approx(slope)
+    assert results["data"]["totals"]["joins"] == {"stores": {"keys": ["store"], "rows": 8, "unmatched": 1}}
+    report = (done.folder / "2026-02" / "report.md").read_text(encoding="utf-8")
+    assert "store '8'" in report
+    assert "1 of 8 rows has no match" in report
