@@ -259,3 +259,12 @@ def test_too_many_values_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "IMPUTATION_VALUES", 250)
     with pytest.raises(MlrflowError, match="100 rows of 3 columns are more"):
         mlrflow.fit("y ~ x + z", with_gaps(8, 100, linear), impute=3)
+
+
+def test_a_few_rows_gaps_are_not_described(cli):
+    rows = with_gaps(11, 100, linear)
+    rows.loc[0, "z"] = np.nan
+    config = "data: rows.csv\nreport: {min_cell: 5}\nmodels: {m: {formula: y ~ x + z, impute: 2}}"
+    found = cli.run(config, {"rows.csv": rows.to_csv(index=False)}).results["models"]["m"]["imputation"]
+    assert [one["missing"] for one in found["patterns"]] == [[], ["x"]]
+    assert found["columns"]["z"]["imputed_mean"] is None

@@ -127,7 +127,7 @@ class Imputed(Estimator[LinearizedModel]):
             list(self.spec.impute.using if self.spec.impute else ()),
             model.design.n - len(copies.gaps.incomplete_rows(model.design.formula.columns)),
             copies.columns,
-            patterns(copies.gaps.missing),
+            patterns(copies.gaps.missing, self.context.config.report.smallest_cell),
             dict(zip(model.design.names, pooled, strict=True)),
         )
         return replace(

@@ -58,7 +58,7 @@ async def impute(
         rows.group,
         [factory(replace(context, table=gaps.completed(values))) for values in chains],
         planned.sweeps,
-        {target.name: _described(gaps.block, target, chains) for target in planned.targets},
+        {target.name: _described(context, gaps.block, target, chains) for target in planned.targets},
     )
 
 
@@ -67,9 +67,9 @@ def _chain(stream: Block, planned: Plan, seed: int) -> list[dict[str, Array]]:
     return [run_chain(planned, np.random.default_rng([seed, int(stream.rows[0])]))]
 
 
-def _described(block: Block, target: Target, chains: Sequence[dict[str, Array]]) -> ImputedColumn:
+def _described(context: Context, block: Block, target: Target, chains: Sequence[dict[str, Array]]) -> ImputedColumn:
     column = block.columns[target.name]
-    if column.kind == "category":
+    if column.kind == "category" or min(len(target.gaps), len(target.observed)) < context.config.report.smallest_cell:
         return ImputedColumn(len(target.gaps), target.method, math.nan, math.nan)
     imputed = float(np.mean([values[target.name].mean() for values in chains]))
     return ImputedColumn(len(target.gaps), target.method, float(column.values[target.observed].mean()), imputed)

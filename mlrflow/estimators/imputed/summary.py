@@ -19,7 +19,7 @@ _MOST_PATTERNS = 12
 class ImputedColumn:
     missing: int
     method: Method
-    observed_mean: float  # of a number; NaN for a category
+    observed_mean: float  # of a number; NaN for a category, or where too few rows are behind either mean
     imputed_mean: float
 
 
@@ -48,13 +48,14 @@ class Imputation:
     coefficients: dict[str, PooledCoefficient]
 
 
-def patterns(missing: Mapping[str, Array]) -> list[Pattern]:
+def patterns(missing: Mapping[str, Array], fewest_rows: int) -> list[Pattern]:
     masks = np.array(list(missing.values()))
     packed = np.ascontiguousarray(np.packbits(masks, axis=0).T)
     _, examples, counts = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_counts=True)
     return [
         Pattern([name for name, mask in missing.items() if mask[examples[at]]], int(counts[at]))
         for at in np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+        if counts[at] >= fewest_rows
     ]
 
 

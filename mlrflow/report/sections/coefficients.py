@@ -128,7 +128,11 @@ def _indices(view: View) -> ReportTable:
 
 
 def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
-    keys, standardized = list(view.fit.design.names[1:]), slopes.standardized
+    """A spline's columns have no scale to compare."""
+    plain = (term for term in view.fit.design.terms if not any(one.basis and one.basis.knots for one, _ in term.parts))
+    keys, standardized = [key for term in plain for key in term.names], slopes.standardized
+    if not keys:
+        return
     rows = [
         [
             view.coefficients[key],
