@@ -51,6 +51,7 @@ def needs_of(*specs: ModelSpec) -> Needs:
         outcomes=_distinct(name for name, family in outcomes if family is None),
         keys=tuple(column for column in _distinct((*roles, *groups)) if column not in measured),
         expressions=expressions,
+        unfiltered=_distinct(column for survey in surveys for column in survey.columns),
         ordered=_distinct(step.order for spec in specs for step in (spec.diagnostics, spec.validation) if step),
     )
 

@@ -57,7 +57,10 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
         with project.at("report"):
             contexts = await protected(contexts, least)
     intakes = await period.intakes(config, _used(contexts, roles=True)) if period else {}
-    describing = {table.name: describe(table, used, seed, least) for table, used in _used(contexts).items()}
+    surveyed = {one.table: one.spec.weights for one in reversed(list(contexts.values())) if one.spec.se.sampling}
+    describing = {
+        table.name: describe(table, used, seed, least, surveyed.get(table)) for table, used in _used(contexts).items()
+    }
     fitting = {name: analyse_model(context) for name, context in contexts.items()}
     try:
         models, data = await gather(_each(project, "models", fitting), gather_named(describing))

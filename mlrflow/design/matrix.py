@@ -166,6 +166,12 @@ class Design:
         """For a share of successes. As in R, weights count the trials unless cbind does."""
         return self.trials.values(block) if self.trials else self.precisions(block)
 
+    @property
+    def weighting_effect(self) -> float:
+        """Kish's n Σw² / (Σw)²: the factor by which unequal sampling weights raise the variance of a mean."""
+        weights = self.sampling_weights
+        return 1 + weights.squares / weights.n / weights.mean**2 if weights else 1.0
+
     def precisions(self, block: Block) -> Array:
         """What divides each row's variance."""
         if self.sampling_weights:

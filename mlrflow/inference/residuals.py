@@ -99,15 +99,23 @@ class Residuals:
         return np.where(self.leverage < FULL_LEVERAGE, 1 - self.leverage, np.nan)
 
     @cached_property
+    def deviates(self) -> Array:
+        """Pearson's residuals without any sampling weights, which have no bearing on a row's variance."""
+        design = self.model.design
+        if not design.sampling_weights:
+            return self.values
+        return self.values * np.sqrt(design.precisions(self.block) / design.weights_or_ones(self.block))
+
+    @cached_property
     def standardized(self) -> Array:
         """R's rstandard(type = "pearson")."""
-        return self.values / np.sqrt(self.model.dispersion * self.one_minus_leverage)
+        return self.deviates / np.sqrt(self.model.dispersion * self.one_minus_leverage)
 
     @cached_property
     def cooks_distance(self) -> Array:
         """Zero where it is undefined."""
-        share = self.leverage / (self.one_minus_leverage * self.model.solution.rank)
-        return np.fmax(np.square(self.standardized) * share, 0.0)
+        moved = np.square(self.values / self.one_minus_leverage) * self.leverage
+        return np.fmax(moved / (self.model.dispersion * self.model.solution.rank), 0.0)
 
     def powers(self, index: Array) -> tuple[Array, Array]:
         """The square and cube of a standardized linear predictor, for tests of curvature."""

@@ -59,9 +59,7 @@ class _Strata:
 
 async def linearized(table: Table, model: Linearization, survey: Survey) -> tuple[Array, Array, dict[str, Sample]]:
     """C, the degrees of freedom of tests, and a description of the sample."""
-    if table.dropped.get("filter"):
-        raise ModelError("a survey's errors need the rows that 'filter' drops. Fit the domain with 'by' instead.")
-    strata = await _learn_strata(table, survey)
+    strata = await _learn_strata(table.unfiltered or table, survey)
     if survey.cluster:
         keys, sums = (await scan(table, _cluster_sums, model, strata, survey.cluster)).result()
         squares, totals = _squares(sums.T, keys[:, 0].astype(int), groups_in(keys, model), model, strata)
@@ -99,10 +97,9 @@ def _described(model: Linearization, matrix: Array, strata: _Strata, fitted: Ext
     design, solution, n = model.design, model.solution, fitted.rows
     basis = solution.to_shifted(np.eye(design.width)) @ solution.inverse
     effects = np.vecdot(basis @ matrix, basis) / (np.vecdot(basis, basis) * model.pearson / model.df)
-    population, effective, ratio = float(n), float(n), 1.0
+    population, effective, ratio = float(n), n / design.weighting_effect, 1.0
     if weights := design.sampling_weights:
         population, ratio = n * weights.mean, weights.max / weights.min
-        effective = n / (1 + (weights.sd / weights.mean) ** 2 * (n - 1) / n)
     whole = Extent(strata.rows, int(strata.clusters.sum()), len(strata.clusters))
     names = strata.grouping.names(np.arange(whole.strata)) if strata.grouping else [""]
     by_term, by_stratum = (

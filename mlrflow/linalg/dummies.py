@@ -23,13 +23,16 @@ _MOST_FILL = 30  # products for each cell, past which C'T⁻¹C is applied in tw
 
 
 class DummyEquations:
-    """`codes` holds each factor's level for every cell, a cell being a row or several with the same levels."""
+    """`codes` holds each factor's level for every cell, a cell being a row or several with the same levels.
 
-    def __init__(self, codes: Sequence[Array], sizes: Sequence[int], weights: Array) -> None:
+    `weights` has the total weight of each cell, and `totals` that of each factor's levels.
+    """
+
+    def __init__(self, codes: Sequence[Array], totals: Sequence[Array], weights: Array) -> None:
+        self._codes, self._totals, self._weights = codes, totals, weights
+        self._sizes = sizes = [len(one) for one in totals]
         self._largest, *self._others = np.argsort(np.negative(sizes), kind="stable").tolist()
-        self._codes, self._sizes, self._weights = codes, sizes, weights
-        self.totals = [np.bincount(one, weights, size) for one, size in zip(codes, sizes, strict=True)]
-        self._inverse = _reciprocal(self.totals[self._largest])[:, None]
+        self._inverse = _reciprocal(self._totals[self._largest])[:, None]
         self._links = [self._crossed(self._largest, other) for other in self._others]
         self._starts = list(accumulate(sizes[other] for other in self._others))[:-1]
 
@@ -45,7 +48,7 @@ class DummyEquations:
         right = np.vstack([sums[other] - link.T @ means for other, link in zip(self._others, self._links, strict=True)])
         start = np.random.default_rng(0).standard_normal((len(right), 1))
         right = np.hstack([right, apply(start)])
-        rest = _conjugate_gradients(apply, preconditioner, right, np.append(norms, np.sqrt(self._weights.sum())))
+        rest = _conjugate_gradients(apply, preconditioner, right, np.append(norms, np.sqrt(self._totals[0].sum())))
         rest[:, -1:] -= start
         first = self._spread(rest)
         first *= -self._inverse
@@ -57,7 +60,7 @@ class DummyEquations:
     def _crossed(self, first: int, second: int) -> Any:
         """The total weight of each pair of levels: dense if that takes little more room than the cells do."""
         if first == second:
-            return sparse.diags_array(self.totals[first])
+            return sparse.diags_array(self._totals[first])
         height, width = self._sizes[first], self._sizes[second]
         if height * width > 2 * len(self._weights):
             return sparse.csr_array((self._weights, (self._codes[first], self._codes[second])), (height, width))
@@ -84,7 +87,7 @@ class DummyEquations:
             block = sparse.csr_array(block - links[row].T @ scaled[column] if is_formed else block)
             blocks[column][row], blocks[row][column] = block.T, block
         matrix = sparse.block_array(blocks, format="csr")
-        totals = diagonal = np.concatenate([self.totals[other] for other in self._others])
+        totals = diagonal = np.concatenate([self._totals[other] for other in self._others])
         if is_formed:
             diagonal = matrix.diagonal()
         else:

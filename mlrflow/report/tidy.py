@@ -109,7 +109,8 @@ def _characteristics(table: Mapping[str, Any]) -> Iterator[Row]:
             if "levels" not in one:
                 yield row
             for level, count in one.get("levels", {}).items():
-                yield row | {"level": level, "count": count, "percent": 100 * count / one["n"] if one["n"] else None}
+                share = one["shares"][level] if "shares" in one else count / one["n"] if one["n"] else None
+                yield row | {"level": level, "count": count, "percent": share and 100 * share}
 
 
 def _flow(table: Mapping[str, Any]) -> Iterator[Row]:

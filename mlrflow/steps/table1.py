@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
@@ -18,6 +18,7 @@ from mlrflow.design.predictors import Predictor
 from mlrflow.engine.passes import gather, gather_named, scan
 from mlrflow.engine.quantiles import quantiles
 from mlrflow.errors import ModelError
+from mlrflow.estimands.population import population, weights_in
 from mlrflow.formula import Call, Name
 from mlrflow.steps.fit import Fit
 from mlrflow.storing import HIDDEN
@@ -39,6 +40,10 @@ class Summary:
     median: float | None = None
     q3: float | None = None
     levels: dict[str, int] | None = None
+    shares: dict[str, float] | None = None  # of each level, under sampling weights
+
+    def share(self, level: str) -> float:
+        return self.shares[level] if self.shares else (self.levels or {})[level] / self.n
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,8 @@ class Table1:
     columns: dict[str, Characteristic]
     read: int
     filtered: dict[str, int]  # before any model, by reason
-    weighted: bool = field(metadata=HIDDEN)  # whether the model is; this table never is
+    weighted: bool = field(metadata=HIDDEN)  # whether the model is; this table takes only sampling weights
+    weights: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,10 +97,11 @@ async def table1(name: str, fit: Fit, options: Describe) -> Table1:
         )
     groups = {level: rows.narrowed(_InGroup(by, code)) for code, level in enumerate(by.levels)} if by else {}
     names = [one for one in options.columns or (*formula.predictors, *fit.design.outcome.reads) if one != options.by]
+    weights = fit.design.weights if fit.design.sampling_weights else None
     (ungrouped, *flows), columns = await gather(
         scan(table, _flows, rows, by),
         gather_named(
-            {one: _characteristic(table, rows, groups, one, fit.predictors.get(one), options) for one in names}
+            {one: _characteristic(table, rows, groups, one, fit.predictors.get(one), options, weights) for one in names}
         ),
     )
     found = Table1(
@@ -107,6 +114,7 @@ async def table1(name: str, fit: Fit, options: Describe) -> Table1:
         table.rows_read,
         {reason: count for reason, count in table.dropped.items() if count},
         fit.design.weights is not None,
+        weights,
     )
     least = fit.context.config.report.smallest_cell
     return _discreet(found, least) if least > 1 else found
@@ -168,26 +176,34 @@ async def _as_factor(table: Table, rows: Rows, name: str) -> Encoder:
 
 
 async def _characteristic(
-    table: Table, rows: Rows, groups: dict[str, Rows], name: str, predictor: Predictor | None, options: Describe
+    table: Table,
+    rows: Rows,
+    groups: dict[str, Rows],
+    name: str,
+    predictor: Predictor | None,
+    options: Describe,
+    weights: str | None,
 ) -> Characteristic:
     """A number is counted by value if the model codes it as a factor, or if it has only two values."""
     info, selections = table.columns[name], (rows, *groups.values())
     if info.kind in ("number", "date") and not (predictor and predictor.levels):
         whole = Encoder(Name(name), Name(name), info.kind, info.moments)
         if not Predictor(name, info.kind, whole).is_two_valued:
-            overall, *each = await gather(*(_measured(table, one, name) for one in selections))
+            overall, *each = await gather(*(_measured(table, one, name, weights) for one in selections))
             as_median = _is_skewed(overall) if options.median is None else name in options.median
             return Characteristic(overall, dict(zip(groups, each, strict=True)), _mean_smd(each), as_median)
     if len(info.levels) > _MOST_LEVELS:
-        overall, *each = await gather(*(_counted(table, one, name, None) for one in selections))
+        overall, *each = await gather(*(_counted(table, one, name, None, None) for one in selections))
         return Characteristic(overall, dict(zip(groups, each, strict=True)), math.nan, distinct=len(info.levels))
     encoder = predictor.encoder if predictor and predictor.levels else await _as_factor(table, Rows(), name)
-    overall, *each = await gather(*(_counted(table, one, name, encoder) for one in selections))
+    overall, *each = await gather(*(_counted(table, one, name, encoder, weights) for one in selections))
     return Characteristic(overall, dict(zip(groups, each, strict=True)), _mean_smd(each))
 
 
-async def _measured(table: Table, rows: Rows, name: str) -> Summary:
+async def _measured(table: Table, rows: Rows, name: str, weights: str | None) -> Summary:
     count, moments = await scan(table, _moments, rows, name)
+    if weights:
+        return Summary(moments.n, count - moments.n, **asdict(await population(table, rows, name, weights)))
     quartiles = await quantiles(table, rows, Name(name), (0.25, 0.5, 0.75), moments=moments)
     return Summary(moments.n, count - moments.n, moments.mean, moments.sd, *quartiles.tolist())
 
@@ -197,17 +213,21 @@ def _moments(block: Block, rows: Rows, name: str) -> tuple[int, Moments]:
     return len(selected), Moments.of(selected.columns[name].values)
 
 
-async def _counted(table: Table, rows: Rows, name: str, encoder: Encoder | None) -> Summary:
-    missing, *counts = (await scan(table, _counts, rows, name, encoder)).tolist()
-    return Summary(sum(counts), missing, levels=dict(zip(encoder.levels, counts, strict=True)) if encoder else None)
+async def _counted(table: Table, rows: Rows, name: str, encoder: Encoder | None, weights: str | None) -> Summary:
+    found, mass = await gather(*(scan(table, _counts, rows, name, encoder, own) for own in (None, weights)))
+    missing, *counts = found.tolist()
+    if encoder is None:
+        return Summary(sum(counts), missing)
+    shares = dict(zip(encoder.levels, (mass[1:] / mass[1:].sum()).tolist(), strict=True)) if weights else None
+    return Summary(sum(counts), missing, levels=dict(zip(encoder.levels, counts, strict=True)), shares=shares)
 
 
-def _counts(block: Block, rows: Rows, name: str, encoder: Encoder | None) -> Array:
+def _counts(block: Block, rows: Rows, name: str, encoder: Encoder | None, weights: str | None) -> Array:
     """The missing values, and then each level; without an encoder, all the levels as one."""
     selected = rows.select(block)
     if encoder is None:
         return np.bincount(~selected.columns[name].missing, minlength=2)
-    return np.bincount(encoder.codes(selected) + 1, minlength=len(encoder.levels) + 1)
+    return np.bincount(encoder.codes(selected) + 1, weights_in(selected, weights), len(encoder.levels) + 1)
 
 
 def _is_skewed(column: Summary) -> bool:
@@ -230,7 +250,7 @@ def _smd(first: Summary, second: Summary) -> float:
         means = np.array([[one.mean] for one in (first, second)], float)
         covariances = np.array([[[one.sd]] for one in (first, second)], float) ** 2
     else:
-        means = np.array([np.divide(list((one.levels or {}).values()), one.n) for one in (first, second)])
+        means = np.array([list(map(one.share, first.levels)) for one in (first, second)])
         covariances = np.array([np.diag(shares) - np.outer(shares, shares) for shares in means])
     gap, spread = means[1] - means[0], covariances.mean(axis=0)
     if not np.isfinite(spread).all():

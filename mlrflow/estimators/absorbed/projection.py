@@ -102,7 +102,7 @@ def _sums(block: Block, problem: Problem, groupings: Groupings, is_weighted: boo
     squares = np.vecdot(matrix, matrix)
     if is_weighted:
         matrix *= matrix[0].copy()
-    return cells(codes, matrix[0]), tuple(Keyed.sums(own, matrix[1:].T) for own in codes), squares
+    return cells(codes, matrix[0]), tuple(Keyed.sums(own, matrix.T) for own in codes), squares
 
 
 def _project(groupings: Groupings, weights: Keyed, by_level: tuple[Keyed, ...], squares: Array) -> Projection:
@@ -110,14 +110,14 @@ def _project(groupings: Groupings, weights: Keyed, by_level: tuple[Keyed, ...], 
 
     finite(np.sqrt(squares)[None])
     codes, values = weights.joined()
-    equations = DummyEquations(list(codes.T), [len(one) for one in groupings], values[:, 0])
-    sums, total = [one.result()[1] for one in by_level], squares[0]
-    solved, undetermined = equations.solve(sums, np.sqrt(squares[1:]))
+    found, total = [one.result()[1] for one in by_level], squares[0]
+    totals, sums = [one[:, 0].copy() for one in found], [one[:, 1:] for one in found]
+    solved, undetermined = DummyEquations(list(codes.T), totals, values[:, 0]).solve(sums, np.sqrt(squares[1:]))
 
     def centred(parts: list[Array]) -> tuple[Array, ...]:
-        pairs = zip(parts, equations.totals, strict=True)
+        pairs = zip(parts, totals, strict=True)
         return tuple(np.ascontiguousarray((part - own @ part / total).T) for part, own in pairs)
 
     about_mean = squares[1:] - np.square(sums[0].sum(axis=0)) / total
     norms = np.sqrt(np.append(0.0, np.where(about_mean > 1e-12 * squares[1:], about_mean, 0.0)))
-    return Projection(groupings, centred(solved), tuple(equations.totals), centred(undetermined), norms)
+    return Projection(groupings, centred(solved), tuple(totals), centred(undetermined), norms)

@@ -65,7 +65,7 @@ def data(description: Description, names: Names, views: Sequence[View], points: 
         "Correlations",
         ["Column", *map(str, range(1, len(numeric)))],
         rows,
-        "Pearson's r, each on the rows that have both values.",
+        "Pearson's r, each on the rows that have both values." + _weighting(description, names),
     )
     shown = [name for name in numeric if not description.sample.columns[name].missing.all()][:MOST_PAIRED]
     if points is not None and len(shown) > 1 and views[0].result.config.report.smallest_cell == 1:
@@ -98,7 +98,7 @@ def descriptives(description: Description, names: Names) -> Iterator[Element]:
             "Numeric columns",
             ["Column", "n", "Missing", "Mean", "SD", "Min", "Median", "Max"],
             rows,
-            note,
+            _weighting(description, names).strip() or note,
             total=len(measured),
         )
     rows = [
@@ -106,13 +106,22 @@ def descriptives(description: Description, names: Names) -> Iterator[Element]:
             names.axis(name),
             f"{one.n:,}",
             f"{one.missing:,}",
-            listing((f"{level} ({count:,})" for level, count in one.levels.items()), 8),
+            listing((f"{level} ({count:,}{_share(one, level)})" for level, count in one.levels.items()), 8),
         ]
         for name, one in description.columns.items()
         if one.levels is not None
     ]
     if rows:
-        yield ReportTable("Categorical columns", ["Column", "n", "Missing", "Levels (rows)"], rows, align="lrrl")
+        header = ["Column", "n", "Missing", "Levels (rows; weighted share)" if description.weights else "Levels (rows)"]
+        yield ReportTable("Categorical columns", header, rows, _weighting(description, names).strip(), "lrrl")
+
+
+def _share(column: Descriptives, level: str) -> str:
+    return f"; {numbers.percent(column.shares[level])}" if column.shares else ""
+
+
+def _weighting(description: Description, names: Names) -> str:
+    return f" Weighted by {names.column(description.weights)}; counts are of rows." if description.weights else ""
 
 
 def _summary(names: Names, name: str, column: Descriptives) -> list[str]:

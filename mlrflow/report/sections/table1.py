@@ -40,7 +40,10 @@ def characteristics(view: View, table: Table1) -> ReportTable:
         notes.append(f"All includes {view.rows(table.ungrouped.analysed)} in no group.")
     if (least := view.result.config.report.smallest_cell) > 1:
         notes.append(f"Any split with a cell of fewer than {view.rows(least)} is withheld, and quartiles are rounded.")
-    notes += ["Not weighted."] * table.weighted
+    if table.weights:
+        notes.append(f"Counts are of {view.noun}; all else is weighted by {view.names.column(table.weights)}.")
+    elif table.weighted:
+        notes.append("Not weighted.")
     notes += [f"As analysed by model {quoted(table.model)}."] * (len(view.result.config.models) > 1)
     caption = f"Characteristics of the {view.noun} analysed" + (
         f", by {view.names.column(table.by)}" if groups and table.by else ""
@@ -85,7 +88,7 @@ def _measured(view: View, name: str, column: Characteristic, one: Summary) -> st
 
 def _share(one: Summary, level: str) -> str:
     count = (one.levels or {})[level]
-    return f"{count:,} ({numbers.fixed(100 * count / one.n, 1)})" if one.n else numbers.UNDEFINED
+    return f"{count:,} ({numbers.fixed(100 * one.share(level), 1)})" if one.n else numbers.UNDEFINED
 
 
 def flow(view: View, table: Table1) -> ReportTable | None:

@@ -55,7 +55,7 @@ async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed:
     new = sizes > 1e-9 * powers[:2, :2].trace()
     scale = max(float(model.dispersion), squares / df if inner or family.bounds[1] > 1 else 0.0)
     gain = float((np.square(powers[2, :2] @ axes[:, new]) / sizes[new]).sum()) if new.any() else math.nan
-    is_yes_no, slopes = family.bounds[1] == 1 and not inner, int(model.rank) - design.formula.intercept
+    is_yes_no, slopes = family.bounds[1] == 1 and not inner, int(model.solution.rank) - design.formula.intercept
     dispersion = zero_check = rarer = None
     if family.has_unit_dispersion and not is_yes_no:  # tested against the residuals' own fourth moment
         error = math.sqrt(max(fourths - squares**2 / int(model.n), 2 * df) / max(squares / df, 1) ** 2)
@@ -65,7 +65,7 @@ async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed:
     if is_yes_no:
         rarer = min(events, trials - events) * (1 if design.trials else int(model.n) / trials)
     return Distribution(
-        ChiSquareTest.of(gain / scale, int(new.sum())),
+        ChiSquareTest.of(gain / scale / design.weighting_effect, int(new.sum())),
         gain / max(float(model.total - model.pearson), 1e-300),
         dispersion,
         zero_check,

@@ -11,6 +11,7 @@ With e the residuals scaled to a mean square of 1, u = e² - 1, and f the standa
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,9 +42,13 @@ class ResidualTests:
 
 
 async def residual_tests(table: Table, model: LinearizedModel) -> ResidualTests:
-    products, on_basis, on_predictors, predictor_products = await scan(table, _products, model)
-    n, slopes = int(model.n), int(model.rank) - model.design.formula.intercept
+    products, on_basis, on_powers, on_predictors, predictor_products = await scan(table, _products, model)
+    n, slopes = int(model.n), int(model.solution.rank) - model.design.formula.intercept
     has_slopes = 1.0 if slopes else math.nan
+    if model.design.sampling_weights:  # the errors' own mean square was not known before the pass
+        scales, excess = np.ones(len(products)), products[_ERROR, _ERROR] / n
+        scales[[_ERROR, _SQUARED_ERROR]] = excess**-0.5, 1 / excess
+        products, on_predictors = products * np.outer(scales, scales), on_predictors / excess
     # The squared errors have mean 1, so centring subtracts n.
     total = products[_SQUARED_ERROR, _SQUARED_ERROR] - n
     if predictor_products is None:
@@ -60,7 +65,7 @@ async def residual_tests(table: Table, model: LinearizedModel) -> ResidualTests:
     high_rows, high_squares = products[_HIGH, _HIGH], products[_HIGH, _SQUARED_ERROR]
     skewness, kurtosis = _shape(products, n)
     return ResidualTests(
-        *_reset(products, on_basis, model),
+        *_reset(products, on_basis, on_powers, model),
         koenker,
         score,
         float(np.minimum(2 * np.fmin(koenker.p_value, score.p_value), 1.0)),
@@ -72,14 +77,15 @@ async def residual_tests(table: Table, model: LinearizedModel) -> ResidualTests:
     )
 
 
-def _reset(products: Array, on_basis: Array, model: LinearizedModel) -> tuple[FTest, float]:
+def _reset(products: Array, on_basis: Array, on_powers: Array, model: LinearizedModel) -> tuple[FTest, float]:
     """Like lmtest, this counts two powers even where the model spans them already, as with one two-level factor."""
     own = products[np.ix_(_POWERS, _POWERS)]
     sizes, axes = np.linalg.eigh(np.nan_to_num(own - on_basis[_POWERS] @ on_basis[_POWERS].T))
     new = sizes > 1e-9 * own.trace()
     df = int(model.df) - len(_POWERS)
-    share = min(float((np.square(products[_ERROR, _POWERS] @ axes[:, new]) / sizes[new]).sum() / model.n), 1 - 1e-15)
-    test = FTest.of(share / len(_POWERS) / ((1 - share) / df) if df > 0 else math.nan, len(_POWERS), df)
+    share = min(float((np.square(on_powers @ axes[:, new]) / sizes[new]).sum() / model.pearson), 1 - 1e-15)
+    statistic = share / len(_POWERS) / ((1 - share) / df) if df > 0 else math.nan
+    test = FTest.of(statistic / model.design.weighting_effect, len(_POWERS), df)
     return test, share if new.any() and df > 0 else math.nan
 
 
@@ -92,7 +98,7 @@ def _shape(products: Array, n: int) -> tuple[float, float]:
     return float(skewness), float((fourth - 4 * mean * third + 6 * mean**2 - 3 * mean**4) / variance**2 - 3)
 
 
-def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array | None, Array | None]:
+def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array, Any, Any]:
     rows, design = model.residuals(block), model.design
     scale = math.sqrt((model.total - model.pearson) / model.total) * design.outcome.moments.sd or 1.0
     extra = np.empty((7, len(rows.block)))
@@ -101,13 +107,17 @@ def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array
     base = fitted if design.formula.intercept and not design.offsets else rows.fitted / scale
     extra[_SQUARE], extra[_CUBE] = rows.powers(base)
     np.square(
-        np.multiply(rows.values, math.sqrt(model.n / model.pearson), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
+        np.multiply(rows.deviates, math.sqrt(model.n / model.pearson), out=extra[_ERROR]), out=extra[_SQUARED_ERROR]
     )
     extra[_ONE], extra[_HIGH] = 1.0, fitted > 0
     root_weights = rows.root_weights
     if root_weights is not None:
         extra[_POWERS] *= root_weights
-    sums = (triangles.products(extra), triangles.products(extra[:_ONE], rows.basis))
+    sums = (
+        triangles.products(extra),
+        triangles.products(extra[:_ONE], rows.basis),
+        extra[:_SQUARED_ERROR] @ rows.values,
+    )
     if root_weights is None and design.formula.intercept and rows.own_basis is rows.basis:
         return *sums, None, None
     predictors = np.vstack([extra[_ONE], rows.own_basis if root_weights is None else rows.own_basis / root_weights])
