@@ -60,7 +60,11 @@ def _difference(view: View, lead: View) -> str:
     said = {sentence for one in wordings(lead) for sentence in one.methods()}
     more = [sentence for one in wordings(view) for sentence in one.methods() if sentence not in said]
     more += [model.selection_sentence(view)] if view.result.selection else []
-    return " ".join([f"Model {quoted(view.name)} {'; it '.join(changes) or 'had the same terms'}.", *more])
+    return " ".join([f"Model {quoted(view.name)} {_in_turn(changes) or 'had the same terms'}.", *more])
+
+
+def _in_turn(clauses: Sequence[str]) -> str:
+    return ", and ".join(filter(None, [", ".join(clauses[:-1]), *clauses[-1:]]))
 
 
 def _phrases(view: View) -> list[str]:

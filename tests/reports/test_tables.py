@@ -74,6 +74,13 @@ def test_a_logistic_model_gives_odds_ratios(cli):
     assert rows["control"][::2] == ["reference", "reference"]
 
 
+def test_absorbed_effects_and_clusters_have_rows_and_the_crude_column_has_no_effects(cli):
+    config = "data: d.csv\nmodels: {m: score ~ arm + age | clinic}\nreport: {table: {crude: true, digits: 3}}"
+    rows, _ = printed(cli.run(config, {"d.csv": ROOT / "tests" / "reference" / "clinics.csv"}), "Regression estimates")
+    assert rows["high"][0].startswith("4.165 (")  # R: lm(score ~ arm)
+    assert (rows["Clusters"][2], rows["clinic effects"][2]) == ("48", "yes (48)")
+
+
 def test_the_workbook_has_every_table_with_text_as_text_and_csv_files_keep_their_accents(cli):
     config = """
         data: d.csv

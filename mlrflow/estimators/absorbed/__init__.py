@@ -27,6 +27,7 @@ from mlrflow.estimators.generalized import FamilyDetails, Generalized
 from mlrflow.estimators.generalized.indices import performance
 from mlrflow.estimators.generalized.outcome import check_outcome
 from mlrflow.estimators.least_squares import LeastSquares
+from mlrflow.estimators.models import Model
 from mlrflow.estimators.protocol import Estimator, moments_of
 from mlrflow.estimators.row_statistics import row_statistics
 from mlrflow.estimators.summary import Note, Summary
@@ -52,6 +53,7 @@ class Absorbed(Estimator[M]):
         super().__init__(context)
         self._default_errors = StandardErrors(type="hc1")
         self._groupings: dict[Rows, Groupings] = {}
+        self._plain: Estimator[Any] = LeastSquares(context)  # the same model without the effects
 
     @abstractmethod
     async def _solve(self, design: Design, groupings: Groupings) -> M: ...
@@ -99,6 +101,11 @@ class Absorbed(Estimator[M]):
             )
         return model
 
+    async def unadjusted(self, design: Design) -> tuple[Model, Inference | None]:
+        """The absorbed effects are controls too."""
+        model = await self._plain.fit(replace(design, formula=replace(design.formula, absorbed=())))
+        return model, await self._plain.infer(model, self.errors)
+
     def fold_scheme(self, model: M, options: Validation) -> Validation:
         """Clusters are not kept whole, since a group that is wholly held out would have no effect to predict with."""
         return options
@@ -133,7 +140,7 @@ class AbsorbedLeastSquares(Absorbed[AbsorbedLinearModel]):
         return moments_of(r_factor, model.design.shift)[0], model.projection.norms / abs(r_factor[0, 0])
 
     async def summarize(self, model: AbsorbedLinearModel) -> Summary:
-        plain = await LeastSquares(self.context).summarize(model)
+        plain = await self._plain.summarize(model)
         unexplained = float(model.pearson / model.projection.norms[-1] ** 2)
         indices = replace(
             plain.performance,
@@ -147,6 +154,7 @@ class AbsorbedLeastSquares(Absorbed[AbsorbedLinearModel]):
 
 class AbsorbedPoisson(Absorbed[AbsorbedCountModel]):
     drops_zeros = True
+    _plain: Generalized
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

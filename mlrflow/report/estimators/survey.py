@@ -60,6 +60,11 @@ class SurveyWording(Wording[Sample]):
                 "Design effects", ["Term", "Design effect", "Effective rows"], rows, note, total=len(effects)
             )
 
+    def table_rows(self) -> dict[str, str]:
+        fitted, survey = self.detail.fitted, self._survey
+        counts = {"Sampled clusters": survey.cluster and fitted.clusters, "Strata": survey.strata and fitted.strata}
+        return {label: f"{count:,}" for label, count in counts.items() if count}
+
     def methods(self) -> list[str]:
         survey, whole, column = self._survey, self.detail.whole, self.view.names.column
         parts = [f"{whole.rows:,} rows"]

@@ -217,11 +217,11 @@ def _foot(chunk: Sequence[_Column], options: RegressionTable, tests: Mapping[str
         return f"{index(test.delta_r2)} (vs {test.against})" if test and test.nested and index(test.delta_r2) else ""
 
     own = {one.view: {k: v for wording in wordings(one.view) for k, v in wording.table_rows().items()} for one in chunk}
-    rows: dict[str, Callable[[View], str]] = {}
-    if len({view.outcome.label for view in own}) > 1:
-        rows["Outcome"] = lambda view: view.outcome.label
-    rows[numbers.sentence(chunk[0].view.noun)] = lambda view: f"{view.fit.n:,}"
-    foot = {label: each(text) for label, text in rows.items()}
+    foot = (
+        {"Outcome": each(lambda view: _outcome(view, options))} if len({_outcome(v, options) for v in own}) > 1 else {}
+    )
+    foot[numbers.sentence(chunk[0].view.noun)] = each(lambda view: f"{view.fit.n:,}")
+    foot["Clusters"] = each(_clusters)
     for label in {label: None for found in own.values() for label in found}:
         foot[label] = [own[column.view].get(label, "") if column.is_whole else "" for column in chunk]
     for kind in dict.fromkeys(view.explained[0] for view in own):
@@ -229,6 +229,17 @@ def _foot(chunk: Sequence[_Column], options: RegressionTable, tests: Mapping[str
         foot[numbers.sentence(kind)] = [v * (c.view.explained[0] == kind) for v, c in zip(values, chunk, strict=True)]
     foot |= {"Adjusted R²": each(lambda view: index(view.fit.performance.r2_adjusted)), "ΔR²": each(gain)}
     return {label: cells for label, cells in foot.items() if any(cells)}
+
+
+def _outcome(view: View, options: RegressionTable) -> str:
+    return view.outcome.subject if view.outcome.base and options.cells == "ci" else view.outcome.axis
+
+
+def _clusters(view: View) -> str:
+    """A survey's are among its own rows."""
+    if not (inference := view.fit.inference) or not inference.errors.ways or inference.errors.sampling:
+        return ""
+    return f"{inference.clusters:,}" + " (the fewer)" * (len(inference.errors.ways) > 1)
 
 
 def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> Iterator[str]:
@@ -246,10 +257,7 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
     def hidden(view: View) -> str:
         return listing([view.names.term(term) for term in view.fit.design.terms if not _is_shown(term, options)], 20)
 
-    def outcome(view: View) -> str:
-        return view.outcome.subject if view.outcome.base and options.cells == "ci" else view.outcome.axis
-
-    if len(outcomes := set(map(outcome, views))) == 1:
+    if len(outcomes := {_outcome(view, options) for view in views}) == 1:
         yield f"Outcome: {outcomes.pop()}."
     if others := told(hidden):
         yield f"Also adjusted for {others}."
