@@ -91,21 +91,34 @@ class Coding:
         column = column.as_category()
         if len(self.levels) <= FEW:
             return Column("category", column.coded_as(self.levels).values, self.levels)
-        order, in_order = self._index
+        levels, order, hashes = self._index
         own = as_series(column.levels)
-        places = in_order.search_sorted(own).clip(upper_bound=len(order) - 1)
-        codes = np.where((in_order.gather(places) == own).to_numpy(), order[places.to_numpy()], -1).astype(np.int32)
+        found = order[places_in(hashes, own.hash().to_numpy())]
+        codes = np.where((levels.gather(found) == own).to_numpy(), found, -1).astype(np.int32)
         return Column("category", through(column, codes, -1), self.levels)
 
     @cached_property
-    def _index(self) -> tuple[Array, pl.Series]:
-        """For binary search, which unlike a cast to an Enum costs nothing per level of the whole table."""
-        levels = as_series(self.levels)
-        order = levels.arg_sort()
-        return order.to_numpy().astype(np.int32), levels.gather(order)
+    def _index(self) -> tuple[pl.Series, Array, Array]:
+        """For a search by hash, which unlike a cast to an Enum costs nothing per level of the whole table."""
+        levels = as_series(self.levels).rechunk()
+        hashes = levels.hash().to_numpy()
+        order = np.argsort(hashes)
+        return levels, order, hashes[order]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Coding, (self.levels,)
+
+
+def places_in(known: Array, values: Array) -> Array:
+    """The position of each value among the sorted `known` ones, or -1."""
+    if not len(known):
+        return np.full(len(values), -1)
+    if len(known) <= FEW:
+        places = np.searchsorted(known, values)
+    else:  # searching in order keeps to the processor's cache
+        order, places = np.argsort(values), np.empty(len(values), np.int64)
+        places[order] = np.searchsorted(known, values[order])
+    return np.where(known.take(places, mode="clip") == values, places, -1)
 
 
 def finish(codings: Mapping[str, tuple[str, Coding | None]], block: Block) -> Block:

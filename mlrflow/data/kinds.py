@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -31,6 +32,8 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
         kind = next(iter(evidence.stored), demanded or "number")
         is_category = not evidence.stored and (field.type == "categorical" or field.order)
         return None if is_category else ValueFormat(kind)
+    if not (demanded or field.date_format) and _are_ranges(evidence.levels or set()):
+        return None
     whole = [spelling for spelling, fit in evidence.fits.items() if fit.stray is None]
     if whole and whole[0].is_time:
         if whole[0].form == STOPWATCH != field.date_format:
@@ -71,6 +74,16 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
         raise Doubt(fit.stray, _advice(best.kind if best else demanded, fit.stray, field))
     _check_levels(evidence.levels or set(), field)
     return None
+
+
+def _are_ranges(levels: set[str]) -> bool:
+    """Such as 1:5 beside 6:10, or 10:19, 20:29 and 30:39, and not times of day or on a stopwatch."""
+    pairs = [found for level in levels if (found := re.fullmatch(r"(0|[1-9]\d*):([1-9]\d*)", level))]
+    if not pairs or len(levels) > _DOSES or len(pairs) < sum(":" in level for level in levels):
+        return False
+    ends = sorted((int(pair[1]), int(pair[2])) for pair in pairs)
+    follow = len(ends) > 2 and all(low < high <= after <= high + 1 for (low, high), (after, _) in pairwise(ends))
+    return follow or not all(re.fullmatch(r"[1-5]\d", pair[2]) for pair in pairs)
 
 
 def _has_twin_codes(evidence: Evidence, field: Field) -> bool:

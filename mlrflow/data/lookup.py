@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import EXACT, Array, Column, Kind
-from mlrflow.data.coding import Coding
+from mlrflow.data.coding import Coding, places_in
 from mlrflow.data.texts import FEW, Texts, as_series, categorize, present, through
 
 
@@ -24,7 +24,7 @@ class Keys:
         for at, column in enumerate(columns[1:], 1):
             pairs = self._paired(codes, at, column)
             self._pairs.append(np.unique(pairs[pairs >= 0]))
-            codes = _places_in(self._pairs[-1], pairs)
+            codes = places_in(self._pairs[-1], pairs)
 
     def __len__(self) -> int:
         return len(self._pairs[-1]) if self._pairs else self._size(0)
@@ -33,7 +33,7 @@ class Keys:
         """Each row's number; -1 if a key is missing or the combination is not known."""
         codes = self._places(0, columns[0])
         for at, column in enumerate(columns[1:], 1):
-            codes = _places_in(self._pairs[at - 1], self._paired(codes, at, column))
+            codes = places_in(self._pairs[at - 1], self._paired(codes, at, column))
         return codes
 
     def _size(self, at: int) -> int:
@@ -44,7 +44,7 @@ class Keys:
         known = self._values[at]
         if isinstance(known, Coding):
             return known(column).values.astype(np.int64)
-        return _places_in(known, as_numbers(column).values)
+        return places_in(known, as_numbers(column).values)
 
     def _paired(self, codes: Array, at: int, column: Column) -> Array:
         places = self._places(at, column)
@@ -135,14 +135,3 @@ def _as_levels(text: pl.Series) -> Sequence[str]:
 
 def _distinct(values: Array) -> Array:
     return np.unique(values[~np.isnan(values)])
-
-
-def _places_in(known: Array, values: Array) -> Array:
-    if not len(known):
-        return np.full(len(values), -1)
-    if len(known) <= FEW:
-        places = np.searchsorted(known, values)
-    else:  # searching in order keeps to the processor's cache
-        order, places = np.argsort(values), np.empty(len(values), np.int64)
-        places[order] = np.searchsorted(known, values[order])
-    return np.where(known.take(places, mode="clip") == values, places, -1)

@@ -6,8 +6,10 @@ from typing import Any
 
 from mlrflow.columns import Column
 from mlrflow.config.sources import Index
+from mlrflow.data.names import Names
 from mlrflow.data.summaries import Learned
 from mlrflow.data.timeline import TimeStep
+from mlrflow.formula import columns_of, parse_expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,16 @@ class Preparation:
     joins: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     moments: Callable[[], Sequence[Column]] | None = None  # the time and the units of each row of `Derived.series`
     private: Collection[str] = ()  # derived with a value from the environment
+
+    def learns(self, name: str) -> bool:
+        """Whether a column rests on a mean, a quantile or the like, and so would mean something else on other rows."""
+        wanted = [name]
+        for derived, one in reversed(list(self.derived.items())):
+            if any(map(Names([derived], "").find, wanted)):
+                if one.learned:
+                    return True
+                wanted += columns_of(parse_expression(one.text))
+        return False
 
     def stored(self) -> dict[str, Any]:
         """Plain JSON."""

@@ -119,3 +119,16 @@ def test_other_text_needs_its_order_declared(tmp_path):
     assert describe(source, ORDER, variables={"x": {"levels": levels}}).columns["x"].levels == tuple(levels)
     found = read(column(tmp_path, ["Dec-19", "Jan-20"]), ORDER, variables={"x": {"date_format": "%b-%y"}})
     assert found["x"] == [datetime(2019, 12, 1), datetime(2020, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1:5", "6:10", "11:15", "16:20"],
+        ["10:19", "20:29", "30:39", "40+"],
+        ["18:29", "30:49", "50:64"],
+        ["1:2", "1:10"],
+    ],
+)
+def test_ranges_and_ratios_are_categories(tmp_path, cells):
+    assert read(column(tmp_path, cells))["x"] == cells

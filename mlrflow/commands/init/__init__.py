@@ -50,6 +50,7 @@ models:
 {comments}\
     # validate: true  # measure the error on held-out rows
   # smaller: {{extends: main, drop: [{last}]}}
+{models}\
 
 # comparisons:
 #   which: [smaller, main]
@@ -85,15 +86,21 @@ def _nearby(path: Path) -> str:
 
 def _config(keys: Mapping[str, Any], proposal: Proposal) -> str:
     terms = [quote(name) for name in proposal.predictors] or ["1"]
+    hints = _HINTS | (
+        {"index": f"{_mapping(proposal.index)}  # for lag() and diff(), and to order the checks"}
+        if proposal.index
+        else {}
+    )
     return _TEXT.format(
         title=_scalar(f"What predicts {proposal.outcome}"),
         source="".join(f"  {key}: {_value(value)}\n" for key, value in keys.items()),
-        hints="".join(f"  # {key}: {hint}\n" for key, hint in _HINTS.items() if key not in keys),
+        hints="".join(f"  # {key}: {hint}\n" for key, hint in hints.items() if key not in keys),
         outcome=_scalar(proposal.outcome),
         formula=_scalar(f"{proposal.response} ~ {' + '.join(terms)}"),
         comments="".join(
             f"    # {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in _comments(proposal)
         ),
+        models="".join(f"  # {line}\n" for line in _grouped_models(proposal)),
         last=_scalar(terms[-1]),
     )
 
@@ -109,8 +116,27 @@ def _comments(proposal: Proposal) -> Iterator[str]:
         yield f"family: {proposal.family}  # {_FAMILIES[proposal.family]}"
     for name in proposal.clusters[:3]:
         yield f"se: {{cluster: {_scalar(name)}}}  # rows that share it are not independent"
-    if not proposal.clusters:
+    if proposal.survey:
+        yield f"survey: {_mapping(proposal.survey)}  # if the rows are a weighted sample of a population"
+    if proposal.lost:
+        yield f"impute: 20  # {proposal.lost:.0%} of rows lack a predictor, and are left out without this"
+    if not (proposal.clusters or proposal.survey):
         yield "se: hc3  # robust standard errors, or {cluster: COLUMN}"
+
+
+def _grouped_models(proposal: Proposal) -> Iterator[str]:
+    """For rows that come in groups."""
+    for name in proposal.absorbable[:1]:
+        factors = [name, *([proposal.index["time"]] if proposal.index.get("within") == name else [])]
+        added = _scalar(f"| {' + '.join(map(quote, factors))}")
+        yield f"absorbed: {{extends: main, add: [{added}]}}  # fixed effects: compares each group only with itself"
+    for name in proposal.clusters[:1] if proposal.family != "binomial" else ():
+        added = _scalar(f"(1 | {quote(name)})")
+        yield f"mixed: {{extends: main, add: [{added}]}}  # a random intercept for each group"
+
+
+def _mapping(names: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f"{key}: {_scalar(name)}" for key, name in names.items()) + "}"
 
 
 def _value(value: Any) -> str:

@@ -33,10 +33,7 @@ def objection(name: str, column: Column) -> str | None:
     if distinct < 2:
         return "it is constant."
     if column.kind == "date":
-        return (
-            "it holds dates. For a time series, add `diagnostics: {order: COLUMN}`; for a report each month, see"
-            " `period`."
-        )
+        return "it holds dates. For a time series, give the source an `index`; for a report each month, see `period`."
     if column.kind == "category" and distinct > present / 2:
         return f"it looks like an id or free text, with {len(column.levels):,} different values."
     if is_repeated_id(name, column):

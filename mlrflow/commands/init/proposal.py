@@ -8,6 +8,7 @@ import numpy as np
 
 from mlrflow.columns import Column
 from mlrflow.commands.init.column_roles import count_distinct, family_of, is_repeated_id, may_be_codes, objection
+from mlrflow.commands.init.study_design import share_lost, survey_of, time_of, varies_within
 from mlrflow.config import load_project
 from mlrflow.data import Catalog, Needs, Table
 from mlrflow.data.names import Names
@@ -31,6 +32,10 @@ class Proposal:
     family: str | None = None
     clusters: list[str] = field(default_factory=list)  # ids that repeat
     codes: list[str] = field(default_factory=list)  # predictors whose numbers may stand for categories
+    absorbable: list[str] = field(default_factory=list)  # ids within which some predictor varies
+    index: dict[str, str] = field(default_factory=dict)
+    survey: dict[str, str] = field(default_factory=dict)
+    lost: float | None = None  # the share of rows that lack a predictor, if it is large
 
     @property
     def response(self) -> str:
@@ -51,6 +56,8 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
         unread = {name: "a config reads '${' as a parameter. Use `rename`." for name in header if "${" in name}
         columns = _read(catalog, source, tuple(name for name in header if name not in unread), unread)
     unfit = unread | {name: reason for name, column in columns.items() if (reason := objection(name, column))}
+    survey = survey_of({name: column for name, column in columns.items() if name != outcome})
+    unfit |= dict.fromkeys(survey.values(), "it looks like part of a survey's design.")
     outcome = outcome or _guess_outcome(columns, unfit)
     if outcome in unread:
         return Proposal(outcome, [name for name in header if name not in unfit], unfit, unread[outcome])
@@ -62,15 +69,28 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
     unfit |= _crowded_out({name: one for name, one in columns.items() if name not in unfit}, outcome, measured)
     others = [name for name in header if name != outcome]
     predictors = [name for name in others if name not in unfit]
+    rest = {name: columns[name] for name in others if name in columns and name not in survey.values()}
+    clusters = [name for name, column in rest.items() if is_repeated_id(name, column)]
     return Proposal(
         outcome,
         predictors,
         {name: unfit[name] for name in others if name in unfit},
         event=measured.levels[-1] if measured.kind == "category" else None,
         family=family_of(measured),
-        clusters=[name for name in others if name in columns and is_repeated_id(name, columns[name])],
+        clusters=clusters,
         codes=[name for name in predictors if may_be_codes(name, columns[name])],
+        absorbable=[name for name in clusters if any(varies_within(columns[one], columns[name]) for one in predictors)],
+        index=_index(rest, clusters),
+        survey=survey,
+        lost=share_lost(measured, [columns[name] for name in predictors]),
     )
+
+
+def _index(columns: Mapping[str, Column], clusters: list[str]) -> dict[str, str]:
+    for unit in (None, *clusters):
+        if time := time_of(columns, unit):
+            return {"time": time, "within": unit} if unit else {"time": time}
+    return {}
 
 
 def _read(catalog: Catalog, source: str, names: tuple[str, ...], unread: dict[str, str]) -> dict[str, Column]:

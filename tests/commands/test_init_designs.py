@@ -1,0 +1,50 @@
+"""What `init` proposes for panels, surveys and gaps, and that each proposal runs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import PENGUINS
+
+DRAW = np.random.default_rng(3)
+ROWS = 120
+X, NOISE = DRAW.normal(size=(2, ROWS))
+GROUP = np.repeat(np.arange(1, 21), 6)
+BASE = {"x": X, "z": DRAW.normal(size=ROWS), "y": X + NOISE + DRAW.normal(size=20)[GROUP - 1]}
+PROPOSALS = ("index", "absorbed", "mixed", "survey", "impute")
+
+
+@pytest.mark.parametrize(
+    ("columns", "lines"),
+    [
+        (
+            {"firm id": GROUP, "year": np.tile(np.arange(2020, 2026), 20)},
+            [
+                "index: {time: year, within: firm id}",
+                'absorbed: {extends: main, add: ["| `firm id` + year"]}',
+                'mixed: {extends: main, add: ["(1 | `firm id`)"]}',
+            ],
+        ),
+        ({"day": pd.date_range("2026-01-01", periods=ROWS)}, ["index: {time: day}"]),
+        (
+            {"weight": DRAW.uniform(1, 9, ROWS), "stratum": (GROUP - 1) // 5, "psu": GROUP},
+            ["survey: {weights: weight, strata: stratum, cluster: psu}"],
+        ),
+        ({"income": np.where(np.arange(ROWS) % 4, DRAW.normal(size=ROWS), np.nan)}, ["impute: 20  # 25% of rows"]),
+        ({"weight": DRAW.uniform(50, 90, ROWS)}, []),
+    ],
+    ids=["panel", "series", "survey", "gaps", "body weight"],
+)
+def test_init_proposes_what_the_data_call_for(cli, columns, lines):
+    cli.write({"d.csv": pd.DataFrame(columns | BASE).to_csv(index=False)})
+    assert cli("init", "d.csv").code == 0
+    text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    assert [key for key in PROPOSALS if f"# {key}:" in text] == [line.partition(":")[0] for line in lines]
+    for line in lines:
+        assert f"# {line}" in text
+        text = text.replace(f"# {line}", line)
+    assert cli.run(f"{text}report: {{formats: markdown, illustrated_models: 0}}").code == 0
+
+
+def test_init_proposes_none_of_them_for_plain_data(cli):
+    assert cli("init", PENGUINS).code == 0
+    assert not any(f"# {key}:" in (cli.path / "mlrflow.yaml").read_text(encoding="utf-8") for key in PROPOSALS)
