@@ -156,6 +156,19 @@ def test_groups_that_differ_with_a_predictor_raise_a_caution():
     assert any("y ~ x | g" in text for text in model.analysis.cautions)
 
 
+def test_the_most_influential_group_is_found_as_by_giving_it_a_dummy():
+    rows = ROWS.assign(score=ROWS.score + 90 * (ROWS.clinic == "c07"), urban=1.0 * (ROWS.setting == "urban"))
+    rows["urban"] += 2 * (rows.clinic == "c07")
+    model = mlrflow.fit("score ~ urban + dose + (1 | clinic) + (1 | rater)", rows)
+    parts, noise = model.results["random"], model.performance["sigma"] ** 2 * np.eye(len(rows))
+    x = np.column_stack([np.ones(len(rows)), rows.urban, rows.dose, rows.clinic == "c07"])
+    weighted = np.linalg.solve(covariance_between(parts, rows, rows) + noise, x).T
+    found = parts["clinic"]["influence"]
+    assert (found["group"], found["coefficient"]) == ("c07", "urban")
+    assert found["without"] == approx(np.linalg.solve(weighted @ x, weighted @ rows.score)[1], rel=1e-5)
+    assert any("c07" in text and "pulls" in text for text in model.analysis.cautions)
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "hint"),
     [

@@ -33,7 +33,7 @@ from mlrflow.inference.sandwich import covariance
 from mlrflow.inference.satterthwaite import SatterthwaiteInference
 from mlrflow.inference.wald import Inference
 
-_FEW_CLUSTERS = 30
+_FEW_CLUSTERS = 10
 
 
 class Mixed(Estimator[MixedModel]):

@@ -8,7 +8,7 @@ from mlrflow.estimators.context import Context
 from mlrflow.estimators.mixed.components import Component
 from mlrflow.estimators.mixed.model import MixedModel
 from mlrflow.estimators.summary import Note
-from mlrflow.formula import Formula
+from mlrflow.formula import Formula, RandomTerm
 
 
 def cautions(
@@ -16,8 +16,8 @@ def cautions(
 ) -> Iterator[Note]:
     if simplest:
         yield Note(
-            f"The fit is singular: {listing(_singularities(model))}. The estimates stand, but the data cannot support"
-            f" so many random effects. Use {simplest}",
+            f"The fit is singular: {_singularities(model)}. The estimates stand, but the data cannot support so many"
+            f" random effects. Use '{simplest}'.",
             caution=True,
         )
     for name, one in components.items():
@@ -27,20 +27,29 @@ def cautions(
                 " about other such groups, make it an ordinary factor.",
                 caution=True,
             )
+        if (worst := one.influence) and worst.is_large:
+            yield Note(
+                f"One {name}{f', {worst.group},' * bool(worst.group)} is so unlike the others that it pulls the"
+                f" coefficients, above all that of {worst.coefficient}. Check its rows, and see whether the conclusions"
+                " survive a 'filter' that leaves it out.",
+                caution=True,
+            )
         if one.within and one.within.moved and context.config.goal == "explain":
             absorbed = replace(model.design.formula, random=(), absorbed=(one.factor.groups.factor,))
             yield Note(
                 f"For {listing(one.within.moved)}, comparing rows of the same {name} gives a different answer from"
                 f" comparing one {name} with another, and this model blends the two. For the first alone, use"
-                f" {absorbed}",
+                f" '{absorbed}'.",
                 caution=True,
             )
 
 
-def _singularities(model: MixedModel) -> Iterator[str]:
+def _singularities(model: MixedModel) -> str:
+    constant: list[RandomTerm] = []
+    related: list[RandomTerm] = []
     for one in model.factors:
         for term, design, rank in zip(one.factor.terms, one.factor.designs, one.ranks, strict=True):
-            if not rank:
-                yield f"the variance of {term} is estimated as zero"
-            elif rank < design.width:
-                yield f"one effect of {term} follows exactly from the other{'s' * (design.width > 2)}"
+            if rank < design.width:
+                (related if rank else constant).append(term)
+    causes = [f"the variance of {listing(constant)} is estimated as zero"] * bool(constant)
+    return ", and ".join(causes + [f"the effects in {listing(related)} are perfectly related"] * bool(related))

@@ -58,6 +58,20 @@ class Within:
     moved: list[str]  # the coefficients that this changes clearly, and by a fifth or more
 
 
+@dataclass(frozen=True)
+class Influence:
+    """Of the group whose own effects bear most on the coefficients, at the fitted variances."""
+
+    group: str | None
+    cooks_distance: float
+    coefficient: str  # the one that moves by the most standard errors
+    without: float  # its value once that group's effects count for nothing
+
+    @property
+    def is_large(self) -> bool:
+        return self.cooks_distance > 1
+
+
 @dataclass(frozen=True, eq=False)
 class Component:
     groups: int
@@ -69,6 +83,7 @@ class Component:
     singular: bool
     shape: dict[str, Shape] | None
     within: Within | None
+    influence: Influence | None
     effects: GroupEffects = field(metadata=HIDDEN)
     factor: RandomFactor = field(metadata=HIDDEN)
 
@@ -108,6 +123,7 @@ def component(context: Context, model: MixedModel, at: int) -> Component:
         fit.is_singular,
         shapes or None,
         _within(context, model, at) if checked else None,
+        _influence(context, model, at) if checked else None,
         effects,
         factor,
     )
@@ -124,6 +140,19 @@ def _shape(context: Context, effects: GroupEffects, row: int) -> Shape:
     clear = len(values) * (skewness**2 / 6 + kurtosis**2 / 24) > special.chdtri(2, 0.01)  # Jarque and Bera's test
     unusual = bool(len(far) or (clear and (abs(skewness) > 0.5 or abs(kurtosis) > 1)))
     return Shape(skewness, kurtosis, len(far), effects.groups.names(named) or None, unusual)
+
+
+def _influence(context: Context, model: MixedModel, at: int) -> Influence:
+    solution, pulls = model.solution, model.variances.pulls(at)
+    distances = np.square(pulls @ solution.r_factor[:-1, :-1].T).sum(axis=1) / (model.rank * model.dispersion)
+    group, unit = int(distances.argmax()), solution.to_shifted(np.eye(model.design.width))
+    moves = unit @ pulls[group]
+    sizes = np.nan_to_num(np.abs(moves) / np.linalg.norm(unit @ solution.inverse, axis=1))
+    first = int(model.design.formula.intercept and model.rank > 1)
+    column = first + int(sizes[first:].argmax())
+    name = model.factors[at].factor.groups.names([group])[0] if context.config.report.row_level else None
+    without = float(model.coefficients[column] + moves[column])
+    return Influence(name, float(distances[group]), model.design.names[column], without)
 
 
 def _within(context: Context, model: MixedModel, at: int) -> Within | None:

@@ -115,3 +115,13 @@ class Point:
         """Of each group's effects given the rows and β, relative to σ²: Ψ - Ψ(Z'H⁻¹Z)Ψ."""
         prior = self.covariances[factor]
         return prior[..., None] - times(times(prior, self.precisions[factor]), prior)
+
+    def pulls(self, factor: int) -> Array:
+        """How far Q'y moves, in units of σ, when a group's effects are fitted freely: groups by columns of X.
+
+        With U = Z'H⁻¹X R⁻¹ for that group, it is -U'(Z'PZ)⁻¹u/σ (Langford and Lewis 1998).
+        """
+        whitened, blocks = self._whitened[factor], np.moveaxis(self.projected[factor], -1, 0)
+        floor = 1e-9 * self.precisions[factor].trace()[:, None, None] + 1e-30  # for effects that its rows cannot show
+        free = np.linalg.solve(blocks + floor * np.eye(len(whitened)), whitened[..., -1].T[..., None])[..., 0]
+        return -np.einsum("igc,gi->gc", whitened[..., :-1], free) * math.sqrt(self.problem.freedom)

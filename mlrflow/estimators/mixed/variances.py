@@ -148,6 +148,12 @@ class Variances:
         blocks = self.near.point.conditional_covariance(self.order.index(factor))
         return times(times(self.bases[factor], blocks), self.bases[factor].T)
 
+    def pulls(self, factor: int) -> Array:
+        """`Point.pulls`, for the shifted coefficients."""
+        point = self.near.point
+        back = self.basis[:-1, :-1] @ np.linalg.inv(point.r_factor[:-1, :-1]) * self.unwhitened.r_factor[-1, -1]
+        return point.pulls(self.order.index(factor)) @ back.T * point.r_factor[-1, -1] / np.sqrt(point.problem.freedom)
+
     def with_columns(self, factor: int, effects: Array) -> Array:
         """The whitened cross-products of [M X y], at these variances. M is one factor's Z times `effects`."""
         point, place = self.near.point, self.order.index(factor)

@@ -235,6 +235,10 @@ class RandomWording(Wording[dict[str, Component]]):
         header = ["Effect", "SD", "Variance", "Groups", "Rows in each", "Share"]
         return ReportTable("Variance components", header, rows, note)
 
+    def _move(self, key: str, value: float) -> str:
+        fitted, name = self.view.fit.coefficients[key], "the intercept" if key == INTERCEPT else self.view.mention(key)
+        return f"{name} moves from {numbers.point(fitted)} to {numbers.number(value, numbers.precision(fitted))}"
+
     def _checks(self) -> Iterator[list[str | Cell]]:
         for component in self.detail.values():
             name, within = self._name(component), component.within
@@ -251,12 +255,16 @@ class RandomWording(Wording[dict[str, Component]]):
                         _status(False, shape.is_unusual),
                         _shape_text(shape),
                     ]
-            if within:
-                moves = [
-                    f"{self.view.mention(key)} moves from {numbers.point(fitted := self.view.fit.coefficients[key])} to"
-                    f" {numbers.number(within.coefficients[key], numbers.precision(fitted))}"
-                    for key in within.moved
+            if worst := component.influence:
+                yield [
+                    f"No one {name} decides the result",
+                    _status(worst.is_large, worst.cooks_distance > 0.5),
+                    f"Largest Cook's distance {numbers.fixed(worst.cooks_distance)}"
+                    + f" ({worst.group})" * bool(worst.group)
+                    + f". Without that group's own effects, {self._move(worst.coefficient, worst.without)}.",
                 ]
+            if within:
+                moves = [self._move(key, within.coefficients[key]) for key in within.moved]
                 finding = listing(moves) or "no coefficient moves much"
                 yield [
                     f"Effects of {name} are unrelated to the predictors",
