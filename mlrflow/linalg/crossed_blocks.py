@@ -4,7 +4,7 @@ With the nested factors first, Z'Z = [[A, B], [B', E]]. Eliminating them leaves 
 others, which is dense. So the largest factor costs time in proportion to its groups, and the rest as their cube.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from mlrflow.linalg.effect_covariance import CrossedPart, EffectCovariance, Matr
 from mlrflow.linalg.nested_blocks import NestedSystem, times
 
 _STRETCH_ELEMENTS = 1 << 21
+_BAND = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +38,24 @@ class CrossedSystem:
             self.shrunk = nested.solve(across)
         inner = _repeated([one @ one.T for one in nested.loadings], [len(level.parents) for level in nested.levels])
         self.passed = inner @ self.shrunk
-        self.excess = _dense(across.T @ self.passed, -1.0)  # W - I
+        excess = _dense(across.T @ self.passed, -1.0)  # W - I
         own = (self.loading.T @ crossing.own @ self.loading).tocoo()
-        self.excess[own.coords] += own.data
-        whole = self.excess.copy(order="F")
+        excess[own.coords] += own.data
+        whole = excess.copy().T
         np.fill_diagonal(whole, whole.diagonal() + 1)
         self.r_factor, failed = lapack.dpotrf(whole, overwrite_a=True)
         self.log_determinant = np.nan if failed else nested.log_determinant + 2 * np.log(self.r_factor.diagonal()).sum()
-        upper, _ = lapack.dpotri(self.r_factor)
-        np.fill_diagonal(upper, upper.diagonal() / 2)
-        self.inverse = np.add(upper, upper.T, order="C")
+        self.inverse = _mirrored(lapack.dpotri(self.r_factor)[0].T)
+        self._own_precisions = list(self._crossing_precisions(excess))
+
+    def _crossing_precisions(self, excess: Array) -> Iterator[Array]:
+        """The groups' blocks of Λ⁻ᵀ(W - I)W⁻¹Λ⁻¹."""
+        start = 0
+        for loading, count in zip(self.loadings, self.crossing.counts, strict=True):
+            q, unloading = len(loading), np.linalg.inv(loading)
+            pair = (one[start : start + q * count].reshape(q, count, -1) for one in (excess, self.inverse))
+            yield times(times(unloading.T, np.einsum("igc,jgc->ijg", *pair)), unloading)
+            start += q * count
 
     def solve(self, products: Array) -> Array:
         first, rest = np.split(products, [self.shrunk.shape[0]])
@@ -63,7 +72,7 @@ class CrossedSystem:
         return replace(self.nested.effect_covariance(), crossed=CrossedPart(self.passed, self.loading, self.inverse))
 
     def precisions(self) -> list[Array]:
-        """A nested factor's blocks lose those of (MB)W⁻¹(MB)'. A crossing factor's are those of Λ⁻ᵀ(W - I)W⁻¹Λ⁻¹."""
+        """A nested factor's blocks lose those of (MB)W⁻¹(MB)'."""
         blocks, start = self.nested.precisions(), 0
         step = max(_STRETCH_ELEMENTS // len(self.inverse), 1)
         for block in blocks:
@@ -75,15 +84,16 @@ class CrossedSystem:
                     solved = row @ self.inverse
                     block[j, :, low:high] -= [(other * solved).sum(axis=1) for other in rows]
             start += q * count
-        start = 0
-        for loading, count in zip(self.loadings, self.crossing.counts, strict=True):
-            q, unloading = len(loading), np.linalg.inv(loading)
-            excess, inverse = (
-                one[start : start + q * count].reshape(q, count, -1) for one in (self.excess, self.inverse)
-            )
-            blocks.append(times(times(unloading.T, np.einsum("igc,jgc->ijg", excess, inverse)), unloading))
-            start += q * count
-        return blocks
+        return blocks + self._own_precisions
+
+
+def _mirrored(lower: Array) -> Array:
+    """Fills in the upper triangle in place, a band at a time, since the matrix may take much of the memory."""
+    for start in range(0, len(lower), _BAND):
+        band = slice(start, start + _BAND)
+        lower[band, band] += np.tril(lower[band, band], -1).T
+        lower[band, band.stop :] = lower[band.stop :, band].T
+    return lower
 
 
 def _dense(matrix: Matrix, factor: float) -> Array:

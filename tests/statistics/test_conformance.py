@@ -26,6 +26,8 @@ ESTIMATORS = {
     "quasipoisson": {"formula": f"visits ~ {TERMS}", "family": "quasipoisson", "weights": "years"},
     "negative_binomial": {"formula": f"visits ~ {TERMS}", "family": "negative_binomial"},
     "gamma": {"formula": f"cost ~ {TERMS}", "family": "gamma", "select": {"resamples": 5}},
+    "mixed": {"formula": f"score ~ {TERMS} + (dose | clinic)"},
+    "crossed": {"formula": f"score ~ {TERMS} + (1 | clinic) + (1 | rater)"},
     "logistic_ridge": {"formula": f"relapse ~ {TERMS}", "method": "ridge", "penalty": 5},
 }
 STEPS = ("diagnostics", "anova", "effects", "importance", "sensitivity", "validate", "predictions", "scores")

@@ -65,7 +65,7 @@ class Influence:
     group: str | None
     cooks_distance: float
     coefficient: str  # the one that moves by the most standard errors
-    without: float  # its value once that group's effects count for nothing
+    without: float | None  # its value once that group's effects count for nothing
 
     @property
     def is_large(self) -> bool:
@@ -150,8 +150,9 @@ def _influence(context: Context, model: MixedModel, at: int) -> Influence:
     sizes = np.nan_to_num(np.abs(moves) / np.linalg.norm(unit @ solution.inverse, axis=1))
     first = int(model.design.formula.intercept and model.rank > 1)
     column = first + int(sizes[first:].argmax())
-    name = model.factors[at].factor.groups.names([group])[0] if context.config.report.row_level else None
-    without = float(model.coefficients[column] + moves[column])
+    shown = context.config.report.row_level
+    name = model.factors[at].factor.groups.names([group])[0] if shown else None
+    without = float(model.coefficients[column] + moves[column]) if shown else None
     return Influence(name, float(distances[group]), model.design.names[column], without)
 
 

@@ -90,11 +90,14 @@ class Neighbourhood:
     @cached_property
     def observed(self) -> tuple[Array, Array]:
         """The criterion's curvature, by differences of its exact slopes, and the derivatives of β's covariance."""
-        slopes, covariances = [], []
-        for step in _NUDGE * np.eye(len(self.moves)):
-            nudged = self.at(step)
-            slopes.append(self._along(nudged.slopes) - self.gradient)
-            covariances.append(nudged.coefficient_covariance - self.point.coefficient_covariance)
+
+        def nudged(step: Array) -> tuple[Array, Array]:
+            point = self.at(step)
+            return self._along(
+                point.slopes
+            ) - self.gradient, point.coefficient_covariance - self.point.coefficient_covariance
+
+        slopes, covariances = zip(*map(nudged, _NUDGE * np.eye(len(self.moves))), strict=True)
         curvature = np.array(slopes) / _NUDGE
         return (curvature + curvature.T) / 2 + self._bend(self.point.slopes), np.array(covariances) / _NUDGE
 
@@ -126,12 +129,12 @@ def optimize(problem: Problem) -> Neighbourhood:
     There both variances are large, and their effects nearly cancel. It is sought from a start of its own.
     """
     start = _start(problem)
-    best = _minimum(Point(problem, start))
+    best = _minimum(problem, start)
     inflations = [np.linalg.inv(own.sum(axis=-1) / problem.n).diagonal() for own in problem.own]
     if max(one.max() for one in inflations) > 2:
         scales = [np.sqrt(inflations[factor][span]) for factor, span in problem.terms]
         with suppress(Stalled, np.linalg.LinAlgError):
-            other = _minimum(Point(problem, [loading * scale for loading, scale in zip(start, scales, strict=True)]))
+            other = _minimum(problem, [loading * scale for loading, scale in zip(start, scales, strict=True)])
             return other if other.point.criterion < best.point.criterion - 1e-6 else best
     return best
 
@@ -144,12 +147,12 @@ def adjust(problem: Problem, loadings: Sequence[Array]) -> Neighbourhood:
     return Neighbourhood(lower) if lower else optimize(problem)
 
 
-def _minimum(start: Point) -> Neighbourhood:
-    near, promised, scoring = Neighbourhood(start), np.inf, True
+def _minimum(problem: Problem, start: Sequence[Array]) -> Neighbourhood:
+    near, promised, scoring = Neighbourhood(Point(problem, start)), np.inf, True
     for count in range(_MOST_STEPS):
         step, before = near.step(near.expected_curvature()), promised
         promised = float(-step @ near.gradient)
-        if promised < (_NEAR_ENOUGH if start.problem.is_slow else _CONVERGED):
+        if promised < (_NEAR_ENOUGH if problem.is_slow else _CONVERGED):
             return near
         scoring &= promised < before / 20 or (promised > 10 and count < 10)
         lower = _descend(near, step if scoring else near.step(near.observed[0])) or _descend(near, step)

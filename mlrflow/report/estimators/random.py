@@ -127,8 +127,11 @@ class RandomWording(Wording[dict[str, Component]]):
             yield Paragraph(text)
 
     def after(self, section: str) -> Iterator[Element]:
-        if section != "diagnostics":
-            return
+        yield from (
+            self._diagnostics() if section == "diagnostics" else self._new_groups() if section == "predict" else ()
+        )
+
+    def _diagnostics(self) -> Iterator[Element]:
         yield ReportTable(
             "Assumptions about the groups", ["Check", "Status", "Evidence"], list(self._checks()), align="lll"
         )
@@ -137,9 +140,20 @@ class RandomWording(Wording[dict[str, Component]]):
             for one in self._effects
             if one.key in (one.component.shape or {})
         }
-        if self.view.illustrated:
-            figures = [plots.residuals_within(self.view)] * bool(self.view.points)
-            yield Figures(figures + ([plots.quantiles(self.view, standardized)] if standardized else []))
+        if self.view.illustrated and self.view.points:
+            yield Figures(
+                [plots.residuals_within(self.view), *([plots.quantiles(standardized)] if standardized else [])]
+            )
+
+    def _new_groups(self) -> Iterator[Element]:
+        """A mistyped name would otherwise pass for the group that was meant."""
+        given = {pair: None for one in self.view.result.predictions or () for pair in one.at.items()}
+        for one in self.detail.values():
+            column, *others = one.factor.groups.factor
+            if not others and (named := [str(value) for name, value in given if name == column]):
+                fitted = set(one.factor.groups.names(np.arange(one.groups)))
+                if new := [value for value in named if value not in fitted]:
+                    yield Paragraph(f"No fitted {self._name(one)} is called {listing(new)}, so it counts as a new one.")
 
     def long_tables(self) -> dict[str, dict[str, Any]]:
         columns: dict[str, list[Any]] = {key: [] for key in ("factor", "group", "effect", "estimate", "std_error")}
@@ -256,12 +270,14 @@ class RandomWording(Wording[dict[str, Component]]):
                         _shape_text(shape),
                     ]
             if worst := component.influence:
+                evidence = f"Largest Cook's distance {numbers.fixed(worst.cooks_distance)}"
+                if worst.without is not None:
+                    move = self._move(worst.coefficient, worst.without)
+                    evidence += f" ({worst.group}). Without that group's own effects, {move}"
                 yield [
                     f"No one {name} decides the result",
                     _status(worst.is_large, worst.cooks_distance > 0.5),
-                    f"Largest Cook's distance {numbers.fixed(worst.cooks_distance)}"
-                    + f" ({worst.group})" * bool(worst.group)
-                    + f". Without that group's own effects, {self._move(worst.coefficient, worst.without)}.",
+                    f"{evidence}.",
                 ]
             if within:
                 moves = [self._move(key, within.coefficients[key]) for key in within.moved]

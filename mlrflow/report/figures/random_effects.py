@@ -37,16 +37,15 @@ def caterpillar(view: View, title: str, axis: str, effects: GroupEffects, row: i
     return Figure(title, look_for + thinned, draw)
 
 
-def quantiles(view: View, standardized: Mapping[str, Array]) -> Figure:
+def quantiles(standardized: Mapping[str, Array]) -> Figure:
     def draw(ax: Axes) -> None:
         widest = 0.0
         for (label, values), color in zip(standardized.items(), PALETTE, strict=False):
             values = np.sort(values[np.isfinite(values)])
             expected = special.ndtri((np.arange(len(values)) + 0.5) / len(values))
-            reach = expected[-1] if view.points else special.ndtri(0.9)
+            reach = expected[-1]
             kept = np.unique(np.searchsorted(expected, np.linspace(-reach, reach, _MOST_DOTS)).clip(0, len(values) - 1))
-            style = "o" if view.points else "-"
-            ax.plot(expected[kept], values[kept], style, color=color, ms=2.6, label=marks.shortened(label, 22))
+            ax.plot(expected[kept], values[kept], "o", color=color, ms=2.6, label=marks.shortened(label, 22))
             widest = max(widest, reach)
         ax.plot([-widest, widest], [-widest, widest], color=GREY, lw=0.9, zorder=1)
         ax.set(xlabel="Normal quantile", ylabel="Standardized group effect")
