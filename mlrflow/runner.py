@@ -158,13 +158,16 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
 
 
 def _used(contexts: Mapping[str, Context], roles: bool = False) -> dict[Table, list[str]]:
-    """The columns of the formulas, and with `roles` the weights and groups too."""
+    """The columns of the formulas, and with `roles` the weights and groups too. A numeric id has no mean to show."""
     used: dict[Table, dict[str, None]] = {}
     for context in contexts.values():
         others = filter(
             None, [context.spec.weights, context.spec.by.column if context.spec.by else None] if roles else []
         )
-        used.setdefault(context.table, {}).update(dict.fromkeys([*context.formula().columns, *others]))
+        formula, infos = context.formula(), context.table.columns
+        ids = [name for name in formula.grouping if name in formula.group_columns and not infos[name].levels]
+        columns = [name for name in formula.columns if roles or name not in ids]
+        used.setdefault(context.table, {}).update(dict.fromkeys([*columns, *others]))
     return {table: list(names) for table, names in used.items()}
 
 

@@ -127,6 +127,17 @@ def test_every_step_runs_and_folds_keep_groups_whole(cli):
     assert errors[1] == approx(errors[0], rel=0.03) and compared["tests"]["mixed"]["likelihood_ratio"]["df"] == 3
 
 
+def test_a_numeric_id_is_not_described_and_a_new_one_is_pointed_out(cli):
+    config = """
+        data: clinics.csv
+        report: {formats: [markdown], illustrated_models: 0}
+        models: {m: {formula: score ~ dose + (1 | id), predict: {at: [{id: 7}, {id: 77}]}}}
+    """
+    done = cli.run(config, {"clinics.csv": ROWS.assign(id=ROWS.clinic.str[1:].astype(int)).to_csv(index=False)})
+    assert list(done.results["data"]["data"]["columns"]) == ["score", "dose"]
+    assert "No fitted id is called 77," in (done.folder / "report.md").read_text("utf-8")
+
+
 def test_each_group_of_by_is_its_own_fit(cli):
     config = "data: clinics.csv\nmodels: {m: {formula: score ~ dose + (1 | clinic), by: setting}}"
     groups = cli.run(config, {"clinics.csv": ROWS.to_csv(index=False)}).results["models"]["m"]["groups"]
