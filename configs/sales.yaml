@@ -1,6 +1,8 @@
 # A recurring report. To fill in the year: mlrflow run configs/sales.yaml --period 2025-01..2025-12
 title: Monthly sales by region
-description: The data are **simulated**, by `configs/data/make_sales.py`. No store is real.
+description: >-
+  The data are **simulated**, by `configs/data/make_sales.py`. No store is real.
+  From September, advertising in the South returns less, which raises an alert.
 
 data:
   database: data/sales.sqlite
@@ -28,3 +30,4 @@ models:
 
 checks:
   - require: advertising.estimate > 0
+  - require: revenue.mean > 100

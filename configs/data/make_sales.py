@@ -1,6 +1,7 @@
 """Simulates sales.sqlite: a year of monthly sales for 30 imaginary stores in each of four regions.
 
-The slopes never change. Discounts deepen in November and December, so sales move although the relationship does not.
+One slope changes: from September, advertising in the South returns a third of what it did. Discounts deepen in November
+and December, so sales then move although the relationship does not.
 """
 
 import random
@@ -21,6 +22,7 @@ def simulate() -> list[tuple[object, ...]]:
     for month in range(1, 13):
         for region, store, area in stores:
             base, return_on_ads = REGIONS[region]
+            return_on_ads /= 3 if region == "South" and month >= 9 else 1
             advertising = round(draw.uniform(2, 14), 1)
             discount = round(draw.uniform(0, 12) + (6 if month >= 11 else 0), 1)
             revenue = base + return_on_ads * advertising + 1.4 * discount + 0.08 * area + draw.gauss(0, 7)

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 from command_inputs import LINE, MONTHLY, QUICK, B, months
+from simulated_trade import broken, trade
 from support import contents, require
 
 FAILING = "checks: [{require: r2 > 0.99}]\n"
@@ -115,3 +116,35 @@ def test_a_failed_backfill_names_its_periods_and_a_changed_slope_its_sizes(cli, 
     (message,) = receiver.messages
     assert "2020-02: mlrflow.yaml:3: has no rows in the period" in message["message"]
     assert "2020-03: A slope changed. x went from " in message["message"]
+
+
+@pytest.mark.parametrize(
+    "fault", ["modles: {m: y ~ x}", "title: [unclosed", "seed: ${env:NOT_SET}", "title: '${none}'"]
+)
+def test_a_config_that_does_not_load_still_notifies(cli, receiver, fault):
+    cli.write({"mlrflow.yaml": f"{LINE}{fault}\nnotify:\n  urls: ${{env:HOOK}}\n"})
+    assert cli("validate", env={"HOOK": receiver.url}).code == cli("run", env={"HOOK": receiver.url}).code == 2
+    (message,) = receiver.messages
+    assert (message["type"], "does not load: see mlrflow.yaml:5" in message["message"]) == ("failure", True)
+
+
+def test_the_news_leads_and_names_no_category(cli, receiver):
+    rows = broken(trade(2, 0), "2020-02", lambda rows: rows.assign(city=rows.city.replace("Oak", "Yew")))
+    rows.loc[rows.city == "Yew", "price"] += 200
+    config = MONTHLY.replace("y ~ x + z", "price ~ size + city") + f"notify: {{urls: '{receiver.url}'}}"
+    cli.run(config, {"months.csv": rows.to_csv(index=False)}, "--period", "2020-01..2020-02")
+    (message,) = receiver.messages
+    assert re.match("2020-02: Mean price rose from .*the arrival of a category of city", message["message"])
+    assert "New category" in message["message"] and "Lost category" in message["message"]
+    assert not re.search("Ash|Elm|Oak|Yew", str(message))
+
+
+def test_nothing_is_said_of_a_small_group(cli, receiver):
+    rows = trade(2, 0)
+    rows.loc[rows.index[-3:], ["city", "price"]] = "Yew", 90_000
+    config = MONTHLY.replace("y ~ x + z", "price ~ size + city").replace("report: {", "report: {row_level: false, ")
+    config += f"notify: {{urls: '{receiver.url}', when: success}}"
+    done = cli.run(config, {"months.csv": rows.to_csv(index=False)}, "--period", "2020-01..2020-02")
+    assert "Mean price" in receiver.messages[0]["message"]
+    assert "arrival" not in receiver.messages[0]["message"]
+    assert not any(b"Yew" in content for content in contents(done.folder).values())

@@ -148,7 +148,7 @@ def _bridge(view: View, bridge: Bridge, against: str) -> ReportTable:
     columns = {
         response.subject + f" ({unit})" * bool(unit): ([before, *movement.parts.values(), now], movement.decimals)
     }
-    note = "The parts sum to the change, apart from rounding."
+    note = "The parts sum to the change, apart from rounding. The last is the like-for-like change."
     if response.base:
         logs = list(movement.fitted_parts.values())
         columns[response.label] = [bridge.previous_mean, *logs, bridge.current_mean], 3
@@ -160,7 +160,7 @@ def _bridge(view: View, bridge: Bridge, against: str) -> ReportTable:
             " A term that is coded anew each period, or has no effect stored for both, cannot be told from the rest."
         )
     labels = [f"Mean in {against}", *(view.names.opening(name) for name in movement.parts), "Mean now"]
-    labels[-2] = labels[-2].replace(news.LIKE_FOR_LIKE, numbers.sentence(news.LIKE_FOR_LIKE), not bridge.unseparated)
+    labels[-2] = labels[-2] if bridge.unseparated else "Change at the same predictor values"
     rows = [
         [label, *(numbers.number(own[at], decimals, 0 < at < len(labels) - 1) for own, decimals in columns.values())]
         for at, label in enumerate(labels)

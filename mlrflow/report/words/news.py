@@ -16,7 +16,7 @@ from mlrflow.steps.change.intake import Intake
 _MOST_PARTS = 3
 _WORTH_NAMING = 0.15  # of the largest part
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-LIKE_FOR_LIKE = "change at the same predictor values"
+LIKE_FOR_LIKE = "like-for-like change"
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,11 @@ class Movement:
             (name, part), *others = [(name, numbers.number(abs(part), decimals)) for name, part in named]
             clauses = [f"{difference_of(part, unit)} of that is {name}", *(f"{size} is {own}" for own, size in others)]
             return f"; {listing(clauses)}"
-        sizes = [numbers.number(abs(part), decimals) for _, part in named]
-        sizes[0] = difference_of(sizes[0], unit)
-        clauses = [
-            f"{name} {'added' if part > 0 else 'took away'} {size}"
-            for (name, part), size in zip(named, sizes, strict=True)
-        ]
-        return f"; {listing(clauses)}"
+        sides: dict[bool, list[str]] = {True: [], False: []}  # with the change, and against it
+        for name, part in sorted(named, key=lambda item: item[1] / change < 0):
+            size = difference_of(numbers.number(abs(part), decimals), "" if any(sides.values()) else unit)
+            sides[part / change > 0].append(f"{name} {'added' if part > 0 else 'took away'} {size}")
+        return "; " + ", while ".join(listing(clauses) for clauses in sides.values() if clauses)
 
 
 def _factor_name(view: View, term: str) -> str:

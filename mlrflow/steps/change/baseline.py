@@ -14,6 +14,7 @@ from mlrflow.design.grouping import Grouping, learn_grouping
 from mlrflow.engine.passes import gather, scan
 from mlrflow.estimators.models import Model
 from mlrflow.formula import columns_of, parse_expression
+from mlrflow.steps.change.rolling import RollingSlope, rolling_slopes
 from mlrflow.steps.change.slope_errors import Slope, slope_errors
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
@@ -42,7 +43,7 @@ class Baseline:
     slopes: dict[str, Slope]
     groups: dict[str, dict[str, Slope]] = field(default_factory=dict)
     clusters: list[str] = field(default_factory=list)  # that the slopes' errors allow for, besides the model's own
-    information: dict[str, dict[str, float]] | None = None  # in a rolling fit: by slope, each period's share
+    rolling: dict[str, RollingSlope] | None = None
     link_slope: float = 1.0  # the mean of dμ/dη
     references: dict[str, str] = field(default_factory=dict)  # by factor, the level that has no column
     other_columns: dict[str, ColumnSummary] = field(default_factory=dict)  # the offset, and groups as one more factor
@@ -70,8 +71,11 @@ async def baseline(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str] 
             grouping = None
         return grouping, await scan(context.table, _sums, fit.model, tuple(np.nan_to_num(coefficients)), grouping)
 
-    (means, spreads), errors, (grouping, sums) = await gather(
-        fit.estimator.column_moments(fit.model), slope_errors(fit, grouped, undeclared), group_sums()
+    (means, spreads), errors, rolling, (grouping, sums) = await gather(
+        fit.estimator.column_moments(fit.model),
+        slope_errors(fit, grouped, undeclared),
+        rolling_slopes(fit),
+        group_sums(),
     )
     columns = {
         design.names[at]: ColumnSummary(term.label, meaning, means[at], spreads[at], _defined(coefficients[at]))
@@ -100,7 +104,7 @@ async def baseline(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str] 
         errors.slopes,
         errors.groups,
         errors.clusters,
-        errors.information,
+        rolling,
         link_slope,
         references,
         others,

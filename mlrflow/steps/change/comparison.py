@@ -10,6 +10,7 @@ from mlrflow.config.schema import Changes
 from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
 from mlrflow.steps.change.baseline import Baseline, ColumnSummary
 from mlrflow.steps.change.bridge import Bridge, bridge, means_alone
+from mlrflow.steps.change.rolling import Overlap
 from mlrflow.steps.change.slope_errors import Slope
 from mlrflow.storing import INLINE
 
@@ -46,24 +47,6 @@ class Change:
     bridge: Bridge | None = None
 
 
-@dataclass(frozen=True)
-class Overlap:
-    """Of two rolling fits."""
-
-    periods: Sequence[str]  # that both have
-    window: int
-
-    def correlation(self, name: str, *fits: Baseline) -> float:
-        """Of the two estimates: the root of the product of their shares of information from the common periods."""
-        shares = [
-            sum(one.information[name].get(label, 0.0) for label in self.periods)
-            if one.information
-            else len(self.periods) / self.window
-            for one in fits
-        ]
-        return math.sqrt(math.prod(shares))
-
-
 def changes(
     current: Mapping[str, Baseline | None],
     previous: Mapping[str, Baseline],
@@ -75,7 +58,7 @@ def changes(
     found = {
         name: _compare(now, previous.get(name), 1 - options.alpha, overlap, least_rows) for name, now in current.items()
     }
-    p_values = iter(adjusted(np.array([one.difference.p_value for change in found.values() for one in change.slopes])))
+    p_values = iter(adjusted(np.array([one.p_adjusted for change in found.values() for one in change.slopes])))
 
     def tested(one: SlopeChange, change: Change) -> SlopeChange:
         p_value = float(np.minimum(next(p_values) / (1 - DATA_SHARE), 1))
@@ -113,17 +96,23 @@ def _compare(now: Baseline | None, before: Baseline | None, level: float, overla
         return Change(f"its {keys[0]} changed from '{old}' to '{new}'", bridge=means)
     same = [name for name, one in now.columns.items() if name in before.columns]
     same = [name for name in same if before.columns[name].meaning == now.columns[name].meaning]
-    correlations = {name: overlap.correlation(name, now, before) for name in same}
+    rolling = {name: [(one.rolling or {}).get(name) for one in (before, now)] for name in same}
+    correlations = {name: overlap.correlation(*both) for name, both in rolling.items()}
+    seasonal = {
+        name: late.between - early.between if early and late else 0.0 for name, (early, late) in rolling.items()
+    }
     lacks_clusters = not set(now.clusters) <= set(before.clusters)
     pairs: dict[tuple[str, str | None], tuple[Slope, Slope]] = {}
     for group, later in [(None, now.slopes), *now.groups.items()]:
         earlier = before.slopes if group is None else before.groups.get(group, {})
         for name in (name for name in same if name in earlier and name in later and correlations[name] < 1 - 1e-9):
             pairs[name, group] = _like(earlier[name], later[name]) if lacks_clusters else earlier[name], later[name]
-    differences = _welch(list(pairs.values()), [correlations[name] for name, _ in pairs], level)
+    tests = _welch(
+        list(pairs.values()), [correlations[name] for name, _ in pairs], [seasonal[name] for name, _ in pairs], level
+    )
     slopes = [
-        SlopeChange(name, group, first.estimate, second.estimate, difference)
-        for ((name, group), (first, second)), difference in zip(pairs.items(), differences, strict=True)
+        SlopeChange(name, group, first.estimate, second.estimate, *test)
+        for ((name, group), (first, second)), test in zip(pairs.items(), tests, strict=True)
     ]
     untested = [name for name in now.columns if (name, None) not in pairs]
     drift = {name: _drift(before.columns[name], now.columns[name], before.n, now.n) for name in same}
@@ -136,14 +125,22 @@ def _like(earlier: Slope, later: Slope) -> Slope:
     return replace(earlier, std_error=earlier.std_error * wider, df=min(earlier.df, later.df / 2))
 
 
-def _welch(pairs: Sequence[tuple[Slope, Slope]], correlations: Sequence[float], level: float) -> list[Estimate]:
-    """Var(b₁ - b₀) = V₀ + V₁ - 2ρ √(V₀V₁). As far as the fits share rows, they share their degrees of freedom too."""
+def _welch(
+    pairs: Sequence[tuple[Slope, Slope]], correlations: Sequence[float], seasonal: Sequence[float], level: float
+) -> list[tuple[Estimate, float]]:
+    """Each difference, and the p-value of what is left of it without the `seasonal` part, from the periods' levels.
+
+    Var(b₁ - b₀) = V₀ + V₁ - 2ρ √(V₀V₁). As far as the fits share rows, they share their degrees of freedom too.
+    """
     numbers = np.array([[(one.estimate, one.std_error**2, one.df) for one in pair] for pair in pairs])
     (estimates, variances, df), rho = numbers.reshape(-1, 2, 3).T, np.array(correlations)
     total = variances.sum(axis=0)
     errors = np.sqrt(total - 2 * rho * np.sqrt(variances.prod(axis=0)))
     df = total**2 / (variances**2 / df).sum(axis=0) / (1 + rho)
-    return as_estimates(t_table(estimates[1] - estimates[0], errors, df, level))
+    whole = estimates[1] - estimates[0]
+    left = np.clip(whole - np.array(seasonal), np.minimum(whole, 0), np.maximum(whole, 0))
+    differences, nets = (as_estimates(t_table(values, errors, df, level)) for values in (whole, left))
+    return [(one, net.p_value) for one, net in zip(differences, nets, strict=True)]
 
 
 def _drift(before: ColumnSummary, now: ColumnSummary, n_before: int, n_now: int) -> Drift:

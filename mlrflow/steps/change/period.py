@@ -10,9 +10,10 @@ from mlrflow.data import Table, Window
 from mlrflow.engine.passes import gather_named
 from mlrflow.steps.change.baseline import Baseline
 from mlrflow.steps.change.breaks import judged
-from mlrflow.steps.change.comparison import DATA_SHARE, Change, Overlap, changes
+from mlrflow.steps.change.comparison import DATA_SHARE, Change, changes
 from mlrflow.steps.change.history import History, Past
 from mlrflow.steps.change.intake import Intake, intake
+from mlrflow.steps.change.rolling import Overlap
 
 
 @dataclass(frozen=True)

@@ -44,30 +44,21 @@ class SlopeErrors:
     slopes: dict[str, Slope]
     groups: dict[str, dict[str, Slope]]
     clusters: list[str]  # the columns that were allowed for, besides the model's own
-    information: dict[str, dict[str, float]] | None  # in a rolling fit: by slope, the share that each period gives
 
 
 async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str]) -> SlopeErrors:
     if not fit.inference:
-        return SlopeErrors({}, {}, [], None)
+        return SlopeErrors({}, {}, [])
     (model, inference), design, table, period = fit.inferred, fit.design, fit.context.table, fit.context.config.period
     assert period
     declared = inference.errors.columns
     ways = [DAY] * (DAY in table.columns) + [name for name in undeclared if name not in (period.column, *declared)]
     found = await gather(*(scan(table, _information, fit.estimator.unpooled(model), way) for way in ways))
     shares = {way: one.result() for way, one in zip(ways, found, strict=True)}
-    by_period = None
-    if DAY in shares:
-        days, each = shares[DAY]
-        labels = np.array([Span.holding(midnight(day), period.every).label for day in days[:, 0]])
-        if len(set(labels)) == len(labels):  # one date a period is a label, and no cluster
-            del shares[DAY]
-        if period.window > 1:
-            parts = {label: each[labels == label].sum(axis=0) / each.sum(axis=0) for label in sorted(set(labels))}
-            by_period = {
-                name: {str(label): float(np.nan_to_num(part[at])) for label, part in parts.items()}
-                for at, name in enumerate(design.names)
-            }
+    if DAY in shares and len({Span.holding(midnight(day), period.every) for day in shares[DAY][0][:, 0]}) == len(
+        shares[DAY][0]
+    ):
+        del shares[DAY]  # one date a period is a label, and no cluster
     counts = {way: np.fmax(each.sum(axis=0) ** 2 / np.square(each).sum(axis=0), 1) for way, (_, each) in shares.items()}
     values = np.array(
         [fit.coefficients[name].estimate if name in fit.coefficients else np.nan for name in design.names]
@@ -84,7 +75,7 @@ async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[s
     for (name, group), rows in zip(grouped.groups.items(), apart[0], strict=True) if grouped else ():
         if not group.skipped and (own := _slopes(design.names, rows)):
             groups[name] = own
-    return SlopeErrors(_slopes(design.names, whole), groups, list(shares), by_period)
+    return SlopeErrors(_slopes(design.names, whole), groups, list(shares))
 
 
 def _information(block: Block, model: LinearizedModel, way: str) -> Keyed:
