@@ -42,6 +42,12 @@ def _latest(project: Project, recurrence: Recurrence, catalog: Catalog) -> Span:
 
 
 def check_fresh(project: Project, recurrence: Recurrence, table: Table, span: Span, asked: str | None) -> None:
+    """Of a source, and of those that it joins or queries."""
+    for one in (table, *table.inputs.values()):
+        _check_fresh(project, recurrence, one, span, asked)
+
+
+def _check_fresh(project: Project, recurrence: Recurrence, table: Table, span: Span, asked: str | None) -> None:
     """Age is measured from now, or from the end of a past period that was named or that a query selected."""
     if not (limit := project.config.data[table.name].expect.fresh_within):
         return

@@ -87,9 +87,10 @@ def record_of(results: Results, period: Period | None) -> Record:
 
 
 def _tables(results: Results) -> dict[str, Table]:
-    """Every source that was read, to be fitted or to be scored."""
+    """Every source that was read, to be fitted, scored, joined or queried."""
     scored = {model.scores.source: model.scores.table for model in results.models.values() if model.scores}
-    return scored | {name: description.table for name, description in results.data.items()}
+    used = scored | {name: description.table for name, description in results.data.items()}
+    return {name: one for table in used.values() for name, one in table.inputs.items()} | used
 
 
 @dataclass(frozen=True)

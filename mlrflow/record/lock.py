@@ -28,12 +28,13 @@ def make_lock(
     """`previous` is the results.json of the period that this one was tested against, among those of `history`."""
     config, declared = stored_config(project), project.document.content.get("params") or {}
     given = [name for name, value in project.recorded.get("params", {}).items() if value != declared[name]]
+    queries = any(project.config.data[name].queries_sources for name in tables)
     lock = {
         "config": config,
         "set": {name: config["params"][name] for name in given},
         "seed": project.recorded.get("seed", project.config.seed),
-        "sources": {name: _source(table, project.config.data[name].derive) for name, table in tables.items()},
-        "software": _software(),
+        "sources": {name: _source(table, project, tables) for name, table in tables.items()},
+        "software": _software(*(["duckdb"] if queries else [])),
     }
     return (
         lock | ({"previous": _baselines(previous)} if previous else {}) | ({"history": [*history]} if history else {})
@@ -54,14 +55,22 @@ def _portable(value: Any, path: tuple[str, ...] = ()) -> Any:
     return value
 
 
-def _source(table: Table, derived: Collection[str]) -> Json:
-    fingerprints = {name: column.fingerprint for name, column in table.columns.items()}
+def _source(table: Table, project: Project, tables: Mapping[str, Table]) -> Json:
+    """An input that `spans_periods` may grow or change without any effect on this period."""
+    fingerprints = {name: column.fingerprint for name, column in table.columns.items() if column.fingerprint}
+    derived = {*project.config.data[table.name].derive, *table.preparation.derived} | fingerprints.keys() - {
+        *table.header
+    }
+    is_input = any(other.inputs.get(table.name) is table for other in tables.values())
+    spans_periods = bool(project.config.period) and is_input and "period" not in table.dropped
     return {
         "location": table.origin.location,
         "sha256": table.origin.sha256,
         "rows": table.rows,
         "columns": {name: value for name, value in fingerprints.items() if name not in derived},
         "derived": {name: value for name, value in fingerprints.items() if name in derived},
+        **({"inputs": list(table.inputs)} if table.inputs else {}),
+        **({"spans_periods": True} if spans_periods else {}),
     }
 
 
@@ -71,10 +80,10 @@ def _baselines(results: Mapping[str, Any]) -> Json:
 
 
 @cache
-def _software() -> dict[str, str]:
+def _software(*more: str) -> dict[str, str]:
     return {
         "mlrflow": VERSION,
         "python": platform.python_version(),
-        **{name: import_module(name).__version__ for name in _LIBRARIES},
+        **{name: import_module(name).__version__ for name in (*_LIBRARIES, *more)},
         "platform": f"{platform.system()} {platform.machine()}",
     }

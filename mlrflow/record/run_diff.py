@@ -92,13 +92,14 @@ def _data_causes(old: Json, new: Json) -> Iterator[tuple[str, bool]]:
     """Each with whether it proves other input. A derived column may differ in its last bit between processors."""
     for name, after in new["sources"].items():
         before = old["sources"].get(name)
-        if before is None or (after["sha256"] and after["sha256"] == before["sha256"]):
+        if before is None or (after["sha256"] and after["sha256"] == before["sha256"] and "inputs" not in after):
             continue
         where, read = after["location"], _changed(before, after, "columns")
+        counts = "spans_periods" not in after  # otherwise the source that reads it tells
         if before["rows"] != after["rows"]:
-            yield f"{where} gives {after['rows']:,} rows, and gave {before['rows']:,}", True
+            yield f"{where} gives {after['rows']:,} rows, and gave {before['rows']:,}", counts
         elif changed := [*(f"column '{one}'" for one in read), *_derived(before, after)]:
-            yield f"{listing(changed, 10)} of {where} changed", bool(read)
+            yield f"{listing(changed, 10)} of {where} changed", counts and bool(read)
         elif before["sha256"] != after["sha256"]:
             yield f"{where} changed outside the rows and columns that both runs fit", False
     if (against := old.get("previous")) != new.get("previous"):

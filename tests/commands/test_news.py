@@ -100,12 +100,12 @@ def test_a_term_that_is_coded_anew_is_not_called_like_for_like():
 
 def test_errors_by_day_against_statsmodels():
     rows = trade(1, 0)
-    fit = smf.ols("price ~ rain", rows).fit
+    fit = smf.ols("price ~ rain + size", rows).fit
     by_day = fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(rows.day)[0]}).bse.rain ** 2
-    shares = np.square(rows.rain - rows.rain.mean()).groupby(rows.day).sum()
+    shares = np.square(smf.ols("rain ~ size", rows).fit().resid).groupby(rows.day).sum()
     clusters = shares.sum() ** 2 / np.square(shares).sum()
     added = by_day * (1 - 1 / 31) / (1 - 1 / clusters) - fit(cov_type="HC1").bse.rain ** 2
-    slope = each_period(rows, "price ~ rain")["2020-01"].models["m"].baseline.slopes["rain"]
+    slope = each_period(rows, "price ~ rain + size")["2020-01"].models["m"].baseline.slopes["rain"]
     assert (slope.std_error**2, slope.df) == approx((fit(cov_type="HC3").bse.rain ** 2 + added, clusters - 1))
 
 

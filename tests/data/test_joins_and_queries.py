@@ -234,3 +234,20 @@ def test_the_latest_period_is_summed_joined_and_reported(cli, engine):
     report = (done.folder / "2026-02" / "report.md").read_text(encoding="utf-8")
     assert "store '8'" in report
     assert "1 of 8 rows has no match" in report
+
+
+def test_the_lock_snapshots_and_verify_cover_every_input(cli):
+    with_stores(cli)
+    done = cli.run(CONFIG, {"orders.csv": orders([1, 2])})
+    assert set(json.loads((done.folder / "2026-02" / "lock.json").read_text())["sources"]) == {
+        "orders",
+        "stores",
+        "totals",
+    }
+    (cli.path / "stores.sqlite").unlink()
+    cli.write({"orders.csv": orders([1, 2, 3])})
+    assert cli("verify").code == 0
+    cli.write({"orders.csv": orders([1, 2]).replace("2026-02-03,1,7", "2026-02-03,1,9")})
+    changed = cli("verify")
+    assert changed.code
+    assert "column 'units' of orders.csv changed" in changed.stdout

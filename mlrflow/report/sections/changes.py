@@ -21,7 +21,7 @@ def opening(results: Results, lead: View) -> Iterator[Element]:
     """What comes before the findings on the first screen."""
     if text := news.news(results, lead):
         yield Paragraph(text, "lead")
-    yield from _coverage(results)
+    yield from _coverage(results, news.gloss(text))
     yield from _alert_table(alerts(results), {model: own for model, own in groups.folders(results).items() if own})
 
 
@@ -30,12 +30,13 @@ def group_opening(results: Results, model: str, group: str) -> Iterator[Element]
     yield from _alert_table([one for one in alerts(results) if (model, group) in one.groups], {})
 
 
-def _coverage(results: Results) -> Iterator[Paragraph]:
-    period = results.project.config.period
-    for source, intake in (results.intake or {}).items() if period else ():
-        assert period
-        where = f"{source}: " * (len(results.data) > 1)
-        yield Paragraph(where + news.coverage(intake, period.window, period.every), "small")
+def _coverage(results: Results, more: str = "") -> Iterator[Paragraph]:
+    if (period := results.project.config.period) and results.intake:
+        sentences = [
+            f"{source}: " * (len(results.intake) > 1) + news.coverage(intake, period.window, period.every)
+            for source, intake in results.intake.items()
+        ]
+        yield Paragraph(" ".join([*sentences, more]).strip(), "small")
 
 
 def _alert_table(raised: list[Alert], folders: Mapping[str, Mapping[str, str]]) -> Iterator[ReportTable]:
@@ -61,6 +62,10 @@ def section(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
         blocks = [
             block for name, one in found.models.items() for block in _changes(views[name], one, found.against, level)
         ]
+        if news.is_suspect(results):
+            blocks.insert(
+                0, Callout("warn", "Check the data first", "If a column is broken, so are these comparisons.")
+            )
     if len(raised := alerts(results)) > _MOST_ALERTS:
         rows = [[Cell(one.title, "warn"), one.text] for one in raised]
         blocks.append(ReportTable("All alerts", ["Alert", "What happened"], rows, align="ll"))

@@ -28,7 +28,9 @@ def index(periods: Mapping[Span, Stored], stale: Mapping[str, str]) -> Iterator[
     """The oldest comes first. `stale` has each period whose comparison is out of date, and which one made it so."""
     span, newest = list(periods.items())[-1]
     lead = [Paragraph(f"{span.label}: {text}", "lead")] if (text := newest.get("digest", {}).get("news")) else []
-    yield Section("Periods", [*lead, *_tables(list(_rows(periods, stale))[::-1])], "summary")
+    gloss = news.gloss(" ".join(map(_news, periods.values())))
+    tables = _tables(list(_rows(periods, stale))[::-1], gloss)
+    yield Section("Periods", [*lead, *tables], "summary")
     raised = [
         [Cell(span.label, link=span.label), Cell(title, "warn"), text]
         for span, stored in reversed(list(periods.items()))
@@ -43,10 +45,10 @@ def index(periods: Mapping[Span, Stored], stale: Mapping[str, str]) -> Iterator[
         yield Section(f"Model: {name}", list(_model(name, periods)))
 
 
-def _tables(rows: list[list[object]]) -> Iterator[ReportTable]:
+def _tables(rows: list[list[object]], note: str) -> Iterator[ReportTable]:
     for start in range(0, len(rows), MOST_ROWS):
         header = ["Period", "Dates", "Rows", "Status", "News"]
-        yield ReportTable("Earlier periods" * bool(start), header, rows[start : start + MOST_ROWS], align="llrll")
+        yield ReportTable("Earlier periods" * bool(start), header, rows[start : start + MOST_ROWS], note, "llrll")
 
 
 def _rows(periods: Mapping[Span, Stored], stale: Mapping[str, str]) -> Iterator[list[object]]:
@@ -70,10 +72,18 @@ def _rows(periods: Mapping[Span, Stored], stale: Mapping[str, str]) -> Iterator[
         remarks = [
             f"The comparison is stale, as {stale[label]} was run after it." if label in stale else _news(stored),
             *(_edit(name, periods[before], stored) for name in edited[:3] if before),
-            *(_group_cautions(name, one) for name, one in stored.get("digest", {}).get("models", {}).items()),
         ]
-        status = Cell(numbers.sentence(", ".join(marks)) or "No alerts", tone)
-        yield [Cell(label, link=label), covered, f"{rows:,}", status, " ".join(filter(None, remarks))]
+        groups = [one for model in stored.get("digest", {}).get("models", {}).values() for one in model["groups"]]
+        cautioned = sum(bool(one["cautions"]) for one in groups)
+        detail = f"cautions in {numbers.count(cautioned, 'group')}" * bool(cautioned)
+        status = Cell(numbers.sentence(", ".join(marks)) or "No alerts", tone, detail)
+        yield [
+            Cell(label, link=label),
+            covered.replace(" ", "\N{NO-BREAK SPACE}"),
+            f"{rows:,}",
+            status,
+            " ".join(filter(None, remarks)),
+        ]
 
 
 def _news(stored: Stored) -> str:
@@ -98,13 +108,6 @@ def _alerts(stored: Stored) -> list[tuple[str, str]]:
         if one["alert"]
     ]
     return [*(("Check failed", text) for text in failed), *(("A slope changed", text) for text in changed)]
-
-
-def _group_cautions(name: str, digest: Stored) -> str:
-    count = sum(bool(group["cautions"]) for group in digest["groups"])
-    return f"{numbers.count(count, 'group')} of {quoted(name)} {'has' if count == 1 else 'have'} cautions." * bool(
-        count
-    )
 
 
 def _specification(stored: Stored, name: str) -> dict[str, str]:
@@ -136,7 +139,8 @@ def _model(name: str, periods: Mapping[Span, Stored]) -> Iterator[Element]:
     having = [(place, one) for place, one in enumerate(line.values()) if name in one["models"]]
     edits = [place for (_, before), (place, now) in pairwise(having) if _is_edited(name, before, now)]
     yield Paragraph(
-        "A ring marks an alert. A dashed line marks a change of the model, across which values may not compare.",
+        "A ring marks an alert, on the data or on that slope."
+        + " A dashed line marks a change of the model, across which values may not compare." * bool(edits),
         "small",
     )
     yield Figures(list(_figures(name, list(line.values()), Timeline(list(line), edits))))

@@ -7,7 +7,7 @@ from mlrflow.config import Config
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, news, numbers
 from mlrflow.report.words.names import Names, quoted
-from mlrflow.report.words.scale import with_unit
+from mlrflow.report.words.scale import difference_of, with_unit
 from mlrflow.results import Results
 from mlrflow.steps.change.comparison import SlopeChange
 from mlrflow.steps.change.intake import Break, Intake
@@ -100,6 +100,8 @@ def _slope_alert(view: View, change: SlopeChange, names_model: bool) -> Alert:
     old, new = (numbers.number(value, decimals) for value in (change.previous, change.current))
     moved = f"went from {old} to {new}{slope_unit(view, change.coefficient)}"
     model, label = f" (model {quoted(view.name)})" * names_model, view.coefficients[change.coefficient]
+    if reference := (view.result.baseline.references if view.result.baseline else {}).get(term.label):
+        label += f" against {reference}"
     where = (
         f" in {change.group}" if change.group is not None else ", with the groups pooled," * bool(view.result.grouped)
     )
@@ -114,8 +116,9 @@ def _slope_alert(view: View, change: SlopeChange, names_model: bool) -> Alert:
 def slope_unit(view: View, coefficient: str) -> str:
     """With a space before it, or empty where units are not declared."""
     outcome, unit = view.outcome, view.names.unit(coefficient.strip("`"))
+    per = f" per {difference_of('1', unit).removeprefix('1').strip()}" * bool(unit)
     if outcome.base or not view.fit.model.link.is_linear:
-        return f" in {outcome.label}" + (f" per {unit}" if unit else "")
+        return f" in {outcome.label}" + per
     is_level = coefficient.endswith("]") and ":" not in coefficient
-    per = f" per {'percentage point' if unit == '%' else unit}" if unit else "" if is_level else " per unit"
+    per = per or " per unit" * (not is_level)
     return f" {outcome.unit}{per}" if outcome.unit else per * bool(unit)

@@ -16,6 +16,7 @@ from mlrflow.steps.change.intake import Intake
 _MOST_PARTS = 3
 _WORTH_NAMING = 0.15  # of the largest part
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_SPOILING = ("scale", "shift", "constant")
 LIKE_FOR_LIKE = "like-for-like change"
 
 
@@ -73,7 +74,8 @@ class Movement:
         if math.isclose(before, now):
             return f"{subject(self.view)} stayed at {with_unit(new, response.subject_unit)}, as in {against}."
         verb = "rose" if now > before else "fell"
-        old, new = (with_unit(one, response.subject_unit) for one in (old, new))
+        unit = response.subject_unit
+        old, new = with_unit(old, unit * (unit == "%")), with_unit(new, unit)
         return f"{subject(self.view)} {verb} from {old} in {against} to {new}{self._why(now - before, decimals)}."
 
     def _why(self, change: float, decimals: int | None) -> str:
@@ -83,8 +85,8 @@ class Movement:
         named = [(name, part) for name, part in ranked[:_MOST_PARTS] if abs(part) >= _WORTH_NAMING * abs(ranked[0][1])]
         unit = self.view.response.subject_unit
         if all(part / change > 0 for _, part in named) and sum(part for _, part in named) / change <= 1 + 1e-9:
-            (name, part), *others = [(name, numbers.number(abs(part), decimals)) for name, part in named]
-            clauses = [f"{difference_of(part, unit)} of that is {name}", *(f"{size} is {own}" for own, size in others)]
+            (first, size), *others = [(name, numbers.number(abs(part), decimals)) for name, part in named]
+            clauses = [f"{difference_of(size, unit)} of that is {first}", *(f"{text} is {own}" for own, text in others)]
             return f"; {listing(clauses)}"
         sides: dict[bool, list[str]] = {True: [], False: []}  # with the change, and against it
         for name, part in sorted(named, key=lambda item: item[1] / change < 0):
@@ -123,11 +125,18 @@ def mean_now(view: View) -> float | None:
     )
 
 
+def is_suspect(results: Results) -> bool:
+    """Whether the data look broken in a way that makes nonsense of the bridge."""
+    return any(one.kind in _SPOILING for own in (results.intake or {}).values() for one in own.breaks)
+
+
 def news(results: Results, view: View, names_categories: bool = True) -> str:
     """Empty for a report that does not recur."""
     change = results.changes.models[view.name] if results.changes else None
-    if results.changes and change and change.bridge:
-        text = Movement(view, change.bridge, names_categories).sentence(results.changes.against)
+    if results.changes and change and (bridge := change.bridge):
+        if is_suspect(results):
+            bridge = Bridge(bridge.previous_mean, bridge.current_mean, {}, bridge.current_mean - bridge.previous_mean)
+        text = Movement(view, bridge, names_categories).sentence(results.changes.against)
     elif (mean := mean_now(view)) is not None:
         text = f"{subject(view)} was {with_unit(numbers.number(mean), view.response.subject_unit)}."
     else:
@@ -135,8 +144,15 @@ def news(results: Results, view: View, names_categories: bool = True) -> str:
     intakes = (results.intake or {}).values()
     if any(one.partial for one in intakes):
         return f"This period is partial. {text}"
-    is_suspect = any(one.kind not in ("appeared", "vanished") for own in intakes for one in own.breaks)
-    return f"The data may be broken. {text}" if is_suspect else text
+    is_odd = any(one.kind not in ("appeared", "vanished") for own in intakes for one in own.breaks)
+    return f"The data may be broken. {text}" if is_odd else text
+
+
+def gloss(text: str) -> str:
+    """For a page that shows some news."""
+    return f"{numbers.sentence(LIKE_FOR_LIKE)} is the part that the predictors' values do not explain." * (
+        LIKE_FOR_LIKE in text
+    )
 
 
 def day_range(first: str, last: str) -> str:
