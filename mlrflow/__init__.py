@@ -7,14 +7,14 @@ from mlrflow.errors import ConfigError, DataError, MlrflowError, ModelError
 from mlrflow.version import VERSION
 
 if TYPE_CHECKING:
-    from mlrflow.api import fit, run
+    from mlrflow.api import fit, load, run
 
 __version__ = VERSION
-__all__ = ["ConfigError", "DataError", "MlrflowError", "ModelError", "fit", "run"]
+__all__ = ["ConfigError", "DataError", "MlrflowError", "ModelError", "fit", "load", "run"]
 
 
 def __getattr__(name: str) -> Any:
     """The API loads on first use, so that the command line starts quickly."""
-    if name in ("fit", "run"):
+    if name in ("fit", "load", "run"):
         return getattr(import_module("mlrflow.api"), name)
     raise AttributeError(f"module 'mlrflow' has no attribute '{name}'")

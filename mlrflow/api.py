@@ -11,18 +11,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from mlrflow import report
+from mlrflow.commands.predict import Scoring, check_output
 from mlrflow.commands.run import outcomes
 from mlrflow.config import load_project
 from mlrflow.config.schema import ONLY_SOURCE
 from mlrflow.data import Needs, frame_table
 from mlrflow.design import Rows
 from mlrflow.engine import passes
+from mlrflow.engine.workers import Threads, cores
 from mlrflow.errors import ConfigError, listing
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context
 from mlrflow.prediction.forecaster import Forecaster
+from mlrflow.prediction.stored import StoredRun
 from mlrflow.report.estimators import long_tables
 from mlrflow.report.files import render_html
 from mlrflow.report.formats.spreadsheets import scores_frame
@@ -134,9 +138,9 @@ class FittedModel:
     def predict(self, data: pd.DataFrame) -> pd.DataFrame:
         """Estimates, both intervals and a flag for each row: as the formula's left side, then in its own units."""
         config, forecaster = self._context.config, self._forecaster
-        columns = forecaster.wanted(list(map(str, data.columns)))
-        variables = {name: one for name, one in config.variables.items() if name in columns}
-        table = frame_table(data, Needs(columns, scoring=True), variables, local_workers(config.engine))
+        fitted, workers = self._context.table, local_workers(config.engine)
+        needs = Needs(forecaster.wanted([*map(str, data.columns), *fitted.preparation.derived]), scoring=True)
+        table = frame_table(data, needs, fitted.variables, workers, like=fitted.preparation)
         forecaster.check(table)
         frames = (scores_frame(forecaster, forecaster(partition.load())) for partition in table.partitions)
         return pd.concat(frame.to_pandas() for frame in frames).set_axis(data.index)
@@ -174,6 +178,46 @@ class FittedModel:
 
     def _repr_html_(self) -> str:
         return self.analysis._repr_html_()
+
+
+class StoredModels:
+    """The models that a run stored. They predict without its config or its data."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._run = StoredRun(Path(folder))
+        self.names, self.primary = self._run.names, self._run.primary
+
+    def predict(
+        self,
+        data: pd.DataFrame | str | os.PathLike[str],
+        output: str | os.PathLike[str] | None = None,
+        *,
+        model: str | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame | None:
+        """`mlrflow predict`: the rows with their predictions and flags, as a frame or else streamed to `output`.
+
+        `reading` has a source's keys, such as `sheet`.
+        """
+        if output is not None:
+            check_output(Path(output), data)
+        with Scoring(self._run.model(model), data, reading, Threads(cores(), 0)) as scoring:
+            if output is not None:
+                scoring.write(Path(output))
+                return None
+            if not isinstance(data, pd.DataFrame):
+                return pl.concat(scoring.frames()).to_pandas()
+            found = pl.concat(scoring.predictions()).to_pandas()
+            own = data.rename(columns=scoring.make_room(list(data.columns)))
+            return own.assign(**{name: found[name].array for name in found})
+
+    def __repr__(self) -> str:
+        return f"Stored models in {self._run.path}: {listing(self.names, 12)}"
+
+
+def load(folder: str | os.PathLike[str]) -> StoredModels:
+    """Opens the models in a run's output folder."""
+    return StoredModels(folder)
 
 
 def run(

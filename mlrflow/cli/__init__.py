@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,29 @@ _all = click.option("--all", "everything", is_flag=True, help="List every differ
 _period = click.option(
     "--period", metavar="P", help="For a recurring report: 2026-11, a range such as 2026-01..2026-11, or latest."
 )
+_READING = (
+    click.option("--sheet", metavar="NAME", help="The workbook sheet, by name or by number from 1."),
+    click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252."),
+    click.option("--format", metavar="NAME", help="The file's format, where its name does not tell."),
+    click.option("--delimiter", metavar="CHARACTER", help="The separator, or tab or whitespace."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the header."),
+    click.option("--header-rows", type=click.IntRange(1), metavar="N", help="Rows in the header."),
+    click.option("--skip-footer", type=click.IntRange(0), metavar="N", help="Lines below the table."),
+    click.option("--date-format", metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y."),
+    click.option("--earliest-year", type=int, metavar="YEAR", help="Where the century of two-digit years begins."),
+    click.option("--missing", multiple=True, metavar="VALUE", help="A value that means missing. Repeat it for each."),
+)
+
+
+def _reading(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that say how to read a data file."""
+    return reduce(lambda decorated, option: option(decorated), reversed(_READING), command)
+
+
+def _given(reading_keys: dict[str, Any]) -> dict[str, Any]:
+    keys = reading_keys | {"missing": list(reading_keys["missing"]) or None}
+    return {key: one for key, one in keys.items() if one is not None}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -119,19 +142,9 @@ def validate(status: Status, configs: tuple[Path, ...], settings: tuple[str, ...
 @_command
 @click.argument("data", type=click.Path(readable=False))
 @click.option("--outcome", metavar="COLUMN", help="The column to explain.  [default: the last one of measurements]")
-@click.option("--sheet", metavar="NAME", help="The workbook sheet, by name or by number from 1.")
-@click.option("--encoding", metavar="NAME", help="The text encoding, such as cp1252.")
-@click.option("--format", metavar="NAME", help="The file's format, where its name does not tell.")
-@click.option("--delimiter", metavar="CHARACTER", help="The separator, or tab or whitespace.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
-@click.option("--skip-rows", type=click.IntRange(0), metavar="N", help="Lines above the header.")
-@click.option("--header-rows", type=click.IntRange(1), metavar="N", help="Rows in the header.")
-@click.option("--skip-footer", type=click.IntRange(0), metavar="N", help="Lines below the table.")
-@click.option("--date-format", metavar="FORMAT", help="How dates are spelled, such as %d/%m/%Y.")
-@click.option("--earliest-year", type=int, metavar="YEAR", help="Where the century of two-digit years begins.")
-@click.option("--missing", multiple=True, metavar="VALUE", help="A value that means missing. Repeat it for each.")
+@_reading
 @click.option("--filter", metavar="CONDITION", help="The rows to keep.")
-def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...], **reading_keys: Any) -> None:
+def init(status: Status, data: str, outcome: str | None, **reading_keys: Any) -> None:
     """Write a first config for a data file.
 
     It is mlrflow.yaml, has comments, and runs as it is. An existing one is never replaced. The options that say how to
@@ -139,9 +152,8 @@ def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...
     """
     from mlrflow.commands.init import CONFIG, init
 
-    reading_keys["missing"] = list(missing) or None
     with Meter() as meter:
-        proposal = init(data, outcome, {key: one for key, one in reading_keys.items() if one is not None}, meter)
+        proposal = init(data, outcome, _given(reading_keys), meter)
     say(f"Wrote {CONFIG}: {proposal.outcome} from {listing(proposal.predictors, 8) or 'its mean alone'}.")
     if proposal.left_out:
         say(f"Left out {listing(proposal.left_out, 8)}; the comments say why.")
@@ -156,6 +168,23 @@ def init(status: Status, data: str, outcome: str | None, missing: tuple[str, ...
     if outcome is None:
         say("The outcome is a guess. If it is wrong, edit the formula.")
     say("Next: mlrflow run --open")
+
+
+@_command
+@click.argument("folder", type=_PATH)
+@click.argument("data", type=click.Path(readable=False))
+@click.option("--output", "-o", type=_PATH, required=True, metavar="FILE", help="A .csv, .parquet or .xlsx file.")
+@click.option("--model", metavar="NAME", help="The model to use.  [default: that of the report's first screen]")
+@_reading
+def predict(status: Status, folder: Path, data: str, output: Path, model: str | None, **reading_keys: Any) -> None:
+    """Predict for new rows from a run's stored models.
+
+    FOLDER holds the run's outputs, and DATA the rows. FILE gets DATA's columns, and predictions in the outcome's own
+    units with their intervals and flags. Nothing is fitted, and the training data are not needed.
+    """
+    from mlrflow.cli.predicting import predict_aloud
+
+    predict_aloud(folder, data, output, model, _given(reading_keys))
 
 
 @_command

@@ -6,7 +6,7 @@ For a row with the columns x, and the columns z of each table of group effects,
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from mlrflow.columns import Array, Block
 from mlrflow.design.columns import Columns
 from mlrflow.design.grouping import Grouping
 from mlrflow.inference.spread import Spread
+from mlrflow.linalg.distinct import Index
 from mlrflow.linalg.effect_covariance import Matrix, QuadraticForm, placed
 
 DETERMINED = 1e-5
@@ -39,6 +40,11 @@ class GroupEffects:
         if not all(part.are_in(block) for part in self.columns):
             return None
         return self.groups.codes(block), np.concatenate([part(block) for part in self.columns]).T - self.center
+
+    def without_groups(self) -> "GroupEffects":
+        """As if every group were new."""
+        groups = replace(self.groups, index=Index(self.groups.index.keys[:0]), sizes=self.groups.sizes[:0])
+        return replace(self, groups=groups, effects=self.effects[:0], borrowed=None, covariance=None)
 
 
 class Applied(NamedTuple):

@@ -94,7 +94,7 @@ class Forecaster:
     def check(self, table: Table) -> None:
         for name, one in self.inputs.items():
             info = table.columns.get(name)
-            may_differ = one.kind == "category" or name in self._grouping
+            may_differ = one.kind == "category" or name in self.grouping
             fits = not info or may_differ or info.kind == one.kind or {info.kind, one.kind} == {"number", "logical"}
             if info and not fits and info.missing < table.rows:
                 raise DataError(f"{name} was fitted as a {one.kind}, but is a {info.kind} in {table.origin.location}.")
@@ -203,7 +203,7 @@ class Forecaster:
             yield Flag(UNSEEN, self.by), groups < 0
             for at, name in enumerate(self._tables):
                 yield Flag(UNSEEN, name), unseen == at
-            for encoder in self._encoders:
+            for encoder in self.encoders:
                 if all(name in given for name in encoder.reads):
                     value = evaluate(encoder.expression, block)
                     yield Flag(UNDEFINED, _reads(encoder)), lost & (value.missing | np.isinf(value.values))
@@ -221,7 +221,7 @@ class Forecaster:
     @cached_property
     def _codes(self) -> dict[Flag, int]:
         """Every flag that could be raised, so that all blocks number them alike."""
-        names = dict.fromkeys((None, *self.inputs, *self._tables, *map(_reads, self._encoders)))
+        names = dict.fromkeys((None, *self.inputs, *self._tables, *map(_reads, self.encoders)))
         flags = [Flag(reason, name) for reason in (OUTSIDE, UNDEFINED, UNSEEN) for name in names]
         return {flag: code for code, flag in enumerate([Flag(UNUSUAL), Flag(INESTIMABLE), *flags], 1)}
 
@@ -243,12 +243,13 @@ class Forecaster:
         return [":".join(table.groups.factor) for fit in self._fits[:1] for table in fit.equation.effects]
 
     @cached_property
-    def _grouping(self) -> set[str | None]:
+    def grouping(self) -> set[str | None]:
+        """The columns that only need to name groups."""
         factors = (table.groups.factor for fit in self._fits[:1] for table in fit.equation.effects)
         return {self.by, *(name for factor in factors for name in factor)}
 
     @cached_property
-    def _encoders(self) -> tuple[Encoder, ...]:
+    def encoders(self) -> tuple[Encoder, ...]:
         slopes = (part for fit in self._fits[:1] for table in fit.equation.effects for part in table.columns)
         return (*self.columns.encoders, *self.offsets, *(encoder for part in slopes for encoder in part.encoders))
 

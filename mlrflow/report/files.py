@@ -5,6 +5,7 @@ from typing import Any
 
 from mlrflow.config import Project
 from mlrflow.config.calendar import Span
+from mlrflow.prediction.stored import MODELS, encode, stored_model
 from mlrflow.report import pages
 from mlrflow.report.branding import branding_of
 from mlrflow.report.document import Page, ReportTable, Slugs
@@ -23,7 +24,7 @@ def render(results: Results) -> Files:
     project, options = results.project, results.project.config.report
     tables = tidy(results.stored)
     files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tables.items()}
-    slugs = Slugs()
+    files[MODELS], slugs = _stored_models(results), Slugs()
     for name, model in results.models.items():
         slug = slugs(name)
         if model.scores and options.row_level:
@@ -40,6 +41,17 @@ def render(results: Results) -> Files:
     if "xlsx" in options.formats:
         files["report.xlsx"] = workbook.render(_typeset(results), tables)
     return files | (r_script.render(results) if "r" in options.formats else {})
+
+
+def _stored_models(results: Results) -> bytes:
+    models = {
+        name: stored_model(
+            one.forecaster, results.data[str(one.spec.data)].table, one.config.data[str(one.spec.data)], one.config
+        )
+        for name, one in results.models.items()
+        if one.forecaster
+    }
+    return encode(models, results.primary)
 
 
 def render_html(results: Results) -> str:

@@ -5,10 +5,9 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from mlrflow.columns import Column
+from mlrflow.data.originals import is_whole, series_from
 from mlrflow.prediction.forecaster import AS_FITTED, Forecaster, Predicted
 from mlrflow.report.tidy import Row
 from mlrflow.steps.predict import Scores
@@ -47,30 +46,14 @@ def scores_csv(scores: Scores) -> Iterator[bytes]:
         frame, names = scores_frame(scores.forecaster, predicted), [pl.Series("row", block.rows + 1)]
         if scores.id:
             is_taken = scores.id in ("row", *frame.columns)
-            names.append(as_series(f"{scores.id}.id" if is_taken else scores.id, block.columns[scores.id]))
+            ids = block.columns[scores.id]
+            names.append(series_from(f"{scores.id}.id" if is_taken else scores.id, ids, is_whole(ids)))
         yield csv_of(pl.DataFrame(names).hstack(frame), include_header=not position)
 
 
 def csv_of(frame: pl.DataFrame, include_header: bool) -> bytes:
     _defused(frame).write_csv(buffer := io.BytesIO(), include_header=include_header, datetime_format="%F %T%.f")
     return buffer.getvalue()
-
-
-def as_series(name: str, column: Column) -> pl.Series:
-    if column.kind == "category":
-        return pl.Series(
-            name, [column.levels[code] if code >= 0 else None for code in column.values.tolist()], pl.String
-        )
-    values = pl.Series(name, column.values, nan_to_null=True)
-    if column.kind == "date":
-        moments = (values * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
-        return moments.cast(pl.Date) if (values == values.round()).all() else moments
-    whole = (
-        column.kind == "number"
-        and (values == values.round()).all()
-        and np.nanmax(np.abs(column.values), initial=0) < 2**53
-    )
-    return values.cast(pl.Int64) if whole else values
 
 
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,24 @@
+"""What `predict` says."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mlrflow.cli.progress import Meter
+from mlrflow.cli.terminal import say, warn
+from mlrflow.commands.predict import Scoring, check_output
+from mlrflow.engine.workers import Threads, cores
+from mlrflow.prediction.stored import StoredRun
+
+
+def predict_aloud(folder: Path, data: str, output: Path, name: str | None, reading: Mapping[str, Any]) -> None:
+    check_output(output, data)
+    run = StoredRun(folder)
+    model = run.model(name)
+    with Meter() as meter, Scoring(model, data, reading, Threads(cores(), 0, meter)) as scoring:
+        scoring.write(output)
+    rows = f"{scoring.rows:,} row{'s' * (scoring.rows > 1)}"
+    say(
+        f"Predicted {model.forecaster.units.outcome} for {rows}, by model '{model.name}' of {run.path}.\nWrote {output}"
+    )
+    warn("\n".join(scoring.cautions()))

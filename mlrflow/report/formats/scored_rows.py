@@ -1,0 +1,97 @@
+"""Rows with their predictions, written a block at a time as CSV, Parquet or Excel."""
+
+import codecs
+import math
+import shutil
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mlrflow.report.formats.spreadsheets import csv_of
+
+SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
+Frames = Iterable[pl.DataFrame]
+
+
+def _write_csv(frames: Frames, path: Path) -> None:
+    """Excel reads accents as UTF-8 only after a byte order mark, which is put in front if any turn up."""
+    is_ascii = True
+    with path.open("wb") as file:
+        for position, frame in enumerate(frames):
+            file.write(text := csv_of(_flat(frame), include_header=not position))
+            is_ascii &= text.isascii()
+    if not is_ascii:
+        with path.rename(path.with_suffix(".part")).open("rb") as unmarked, path.open("wb") as file:
+            file.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(unmarked, file)
+
+
+def _write_parquet(frames: Frames, path: Path) -> None:
+    import pyarrow.parquet as pq
+
+    tables = (frame.to_arrow(compat_level=pl.CompatLevel.oldest()) for frame in frames)
+    first = next(tables)
+    texts = [field.name for field in first.schema if field.type != "double"]
+    with pq.ParquetWriter(path, first.schema, use_dictionary=texts) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_xlsx(frames: Frames, path: Path) -> None:
+    """Text stays text, and so does an integer with more digits than Excel keeps."""
+    import xlsxwriter
+
+    with xlsxwriter.Workbook(path, {"constant_memory": True, "remove_timezone": True, "tmpdir": path.parent}) as book:
+        book.use_zip64()
+        sheet, row = book.add_worksheet("Predictions"), 0
+        spellings = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
+        styles = {kind: book.add_format({"num_format": spelling}) for kind, spelling in spellings.items()}
+
+        def write(row: int, column: int, value: Any) -> None:
+            kind = type(value)
+            if kind is bool:
+                sheet.write_boolean(row, column, value)
+            elif (kind is float and math.isfinite(value)) or (kind is int and abs(value) < 10**15):
+                sheet.write_number(row, column, value)
+            elif kind in styles and getattr(value, "year", 1900) >= 1900:
+                sheet.write_datetime(row, column, value, styles[kind])
+            elif value is not None and value == value:
+                sheet.write_string(row, column, str(value))
+
+        for frame in frames:
+            frame = _flat(frame).with_columns(pl.selectors.decimal().cast(pl.Float64))
+            if not row:
+                _write_header(sheet, frame, book.add_format({"bold": True, "bottom": 1}))
+            for values in frame.iter_rows():
+                row += 1
+                for column, value in enumerate(values):
+                    write(row, column, value)
+        sheet.autofilter(0, 0, row, frame.width - 1)
+
+
+def _write_header(sheet: Any, frame: pl.DataFrame, style: Any) -> None:
+    for column, values in enumerate(frame.head(1000)):
+        longest = 10 if values.dtype.is_float() else max((len(str(value)[:48]) for value in values), default=0)
+        sheet.set_column(column, column, max(longest, len(values.name) + 2) + 2)
+        sheet.write_string(0, column, values.name, style)
+    sheet.freeze_panes(1, 0)
+
+
+def _flat(frame: pl.DataFrame) -> pl.DataFrame:
+    """Lists, bytes and durations as text, for formats that have no such cells."""
+    odd = [one for one in frame if one.dtype.is_nested() or one.dtype in (pl.Binary, pl.Duration)]
+    texts = (
+        pl.Series(one.name, [None if cell is None else str(cell) for cell in one.to_list()], pl.String) for one in odd
+    )
+    return frame.with_columns(*texts, pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+
+
+WRITERS: dict[str, Callable[[Frames, Path], None]] = {
+    ".csv": _write_csv,
+    ".parquet": _write_parquet,
+    ".xlsx": _write_xlsx,
+}

@@ -1,0 +1,338 @@
+"""`mlrflow predict` and `mlrflow.load`, on the models that a run stored."""
+
+import json
+import re
+import shlex
+from datetime import date, datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from pytest import approx
+from support import ROOT
+
+import mlrflow
+
+DATA = {path.name: path for path in (ROOT / "configs/data").glob("*.csv")}
+CARS, WEEKS, PLAN = (pd.read_csv(DATA[f"{name}.csv"]) for name in ("cars_sold", "weekly", "weekly_plan"))
+CLINICS = pd.read_csv(ROOT / "tests/reference/clinics.csv")
+QUIET = dict.fromkeys(["diagnostics", "anova", "effects", "importance", "sensitivity"], False)
+ADDED = ["prediction", "confidence_low", "confidence_high", "prediction_low", "prediction_high"]
+FOLDER = "outputs/mlrflow"
+MODELS = {
+    "plain": {"formula": "score ~ arm:dose + dose + poly(age, 3) + I(years - mean(years))", "weights": "weight"},
+    "curves": {"formula": "log(cost) ~ ns(age, 3) * setting + bs(dose, 4) + fourier(scale(years), 2, 1)", "se": "hc3"},
+    "aliased": {"formula": "sqrt(cost) ~ 0 + district + clinic + factor(smoker, levels = c(1, 0))"},
+    "derived": {"formula": "score ~ band + relative + centred + I(arm %in% c('low', 'high'))"},
+    "selected": {"formula": "score ~ arm * dose + age + smoker", "select": {"resamples": 0}},
+    "lasso": {"formula": "log(cost) ~ arm + dose + age", "method": "lasso"},
+    "pls": {"formula": "score ~ arm + dose + age", "method": "pls"},
+    "logistic": {"formula": "relapse ~ arm + dose", "se": {"cluster": "clinic"}},
+    "shares": {"formula": "cbind(taken, prescribed - taken) ~ arm + dose", "link": "probit"},
+    "firth": {"formula": "relapse ~ arm + dose", "method": "firth"},
+    "counts": {"formula": "visits ~ arm + dose + offset(log(years))", "family": "negative_binomial"},
+    "gamma": {"formula": "cost ~ arm + dose", "family": "gamma"},
+    "slopes": {"formula": "log(cost) ~ arm + (dose | clinic)"},
+    "nested": {"formula": "score ~ dose + (1 | district / clinic)"},
+    "crossed": {"formula": "score ~ dose + (dose | clinic) + (1 | rater)"},
+    "absorbed": {"formula": "log(cost) ~ arm + dose + setting | clinic + rater"},
+    "absorbed_counts": {"formula": "visits ~ dose | district^arm", "family": "poisson"},
+    "absorbed_by": {"formula": "score ~ dose | district", "by": {"column": "arm", "pages": 0}},
+    "survey": {"formula": "score ~ dose", "survey": {"weights": "weight", "strata": "district", "cluster": "clinic"}},
+    "imputed": {"formula": "score ~ arm + gappy", "impute": 3},
+    "by": {"formula": "log(cost) ~ arm + dose", "by": {"column": "clinic", "min_rows": 15}, "se": "hc1"},
+    "logistic_by": {"formula": "relapse ~ dose", "by": {"column": "smoker", "pages": 0}},
+    "mixed_by": {"formula": "score ~ dose + (1 | clinic)", "by": {"column": "arm", "pages": 0}},
+}
+DERIVE = {
+    "band": "cut(age, quantile(age, c(0, 0.3, 1)), include.lowest = TRUE)",
+    "relative": "dose / mean(dose, by = district)",
+    "centred": "years - median(years)",
+}
+
+
+def config(models, data="cars_sold.csv", **top):
+    models = {"m": models} if isinstance(models, str) else models
+    return json.dumps({"data": data, "defaults": QUIET, "models": models, "report": {"formats": []}} | top)
+
+
+def predict(cli, data, *options, output="out.csv"):
+    done = cli("predict", FOLDER, data, "-o", output, *options)
+    assert done.code == 0, done.stderr
+    return pd.read_csv(cli.path / output) if output.endswith("csv") else cli.path / output
+
+
+@pytest.fixture
+def cars(cli):
+    assert cli.run(config("log(price) ~ age + log(km) + body"), DATA).code == 0
+    (cli.path / "cars_sold.csv").unlink()
+    return cli
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_predicts_exactly_what_the_fit_does(cli, name):
+    rows = CLINICS.assign(gappy=CLINICS.dose.where(CLINICS.index % 6 > 0))
+    new = rows.sample(80, random_state=3).drop(columns=["score", "cost", "relapse", "visits"]).reset_index(drop=True)
+    new.loc[:2, "clinic"], new.loc[3, "arm"], new.loc[4, "dose"], new.loc[5, "age"] = "new", "other", np.nan, 130
+    sources = {"old": {"path": "old.csv", "derive": DERIVE}, "new": "new.csv"}
+    files = {"old.csv": rows.to_csv(index=False), "new.csv": new.to_csv(index=False)}
+    done = cli.run(config({"m": MODELS[name] | {"predict": {"data": "new"}}}, sources), files)
+    assert "failed" not in done.results["models"]["m"]
+    fresh = pd.read_csv(done.folder / "tables/scores-m.csv")
+    (cli.path / "old.csv").unlink()
+    stored = predict(cli, "new.csv")
+    added = [column for column in stored if column not in (*new, "flag")]
+    pd.testing.assert_frame_equal(stored[[*new, *added]], new.join(fresh[added]), check_exact=True)
+    assert list(stored.flag.fillna("").str.split(":").str[0]) == list(fresh.flag.fillna(""))
+    assert stored.prediction.count() > 40
+    assert stored.confidence_low.count() == (0 if name in ("lasso", "pls") else stored.prediction.count())
+    pd.testing.assert_frame_equal(mlrflow.load(done.folder).predict(new)[added], stored[added], check_exact=True)
+
+
+def test_a_file_of_format_1_still_predicts_what_it_did():
+    """The file is never written again. The expected values are R's."""
+    folder = ROOT / "tests/commands/stored_models_1"
+    models, expected = mlrflow.load(folder), pd.read_csv(folder / "expected.csv")
+    for name, rows in expected.groupby("model"):
+        found, known = models.predict(CLINICS.iloc[rows.row], model=name), rows[ADDED].dropna(axis=1)
+        assert found[list(known)].to_numpy() == approx(known.to_numpy(), rel=1e-4), name
+    assert set(expected.model) == set(models.names)
+
+
+def test_derive_keeps_what_it_learned_and_the_filter_does_not_apply(cli):
+    source = {"path": "cars_sold.csv", "rename": {"km": "run"}, "derive": {"z": "scale(run)"}, "filter": "age < 9"}
+    cli.run(config("price ~ z", source), DATA | {"one.csv": "km,age\n50000,11\n", "renamed.csv": "Run\n50000\n"})
+    expected = smf.ols("price ~ km", CARS[CARS.age < 9]).fit().predict(pd.DataFrame({"km": [50000]}))[0]
+    assert [predict(cli, name).prediction[0] for name in ("one.csv", "renamed.csv")] == approx([expected] * 2)
+
+
+def test_the_rows_supply_their_own_lags(cli):
+    cli.run(config("units ~ price + lag(tv, 2)", {"path": "weekly.csv", "index": {"time": "week"}}), DATA)
+    rows = pd.concat([WEEKS, PLAN], ignore_index=True).assign(before=lambda rows: rows.tv.shift(2))
+    new = rows[154:].sample(frac=1, random_state=1)
+    cli.write({"new.csv": new.drop(columns="before").to_csv(index=False)})
+    found = predict(cli, "new.csv").set_axis(new.index).sort_index()
+    assert list(found.prediction[2:]) == approx(list(smf.ols("units ~ price + before", rows).fit().predict(rows[156:])))
+    assert list(found.flag[:2]) == ["missing or undefined value: lag(tv, 2)"] * 2
+
+
+def test_rows_with_too_little_history_for_adstock_are_flagged(cli):
+    cli.run(config("units ~ adstock(tv, 0.3)", {"path": "weekly.csv", "index": {"time": "week"}}), DATA)
+    flags = list(predict(cli, "weekly_plan.csv").flag.fillna(""))
+    assert flags == ["too few earlier rows: adstock(tv, 0.3)"] * 3 + [""] * 5  # 0.3⁴ is below 1%
+
+
+TYPED = (
+    ";stock;listed;seen;body;age;km;share;note;long;flag\n"
+    "1;007;31.01.2026;2026-01-31 08:30:00;Van ;3;41.000,5;12%;=1+1;12345678901234567890;x\n"
+    "2;010;01.02.2026;2026-02-01 00:00:00;bus;4;52000;7%;Škoda;12345678901234567891;y\n"
+    "3;011;;;estate;;60000;;;12345678901234567892;z\n"
+)
+KEPT = [
+    [
+        1,
+        "007",
+        date(2026, 1, 31),
+        datetime(2026, 1, 31, 8, 30),
+        "Van ",
+        3,
+        41000.5,
+        "12%",
+        "=1+1",
+        "12345678901234567890",
+    ],
+    [2, "010", date(2026, 2, 1), datetime(2026, 2, 1), "bus", 4, 52000, "7%", "Škoda", "12345678901234567891"],
+]
+
+
+def test_every_column_is_kept_with_its_type(cars):
+    cars.write({"typed.csv": TYPED})
+    found = pl.read_parquet(predict(cars, "typed.csv", output="out.parquet"))
+    assert [list(row[:10]) for row in found.head(2).rows()] == KEPT
+    assert found.columns[10:] == ["flag_input", *ADDED, "prediction_mean", "flag"]
+    assert found["flag"].to_list() == [None, "unseen level: body", "missing or undefined value: age"]
+    theirs = smf.ols("np.log(price) ~ age + np.log(km) + body", CARS).fit()
+    assert found["prediction"][0] == approx(
+        np.exp(theirs.predict(pd.DataFrame([{"age": 3, "km": 41000.5, "body": "van"}]))[0])
+    )
+
+    sheet = openpyxl.load_workbook(predict(cars, "typed.csv", output="out.xlsx")).active
+    assert [cell.value for cell in sheet[2][:10]] == [*KEPT[0][:2], datetime(2026, 1, 31), *KEPT[0][3:]]
+    assert (sheet["I2"].data_type, sheet["L2"].value, sheet["L3"].value) == ("s", approx(found["prediction"][0]), None)
+
+    predict(cars, "typed.csv")
+    text = (cars.path / "out.csv").read_text("utf-8")
+    assert text.startswith("\ufeff")
+    assert "\n1,007,2026-01-31,2026-01-31 08:30:00,Van ,3,41000.5,12%,'=1+1,12345678901234567890,x," in text
+
+
+def test_typed_files_and_frames_pass_through_unchanged(cars):
+    frame = pl.DataFrame(
+        {
+            "age": pl.Series([3, 4], dtype=pl.Int8),
+            "km": [41000.0, 52000.0],
+            "body": pl.Series(["van", "estate"], dtype=pl.Categorical),
+            "at": pl.Series([datetime(2026, 1, 1, 8)] * 2).dt.replace_time_zone("Europe/Paris"),
+            "tags": [["a"], []],
+            "code": ["1", "2"],
+        }
+    )
+    frame.write_parquet(cars.path / "new.parquet")
+    found = pl.read_parquet(predict(cars, "new.parquet", output="out.parquet"))
+    assert (found.select(frame.columns).schema, found.select(frame.columns).rows()) == (frame.schema, frame.rows())
+    again = predict(cars, predict(cars, "new.parquet", output="out.xlsx"))
+    assert [*again.prediction, *again.prediction_input] == approx(found["prediction"].to_list() * 2)
+    indexed, models = frame.to_pandas().set_axis(["b", "b"]), mlrflow.load(cars.path / FOLDER)
+    pd.testing.assert_frame_equal(models.predict(indexed)[frame.columns], indexed)
+    assert list(models.predict(frame).prediction) == found["prediction"].to_list()
+
+
+def test_many_blocks_stay_in_order_and_keep_one_type(cars):
+    rows = CARS.sample(150_000, replace=True, random_state=1).assign(place=range(150_000), late=1, odd=1)
+    rows = rows.astype({"late": object, "odd": object}).reset_index(drop=True)
+    rows.loc[149_999, ["late", "odd"]] = 1.5, "n/a"
+    cars.write({"many.csv": rows.to_csv(index=False)})
+    found = pl.read_parquet(predict(cars, "many.csv", output="out.parquet"))
+    expected = np.exp(smf.ols("np.log(price) ~ age + np.log(km) + body", CARS).fit().predict(rows))
+    assert np.allclose(found["prediction"], expected)
+    assert found.select("place", "late", "odd")[[0, -1]].rows() == [(0, 1.0, "1"), (149_999, 1.5, "n/a")]
+
+
+def test_labelled_answers_may_come_as_labels_or_codes(cli):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    rows = pd.DataFrame({"q": [1.0, 2, 3] * 10, "y": np.arange(30.0) % 7})
+    pyreadstat.write_sav(rows, str(cli.path / "old.sav"), variable_value_labels={"q": {1: "No", 2: "Maybe", 3: "Yes"}})
+    cli.run(config("y ~ I(4 - q)", "old.sav"), {"labels.csv": "q,i\nYes,1\nNo,2\n", "codes.csv": "q,i\n3,1\n1,2\n"})
+    expected = list(smf.ols("y ~ q", rows).fit().predict(pd.DataFrame({"q": [3, 1]})))
+    assert list(predict(cli, "labels.csv").prediction) == list(predict(cli, "codes.csv").prediction) == approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "arguments", "message"),
+    [
+        ("age,kms,body\n3,100,van\n", [], "no column 'km'. Did you mean 'kms'?"),
+        ("age,km,body\n3,100,van\nthree,100,van\n", [], "line 3: column 'age' has 'three', which is not a number"),
+        ("age,km,body\n2026-01-01,100,van\n", [], "column 'age' has '2026-01-01'"),
+        ("age,km,body\n", [], "no rows"),
+        ("age,km,body\n3,100,van\n", ["--model", "n"], "has no model 'n'. Its models are m."),
+        ("age,km,body\n3,100,van\n", ["-o", "out.txt"], "must end in one of .csv, .parquet and .xlsx"),
+        ("age,km,body\n3,100,van\n", ["-o", "new.csv"], "Write the predictions to another file"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(cars, data, arguments, message):
+    cars.write({"new.csv": data, "out.csv": "earlier"})
+    before = sorted(cars.path.iterdir())
+    done = cars("predict", FOLDER, "new.csv", "-o", "out.csv", *arguments)
+    assert done.code in (1, 2)
+    assert message in done.stderr
+    assert sorted(cars.path.iterdir()) == before
+    assert [(cars.path / name).read_text() for name in ("new.csv", "out.csv")] == [data, "earlier"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda text: text.replace('"format": 1', '"format": 2'), "models.json has format 2"),
+        (lambda text: text[:200], "models.json is damaged"),
+        (lambda text: text.replace('"link"', '"other"'), "it lacks 'link'"),
+        (lambda text: text.replace('"coefficients":[', '"coefficients":[1,'), "models.json is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_model_is_refused(cars, edit, message):
+    path = cars.path / FOLDER / "models.json"
+    path.write_text(edit(path.read_text()))
+    done = cars("predict", FOLDER, "cars_in_stock.csv", "-o", "out.csv")
+    assert (done.code, message in done.stderr, (cars.path / "out.csv").exists()) == (1, True, False), done.stderr
+
+
+def test_the_wrong_folder_says_where_to_look(cars):
+    assert "Did you mean outputs/mlrflow?" in cars("predict", "outputs", "cars_in_stock.csv", "-o", "out.csv").stderr
+
+
+def test_too_many_rows_for_excel_are_refused(cars):
+    pl.DataFrame({"age": np.ones(2**20)}).with_columns(km=1, body=pl.lit("van")).write_parquet(
+        cars.path / "big.parquet"
+    )
+    done = cars("predict", FOLDER, "big.parquet", "-o", "out.xlsx")
+    assert (done.code, "Write CSV or Parquet" in done.stderr, (cars.path / "out.xlsx").exists()) == (1, True, False)
+
+
+def test_a_recurring_report_predicts_from_its_newest_period(cli):
+    cli.run(
+        config("price ~ age", period={"every": "quarter", "column": "listed"}), DATA, "--period", "2026-Q1..2026-Q2"
+    )
+    theirs = smf.ols("price ~ age", CARS[CARS.listed.between("2026-04", "2026-07")]).fit()
+    found = predict(cli, "cars_in_stock.csv")
+    assert list(found.prediction) == approx(list(theirs.predict(found)))
+
+
+def test_a_model_past_the_limit_is_stored_without_intervals(cli, monkeypatch):
+    monkeypatch.setattr("mlrflow.prediction.stored.MOST_NUMBERS", 3)
+    cli.run(config("price ~ age"), DATA)
+    assert "stored without intervals" in cli("predict", FOLDER, "cars_in_stock.csv", "-o", "out.csv").stderr
+    assert pd.read_csv(cli.path / "out.csv")[ADDED].count().tolist() == [20, 0, 0, 0, 0]
+
+
+def test_hidden_rows_stay_out_of_stored_models(cli):
+    models = {
+        "mixed": "score ~ dose + (1 | clinic) + (1 | rater)",
+        "absorbed": "score ~ dose | clinic",
+        "spline": "score ~ ns(dose, 3)",
+        "round": "score ~ ns(dose, knots = 2, Boundary.knots = c(0, 8))",
+        "means": "score ~ relative",
+        "share": "score ~ I(dose / max(dose))",
+    }
+    rows = CLINICS.assign(dose=CLINICS.dose + 0.000123).dropna()
+    top = {"report": {"formats": [], "row_level": False}}
+    done = cli.run(config(models, {"path": "d.csv", "derive": DERIVE}, **top), {"d.csv": rows.to_csv(index=False)})
+    text = (done.folder / "models.json").read_text()
+    assert not re.search(rf'"[cdr]\d\d"|{rows.dose.min():.6f}|{rows.dose.max():.6f}', text)
+    assert [name for name, one in json.loads(text)["models"].items() if "withheld" in one] == [
+        "absorbed",
+        "spline",
+        "means",
+        "share",
+    ]
+    assert "Boundary.knots" in cli("predict", FOLDER, "d.csv", "-o", "out.csv", "--model", "spline").stderr
+    intercept, slope = (one["estimate"] for one in done.results["models"]["mixed"]["coefficients"].values())
+    found = predict(cli, "d.csv", "--model", "mixed")
+    assert list(found.prediction) == approx(list(intercept + slope * rows.dose))
+    assert found.prediction_low.notna().all()
+
+
+def test_a_secret_in_derive_is_not_stored(cli):
+    source = {"path": "cars_sold.csv", "derive": {"old": "age > ${env:LIMIT}"}}
+    cli.write(DATA | {"mlrflow.yaml": config("price ~ old", source)})
+    done = cli("run", env={"LIMIT": "6.54321"})
+    assert "6.54321" not in (done.folder / "models.json").read_text()
+    assert "no column 'old'" in cli("predict", FOLDER, "cars_in_stock.csv", "-o", "out.csv").stderr
+
+
+def recipe(cli, heading):
+    text = (ROOT / "docs/predicting.md").read_text("utf-8").split(f"## Recipe: {heading}")[1].split("\n## ")[0]
+    cli.write(DATA | {"mlrflow.yaml": re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1]})
+    runs = [cli(*shlex.split(command)) for command in re.findall(r"^\$ mlrflow (.*)", text, re.MULTILINE)]
+    assert {run.code for run in runs} == {0}, [run.stderr for run in runs]
+    return runs[0]
+
+
+def test_the_pricing_recipe(cli):
+    recipe(cli, "pricing")
+    found = pd.read_excel(cli.path / "prices.xlsx", dtype={"stock": str}, engine="openpyxl")
+    theirs = smf.ols("np.log(price) ~ age + np.log(km) + body", CARS).fit()
+    assert list(found.prediction) == approx(list(np.exp(theirs.predict(found))))
+    assert (found.stock[0], found.listed.dtype.kind) == ("00401", "M")
+
+
+def test_the_weekly_recipe(cli):
+    done = recipe(cli, "a weekly forecast")
+    rows = pd.concat([WEEKS, PLAN], ignore_index=True)
+    rows["carried"] = np.convolve(rows.tv, 0.5 ** np.arange(164))[:164]
+    rows["angle"] = 2 * np.pi * (pd.to_datetime(rows.week) - pd.Timestamp(0)).dt.days / 365.25
+    theirs = smf.ols("np.log(units) ~ np.log(price) + carried + np.sin(angle) + np.cos(angle)", rows).fit()
+    scores = pd.read_csv(done.folder / "tables/scores-demand.csv")
+    assert list(scores.prediction) == approx(list(np.exp(theirs.predict(rows[156:]))))
+    assert [fold["rows"] for fold in done.results["models"]["demand"]["validate"]["folds"]] == [8] * 10
