@@ -19,7 +19,8 @@ from mlrflow.data.required_columns import Window
 from mlrflow.data.store import Step, Store
 from mlrflow.data.table import Origin, Scale, Table
 from mlrflow.errors import ConfigError, DataError
-from mlrflow.formula import Expression
+from mlrflow.formula import Call, Expression, Name
+from mlrflow.formula.functions import OVER_TIME, bind
 
 
 def build(
@@ -63,6 +64,9 @@ def build(
 
     labels = {field.name: reader.labels.get(field.source) for field in plan.request.fields}
     labels |= {column: info.label for column, info in theirs.items()}
+    stems = _stems(plan)
+    named = {term: _term_label(plan, term, plan.variable(x).label or labels.get(x) or x) for term, x in stems.items()}
+    labels |= {term: label for term, label in named.items() if [*named.values()].count(label) == 1}
     origin = Origin(source, reader.sha256(), (*extract.notes, *notes))
     terms = {step.name for step in plan.derivations.values() if step.in_formula}
 
@@ -158,9 +162,33 @@ def _take_steps(
     return rows, condition
 
 
+def _stems(plan: Plan) -> dict[str, str]:
+    """The terms of formulas that shift or band one column, such as lag(x), each with that column."""
+    calls = {name: step.expression for name, step in plan.derivations.items() if step.in_formula}
+    return {
+        name: x.name
+        for name, call in calls.items()
+        if isinstance(call, Call) and call.function in (*OVER_TIME, "cut") and isinstance(x := bind(call)["x"], Name)
+    }
+
+
+def _term_label(plan: Plan, term: str, label: str) -> str:
+    call = plan.derivations[term].expression
+    assert isinstance(call, Call)
+    x = bind(call)["x"]
+    return (
+        f"{label} band"
+        if call.function == "cut"
+        else str(call.mapped(lambda one: Name(label, True) if one == x else one))
+    )
+
+
 def _variables(plan: Plan, found: Mapping[str, Scale]) -> dict[str, Variable]:
     """Under the spellings of both the header and the config, with `reliability: alpha` as a number."""
     variables = dict(plan.variables)
+    for term, x in _stems(plan).items():
+        if x in variables and term not in variables and not term.startswith("cut("):
+            variables[term] = Variable(unit=variables[x].unit, per=variables[x].per)
     for name in () if plan.scoring else plan.outputs.values():
         if plan.variable(name).stated_reliability != "alpha":
             continue

@@ -14,7 +14,7 @@ from mlrflow.data.flow import Flow, Whole, where
 from mlrflow.data.line_numbers import BadRow, LineNumbers
 from mlrflow.data.lookup import Lookup, stacked
 from mlrflow.data.named_categories import check_categories
-from mlrflow.data.over_time import argument_of, over_time
+from mlrflow.data.over_time import argument_of, over_time, reach
 from mlrflow.data.plan import Plan, contracts
 from mlrflow.data.preparation import Derived, Preparation
 from mlrflow.data.recipe import IN_ORDER, Derivation
@@ -40,6 +40,7 @@ class _Lessons:
     condition: Expression | None = None  # of the rows to learn from
     learned: list[Learned] = field(default_factory=list)
     series: list[Callable[[], Column]] = field(default_factory=list)
+    edge_rows: int = 0
 
 
 class Deriver:
@@ -74,7 +75,7 @@ class Deriver:
         if checked := contracts(self._plan.variables, [step.name], self._plan.scoring):
             self.flow = self.flow.then(partial(_check_values, checked))
         if step.text:
-            self._derived[step.name] = Derived(step.text, replaces, lessons.learned, lessons.series)
+            self._derived[step.name] = Derived(step.text, replaces, lessons.learned, lessons.series, lessons.edge_rows)
 
     def condition(self) -> Expression | None:
         """The filter, with what it learns."""
@@ -152,6 +153,7 @@ class Deriver:
         if self._earlier:
             blank = Column("number", np.full(len(self._earlier[0].values), np.nan))
             column = stacked([next(lessons.earlier)() if lessons.earlier else blank, column])
+        lessons.edge_rows += reach(call) * int(timeline.starts.sum())
         self.flow = self.flow.with_column(name, over_time(call, column, timeline), self._sizes)
 
     @cached_property

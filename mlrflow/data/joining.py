@@ -66,8 +66,7 @@ class Joiner:
 def caution(source: str, matches: Matches) -> str:
     return (
         f"{matches.unmatched:,} of {matches.rows:,} rows {'has' if matches.unmatched == 1 else 'have'} no match in "
-        f"'{source}' by {listing(matches.keys)}, so a model that uses its columns leaves "
-        f"{'that row' if matches.unmatched == 1 else 'them'} out."
+        f"'{source}' by {listing(matches.keys)}, so its columns are missing there."
     )
 
 

@@ -22,7 +22,7 @@ def argument_of(call: Call) -> Expression:
 def over_time(call: Call, column: Column, timeline: Timeline) -> Column:
     series = timeline.by_slot(column)
     if call.function in ("lag", "lead"):
-        count = _count(call, "n", 0, _MOST_STEPS)
+        count = reach(call)
         return timeline.by_row(padded(series).take(timeline.back(count if call.function == "lag" else -count)))
     values = series.values
     with np.errstate(all="ignore"):
@@ -33,6 +33,13 @@ def over_time(call: Call, column: Column, timeline: Timeline) -> Column:
         else:
             values = _carried(values, timeline, _rate(call), bind(call).get("na.rm") == Constant(True))
     return timeline.by_row(Column("number", values))
+
+
+def reach(call: Call) -> int:
+    """How many rows at one end of a series get no value."""
+    if call.function == "diff":
+        return _count(call, "lag", 1, _MOST_STEPS) * _count(call, "differences", 1, _MOST_DIFFERENCES)
+    return _count(call, "n", 0, _MOST_STEPS) if call.function in ("lag", "lead") else 0
 
 
 def _count(call: Call, key: str, least: int, most: int) -> int:

@@ -1,6 +1,6 @@
 """How a table's columns were derived, so that other rows can be given the same."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ class Derived:
     replaces: bool  # a column of the source that has the same name
     learned: Sequence[Learned] = ()  # by each of its summaries, innermost first
     series: Sequence[Callable[[], Column]] = ()  # what each of its lags and their like was given; not stored
+    edge_rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +33,18 @@ class Preparation:
 
     def learns(self, name: str) -> bool:
         """Whether a column rests on a mean, a quantile or the like, and so would mean something else on other rows."""
+        return any(one.learned for one in self._behind(name))
+
+    def edge_rows(self, name: str) -> int:
+        """The most rows that lack the column only because its lags reach past the ends of their series."""
+        return sum(one.edge_rows for one in self._behind(name))
+
+    def _behind(self, name: str) -> Iterator[Derived]:
         wanted = [name]
         for derived, one in reversed(list(self.derived.items())):
             if any(map(Names([derived], "").find, wanted)):
-                if one.learned:
-                    return True
+                yield one
                 wanted += columns_of(parse_expression(one.text))
-        return False
 
     def stored(self) -> dict[str, Any]:
         """Plain JSON."""

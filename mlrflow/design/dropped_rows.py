@@ -27,7 +27,7 @@ class RowCounts:
     read: int
     used: int
     dropped: dict[str, int]  # by reason
-    incomplete: int  # of the dropped rows, those that lack a value
+    incomplete: int  # of the dropped rows, those that lack a value, and not just because a lag has no row to reach
     many_incomplete: bool
     differences: dict[str, Difference]  # columns in which the dropped rows clearly differ
 
@@ -39,13 +39,17 @@ class RowCounts:
 
 async def row_counts(table: Table, design: Design, predictors: Mapping[str, Predictor]) -> RowCounts:
     _, dropped = await count_rows(table, design.rows)
-    incomplete = sum(count for reason, count in dropped.items() if reason.startswith("missing"))
+    lacking = {why.removeprefix("missing "): count for why, count in dropped.items() if why.startswith("missing")}
+    at_edges = sum(min(count, table.preparation.edge_rows(name)) for name, count in lacking.items())
+    incomplete = sum(lacking.values()) - at_edges
     elsewhere = table.rows - design.n - sum(dropped.values())
     kept = {name: predictor.encoder.moments for name, predictor in predictors.items()}
     if isinstance(outcome := design.formula.outcome, Name):
         kept = {outcome.name: design.outcome.moments} | kept
     compared = {
-        name: _difference(table.columns[name].moments, kept[name]) for name in kept if incomplete and not elsewhere
+        name: _difference(table.columns[name].moments, kept[name])
+        for name in kept
+        if incomplete > 4 * at_edges and not elsewhere
     }
     reasons = {**table.dropped, "other groups": elsewhere, **dropped}
     return RowCounts(

@@ -121,3 +121,19 @@ def test_rows_to_predict_for_inherit_derivations_and_see_the_fitted_rows(cli):
     first, second = csv.DictReader((done.folder / "tables" / "scores-m.csv").read_text("utf-8-sig").splitlines())
     assert float(first["estimate"]) == pytest.approx(units[9])
     assert second["estimate"] == ""  # the week before it has no units yet
+
+
+def test_the_first_row_of_each_series_is_no_cause_for_alarm_and_a_lag_keeps_its_label(cli):
+    rows = "".join(
+        f"{firm},{year},{year + firm * year % 5},{(firm + year**2) % 7}\n" for firm in range(30) for year in range(5)
+    )
+    config = """
+    data: {path: panel.csv, index: {time: year, within: firm}}
+    variables: {x: {label: spending, unit: USD}}
+    models: {m: y ~ lag(x) + year}
+    report: {formats: markdown, illustrated_models: 0}
+    """
+    done = cli.run(config, {"panel.csv": "firm,year,x,y\n" + rows})
+    counts = done.results["models"]["m"]["rows"]
+    assert (counts["dropped"], counts["incomplete"], counts["differences"]) == ({"missing lag(x)": 30}, 0, {})
+    assert "lag(spending) (USD)" in (done.folder / "report.md").read_text(encoding="utf-8")

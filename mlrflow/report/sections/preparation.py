@@ -14,7 +14,8 @@ from mlrflow.steps.describe import Description
 def inputs(description: Description, config: Config) -> Iterator[Element]:
     fitted, row_level = description.table, config.report.row_level
     for name, table in fitted.inputs.items():
-        text = f"Read {numbers.count(table.rows_read, 'row')} of {name} from {table.origin.location}"
+        named = "" if name in table.origin.location else f" of {name}"
+        text = f"Read {numbers.count(table.rows_read, 'row')}{named} from {table.origin.location}"
         left_out = listing(f"{count:,} by the {reason}" for reason, count in table.dropped.items() if count)
         notes = table.origin.notes if row_level else ()
         yield Paragraph(" ".join([text + (f"; left out {left_out}." if left_out else "."), *notes]))
