@@ -14,6 +14,7 @@ from support import ROOT, contents, require
 
 CLINICS = pd.read_csv(ROOT / "tests/reference/clinics.csv")
 TERMS = "arm + dose + age + smoker"
+SURVEY = {"weights": "weight", "strata": "district", "cluster": "clinic"}
 ESTIMATORS = {
     "least_squares": {"formula": f"score ~ {TERMS}"},
     "selected": {"formula": f"score ~ {TERMS}", "select": {"resamples": 5}},
@@ -28,6 +29,10 @@ ESTIMATORS = {
     "gamma": {"formula": f"cost ~ {TERMS}", "family": "gamma", "select": {"resamples": 5}},
     "mixed": {"formula": f"score ~ {TERMS} + (dose | clinic)"},
     "crossed": {"formula": f"score ~ {TERMS} + (1 | clinic) + (1 | rater)"},
+    "absorbed": {"formula": f"score ~ {TERMS} | clinic + rater"},
+    "absorbed_poisson": {"formula": f"visits ~ {TERMS} + offset(log(years)) | clinic", "family": "poisson"},
+    "survey": {"formula": f"score ~ {TERMS}", "survey": SURVEY},
+    "survey_logistic": {"formula": f"relapse ~ {TERMS}", "survey": SURVEY},
     "logistic_ridge": {"formula": f"relapse ~ {TERMS}", "method": "ridge", "penalty": 5},
 }
 STEPS = ("diagnostics", "anova", "effects", "importance", "sensitivity", "validate", "predictions", "scores")
@@ -79,6 +84,8 @@ def test_every_step_runs_or_says_why_not_and_every_format_shows_it(cli, name):
     assert cli("verify").code == 0
     require(shutil.which("Rscript"), "R is not installed")
     refit = subprocess.run(["Rscript", "refit.R"], cwd=done.folder / "r", capture_output=True, text=True)
+    if name.startswith("absorbed") and "there is no package called" in refit.stderr:
+        pytest.skip("R's fixest package is absent; Debian has none for CI to install")
     assert refit.returncode == 0, refit.stdout + refit.stderr
     assert f"agree on {2 * ('se' in model)} models" in refit.stdout
 
