@@ -4,7 +4,7 @@ from mlrflow.report.pages import views_of
 from mlrflow.report.sections import groups, summary
 from mlrflow.report.view import View
 from mlrflow.report.words import news
-from mlrflow.report.words.alerts import alerts, slope_unit
+from mlrflow.report.words.alerts import alerts, slope_axis
 from mlrflow.results import Digest, ModelDigest, Results
 
 _MOST_SLOPES = 8
@@ -24,7 +24,7 @@ def digest(results: Results) -> Digest:
 def _model(view: View, standing: list[groups.GroupDigest]) -> ModelDigest:
     unit = view.response.subject_unit
     keys = [key for key in view.fit.coefficients if key != "(Intercept)"][:_MOST_SLOPES]
-    slopes = {key: (view.coefficients[key], slope_unit(view, key).strip().removeprefix("in ")) for key in keys}
+    slopes = {key: (view.coefficients[key], slope_axis(view, key)) for key in keys}
     return ModelDigest(
         news.subject(view) + f" ({unit})" * bool(unit), news.mean_now(view), view.explained[0], slopes, standing
     )

@@ -115,7 +115,7 @@ def test_a_failed_backfill_names_its_periods_and_a_changed_slope_its_sizes(cli, 
     cli.run(config, {"months.csv": months([2, None, 9])}, "--period", "2020-01..2020-03")
     (message,) = receiver.messages
     assert "2020-02: mlrflow.yaml:3: has no rows in the period" in message["message"]
-    assert "2020-03: A slope changed. x went from " in message["message"]
+    assert "2020-03: A slope changed. The slope of x went from " in message["message"]
 
 
 @pytest.mark.parametrize(

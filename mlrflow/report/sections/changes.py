@@ -7,7 +7,7 @@ from mlrflow.report.document import MOST_ROWS, Callout, Cell, Element, Paragraph
 from mlrflow.report.sections import groups
 from mlrflow.report.view import View
 from mlrflow.report.words import news, numbers
-from mlrflow.report.words.alerts import Alert, alerts
+from mlrflow.report.words.alerts import Alert, alerts, slope_axis
 from mlrflow.report.words.names import level_percent, quoted
 from mlrflow.results import Results
 from mlrflow.steps.change.bridge import Bridge
@@ -101,7 +101,8 @@ def _changes(view: View, change: Change, against: str, level: str) -> Iterator[E
     rows = [
         [
             view.coefficients[one.coefficient]
-            + (f" ({one.group})" if one.group is not None else " (groups pooled)" * bool(view.result.grouped)),
+            + (f" ({one.group})" if one.group is not None else " (groups pooled)" * bool(view.result.grouped))
+            + (f", {unit}" if (unit := slope_axis(view, one.coefficient)) else ""),
             *(numbers.number(value, numbers.precision(one.difference)) for value in (one.previous, one.current)),
             numbers.with_interval(one.difference, signed=True),
             numbers.p_value(one.p_adjusted),
@@ -122,7 +123,7 @@ def _changes(view: View, change: Change, against: str, level: str) -> Iterator[E
     if change.drift:
         rows = [
             [
-                view.coefficients[key],
+                view.coefficients[key] + (f" ({unit})" if (unit := view.names.unit(key.strip("`"))) else ""),
                 numbers.number(one.previous_mean),
                 numbers.number(one.current_mean),
                 numbers.fixed(one.standardized),
@@ -144,6 +145,7 @@ def _how_tested(view: View) -> str:
         + f", which allow for what the rows of one {' or '.join(alike)} share" * bool(alike)
         + ", and for the periods that both fits take in" * (period.window > 1)
         + ". P-values are adjusted for every test of this period's slopes and data."
+        + (f" A pooled slope does not adjust for {view.names.column(by.column)}." if (by := view.result.spec.by) else "")
     )
 
 

@@ -105,7 +105,7 @@ def _slope_alert(view: View, change: SlopeChange, names_model: bool) -> Alert:
     where = (
         f" in {change.group}" if change.group is not None else ", with the groups pooled," * bool(view.result.grouped)
     )
-    text = f"{label}{model}{where} {moved} (adjusted {numbers.p_is(change.p_adjusted)})."
+    text = f"The slope of {view.names.inline(label)}{model}{where} {moved} (adjusted {numbers.p_is(change.p_adjusted)})."
     if change.group is not None:
         notice = f"{view.terms[term.label]}{model}, in one group."
         return Alert("A slope changed", text, notice, ((view.name, change.group),))
@@ -122,3 +122,7 @@ def slope_unit(view: View, coefficient: str) -> str:
     is_level = coefficient.endswith("]") and ":" not in coefficient
     per = per or " per unit" * (not is_level)
     return f" {outcome.unit}{per}" if outcome.unit else per * bool(unit)
+
+
+def slope_axis(view: View, coefficient: str) -> str:
+    return slope_unit(view, coefficient).strip().removeprefix("in ")

@@ -76,7 +76,7 @@ class Movement:
         verb = "rose" if now > before else "fell"
         unit = response.subject_unit
         old, new = with_unit(old, unit * (unit == "%")), with_unit(new, unit)
-        return f"{subject(self.view)} {verb} from {old} in {against} to {new}{self._why(now - before, decimals)}."
+        return f"{subject(self.view)} {verb} from {old} to {new} since {against}{self._why(now - before, decimals)}."
 
     def _why(self, change: float, decimals: int | None) -> str:
         if not (self.bridge.predictors or self.bridge.categories):
@@ -141,6 +141,8 @@ def news(results: Results, view: View, names_categories: bool = True) -> str:
         text = f"{subject(view)} was {with_unit(numbers.number(mean), view.response.subject_unit)}."
     else:
         return ""
+    if (period := results.project.config.period) and period.window > 1:
+        text = f"Over a rolling {numbers.count(period.window, period.every)}, {text[0].lower()}{text[1:]}"
     intakes = (results.intake or {}).values()
     if any(one.partial for one in intakes):
         return f"This period is partial. {text}"

@@ -28,6 +28,7 @@ _REAL_SHARE = 0.05  # of the rows, for a category
 # An ordinary step, until history says otherwise
 _PRIOR_LOG_STEP, _PRIOR_SHARE_STEP, _PRIOR_SHIFT = 0.1, 0.01, 0.5
 _PRIOR_WEIGHT, _PRIOR_DF = 2, 5
+_SAMPLING_DF = 15  # fewer than a month has days, since skewed columns rest on only some of them
 
 _FAMILIES = 5  # that share the chance of a false alert: gaps, dates, rows, doubling, and all tests of columns together
 _CHANCE_DOUBLING = Measured(0.5, 0.0)  # rows that coincide by chance are an odd number at least half the time
@@ -184,8 +185,11 @@ class _Judge:
 
 
 def _chance_of(step: float, noise: float, earlier: Sequence[float], prior: float) -> float:
+    """By Student's t, with Satterthwaite's degrees of freedom."""
     usual = (_PRIOR_WEIGHT * prior**2 + sum(one**2 for one in earlier)) / (_PRIOR_WEIGHT + len(earlier))
-    return float(2 * special.stdtr(_PRIOR_DF + len(earlier), -step / math.sqrt(usual + noise**2)))
+    variance = usual + noise**2
+    df = variance**2 / (usual**2 / (_PRIOR_DF + len(earlier)) + noise**4 / _SAMPLING_DF)
+    return float(2 * special.stdtr(df, -step / math.sqrt(variance)))
 
 
 def _chance_of_absence(having: Intake, lacking: Intake, name: str, level: str) -> float:
