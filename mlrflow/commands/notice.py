@@ -5,6 +5,7 @@ the config's words, fixed phrases, counts and statistics.
 """
 
 import re
+from collections import Counter
 
 from mlrflow.config import Project, Source, Variable
 from mlrflow.config.sources import Expect
@@ -56,8 +57,9 @@ def load_failure_lines(name: str, message: str) -> list[str]:
 
 def alert_lines(results: Results, count: int) -> list[str]:
     """`count` is the number of alerts that the command printed, of which cautions are only counted here."""
-    lines = [f"{one.title}. {one.notice}" for one in alerts(results)]
-    lines += [f"{count - len(lines):,} more to look at in the report."] * (count > len(lines))
+    raised = Counter(f"{one.title}. {one.notice}" for one in alerts(results))
+    lines = [line + f" There are {times:,} such alerts." * (times > 1) for line, times in raised.items()]
+    lines += [f"{count - raised.total():,} more to look at in the report."] * (count > raised.total())
     return [f"{results.period}: {line}" if results.period else line for line in lines]
 
 

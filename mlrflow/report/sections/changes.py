@@ -145,7 +145,11 @@ def _how_tested(view: View) -> str:
         + f", which allow for what the rows of one {' or '.join(alike)} share" * bool(alike)
         + ", and for the periods that both fits take in" * (period.window > 1)
         + ". P-values are adjusted for every test of this period's slopes and data."
-        + (f" A pooled slope does not adjust for {view.names.column(by.column)}." if (by := view.result.spec.by) else "")
+        + (
+            f" A pooled slope does not adjust for {view.names.column(by.column)}."
+            if (by := view.result.spec.by)
+            else ""
+        )
     )
 
 

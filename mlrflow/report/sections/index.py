@@ -166,7 +166,12 @@ def _figures(name: str, periods: list[Stored], timeline: Timeline) -> Iterator[F
         )
     groups = list(models[-1].get("baseline", {}).get("groups", ()))
     fit = numbers.sentence(words.get("fit", "R²"))
-    yield plain("Fit", f"{fit} in each period{', with the groups pooled' * bool(groups)}.", [one.get("performance", {}).get("r2") for one in models], fit)
+    yield plain(
+        "Fit",
+        f"{fit} in each period{', with the groups pooled' * bool(groups)}.",
+        [one.get("performance", {}).get("r2") for one in models],
+        fit,
+    )
     keys = [key for key in models[-1]["coefficients"] if key != "(Intercept)"][:_MOST_TRENDS]
     shown: list[str | None] = [*groups] if 0 < len(groups) <= len(PALETTE) else [None]
     for key, (label, unit) in (words.get("slopes") or {key: (key, "") for key in keys}).items():

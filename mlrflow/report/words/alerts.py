@@ -54,11 +54,8 @@ def _about_the_data(one: Break, intake: Intake, names: Names) -> tuple[str, str,
     match one.kind:
         case "partial":
             assert intake.dates
-            dates, usual = (
-                news.day_range(intake.dates.first, intake.dates.last),
-                f"where about {one.previous:.0f} are usual",
-            )
-            return "Partial period", f"The data have {numbers.count(int(one.current), 'day')} ({dates}), {usual}.", ""
+            text = f"The data have {numbers.count(int(one.current), 'day')}, where about {one.previous:.0f} are usual."
+            return "Partial period", f"{text} They cover {news.day_range(intake.dates.first, intake.dates.last)}.", text
         case "rows":
             title = "Far more rows" if one.current > one.previous else "Far fewer rows"
             return title, f"There are {one.current:,.0f} rows, against {one.previous:,.0f} in {against}.", ""
@@ -105,7 +102,9 @@ def _slope_alert(view: View, change: SlopeChange, names_model: bool) -> Alert:
     where = (
         f" in {change.group}" if change.group is not None else ", with the groups pooled," * bool(view.result.grouped)
     )
-    text = f"The slope of {view.names.inline(label)}{model}{where} {moved} (adjusted {numbers.p_is(change.p_adjusted)})."
+    text = (
+        f"The slope of {view.names.inline(label)}{model}{where} {moved} (adjusted {numbers.p_is(change.p_adjusted)})."
+    )
     if change.group is not None:
         notice = f"{view.terms[term.label]}{model}, in one group."
         return Alert("A slope changed", text, notice, ((view.name, change.group),))

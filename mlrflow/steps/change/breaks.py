@@ -143,7 +143,8 @@ class _Judge:
                 side = 1 if now.numbers.sd > sd else -1
                 scale = self.chance(of_column(_log_size), math.log(_FACTOR), _PRIOR_LOG_STEP, side)
                 yield scale, Break("scale", old.numbers.size.estimate, now.numbers.size.estimate, name)
-            if len(self.earlier.complete) > 2:  # a count of days, say, always shifts, which only history shows
+            # Some columns always shift, as a count of days does, and only history shows that.
+            if now.numbers.sd and len(self.earlier.complete) > 2:
                 yield self.chance(of_column(partial(_mean_in, sd)), _SHIFT, _PRIOR_SHIFT), Break("shift", *means, name)
         if now.levels is not None and old.levels is not None and not self._has_turnover(name):
             yield from self._lone_levels(name, "appeared")

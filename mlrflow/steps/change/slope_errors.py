@@ -6,7 +6,8 @@ Its variance is the model's own (HC3 in place of classical), plus what each kind
 
 which is Cameron, Gelbach and Miller's sum with no part below zero. A slope may rest on a few clusters, as that of snow
 rests on a few days. So clusters are counted by their shares γ of its information, G = 1 / Σ γ² (Carter, Schnepel and
-Steigerwald 2017), both in the factor G / (G - 1) and in the degrees of freedom.
+Steigerwald 2017), both in the factor G / (G - 1) and in the degrees of freedom. Rows are counted so too, since a rare
+category has few.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,6 @@ from mlrflow.steps.change.days import DAY, midnight
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
 
-_ENDLESS_DF = 1e9  # stands for a z test, since JSON has no infinity
 _FEWEST_CLUSTERS = 1.5  # G / (G - 1) has no bound below this
 Infer = Callable[[StandardErrors | None], Task[tuple[Array, Array]]]  # tables of estimates, and each fit's df
 
@@ -53,13 +53,15 @@ async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[s
     assert period
     declared = inference.errors.columns
     ways = [DAY] * (DAY in table.columns) + [name for name in undeclared if name not in (period.column, *declared)]
-    found = await gather(*(scan(table, _information, fit.estimator.unpooled(model), way) for way in ways))
+    each_row = fit.estimator.unpooled(model)
+    (total, squares), *found = await gather(
+        scan(table, _row_information, each_row), *(scan(table, _information, each_row, way) for way in ways)
+    )
     shares = {way: one.result() for way, one in zip(ways, found, strict=True)}
-    if DAY in shares and len({Span.holding(midnight(day), period.every) for day in shares[DAY][0][:, 0]}) == len(
-        shares[DAY][0]
-    ):
-        del shares[DAY]  # one date a period is a label, and no cluster
-    counts = {way: np.fmax(each.sum(axis=0) ** 2 / np.square(each).sum(axis=0), 1) for way, (_, each) in shares.items()}
+    if DAY in shares and _has_one_date_a_period(shares[DAY][0][:, 0], period.every):
+        del shares[DAY]
+    counts = {way: np.fmax(total**2 / np.square(each).sum(axis=0), 1) for way, (_, each) in shares.items()}
+    most_df = np.fmax(total**2 / squares - 1, 1)
     values = np.array(
         [fit.coefficients[name].estimate if name in fit.coefficients else np.nan for name in design.names]
     )
@@ -70,7 +72,9 @@ async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[s
 
     robust = ROBUST if inference.errors.kind == "classical" else None
     fits = [pooled, *([grouped.fits.infer] if grouped else [])]
-    (whole,), *apart = await gather(*(_widened(one, robust, counts, period.column in declared) for one in fits))
+    (whole,), *apart = await gather(
+        *(_widened(one, robust, counts, most_df, period.column in declared) for one in fits)
+    )
     groups = {}
     for (name, group), rows in zip(grouped.groups.items(), apart[0], strict=True) if grouped else ():
         if not group.skipped and (own := _slopes(design.names, rows)):
@@ -78,19 +82,34 @@ async def slope_errors(fit: Fit, grouped: Grouped | None, undeclared: Sequence[s
     return SlopeErrors(_slopes(design.names, whole), groups, list(shares))
 
 
+def _has_one_date_a_period(days: Array, every: str) -> bool:
+    """Such a date is a label, and no cluster."""
+    return len({Span.holding(midnight(day), every) for day in days}) == len(days)
+
+
+def _row_weights(block: Block, model: LinearizedModel) -> Array:
+    """The squared weight with which each row enters each coefficient."""
+    return np.square(model.solution.inverse @ model.residuals(block).basis)
+
+
+def _row_information(block: Block, model: LinearizedModel) -> tuple[Array, Array]:
+    weights = block.shared(_row_weights, model)
+    return weights.sum(axis=1), np.vecdot(weights, weights)
+
+
 def _information(block: Block, model: LinearizedModel, way: str) -> Keyed:
-    """By cluster, the squared weights with which its rows enter each coefficient."""
-    residuals = model.residuals(block)
-    keys = np.nan_to_num(residuals.block.columns[way].values)
-    return sums_by(keys[:, None], np.square(model.solution.inverse @ residuals.basis))
+    keys = np.nan_to_num(model.residuals(block).block.columns[way].values)
+    return sums_by(keys[:, None], block.shared(_row_weights, model))
 
 
-async def _widened(infer: Infer, robust: StandardErrors | None, counts: dict[str, Array], has_dates: bool) -> Array:
+async def _widened(
+    infer: Infer, robust: StandardErrors | None, counts: dict[str, Array], most_df: Array, has_dates: bool
+) -> Array:
     """Fits by coefficients by the fields of `Slope`. `has_dates` is whether the model's own errors cluster by date."""
     kinds = [ScreeningErrors(type="hc1"), *(ScreeningErrors(cluster=way) for way in counts)] if counts else []
     (own, own_df), *screened = await gather(_where_possible(infer, robust), *map(infer, kinds))
     variance = own_variance = np.square(own[..., 1])
-    df = np.broadcast_to(np.minimum(own_df, _ENDLESS_DF)[:, None], variance.shape)
+    df = np.minimum(own_df[:, None], most_df)
     for (way, effective), (clustered, way_df) in zip(counts.items(), screened[1:], strict=True):
         count = way_df[:, None] + 1.0
         fewer = np.maximum(np.minimum(effective, count), _FEWEST_CLUSTERS)
