@@ -21,7 +21,10 @@ _CAUSES = re.compile(
     r"|cannot write the outputs|Nothing was replaced|another run has been writing|out of memory|a fault in mlrflow"
     r"|has only one level|nothing varies"
 )
-_KEYS = {*Source.model_fields, *Variable.model_fields, *(f"expect.{key}" for key in Expect.model_fields)}
+_KEYS = {
+    *(one.alias or key for section in (Source, Variable) for key, one in section.model_fields.items()),
+    *(f"expect.{key}" for key in Expect.model_fields),
+}
 _PERIODS = re.compile(r"(?:\d{4}(?:-[WQ]?\d+){0,2}(?:, | and )?)+(?:[\d,]+ more)?(?=: | failed too)")
 SEE_THE_LOG = "The run's log has the whole message, which may quote the data."
 
