@@ -42,7 +42,9 @@ def open_workers(project: Project, progress: Progress = quietly) -> Iterator[Wor
     if engine.dask is None and engine.type == "local":
         yield threads
     else:
-        with cluster.connect(engine.dask, threads.count, threads.memory, progress) as workers:
+        with cluster.connect(
+            engine.dask, threads.count, threads.memory if engine.memory else None, progress
+        ) as workers:
             yield workers
 
 

@@ -83,6 +83,10 @@ class Block:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + sum(column.values.nbytes for column in self.columns.values())
+
     def take(self, index: Array | slice) -> "Block":
         return Block(self.rows[index], {name: column.take(index) for name, column in self.columns.items()})
 

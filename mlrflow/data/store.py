@@ -44,6 +44,9 @@ class Serial:
     remote = False
     memory = 0
 
+    def keep(self, partition: Partition) -> Partition:
+        return partition
+
     def map(self, function: Callable[[Any], Summary], items: Iterable[Any], label: str = "") -> Iterator[Summary]:
         return map(function, items)
 
@@ -75,22 +78,24 @@ class Store:
     def map(
         self, inspect: Callable[[Block], Summary], partitions: Sequence[Partition], label: str
     ) -> Iterator[Summary]:
-        return (summary for _, summary in self.workers.map(partial(_visit, inspect, False), partitions, label))
+        return (summary for *_, summary in self.workers.map(partial(_visit, inspect, False), partitions, label))
 
     def scan(
         self, inspect: Callable[[Block], Summary], partitions: Iterable[Partition], label: str
     ) -> Iterator[tuple[Partition, Summary]]:
         """As `map`, and with each summary its partition: now held in memory, if there is room."""
-        sent: deque[Partition] = deque()
+        sent: deque[tuple[Partition, bool]] = deque()  # and whether a remote worker is to hold it
 
         def send() -> Iterator[Partition]:
             for partition in partitions:
-                sent.append(partition)
-                yield partition
+                kept = self.workers.keep(partition) if self._used < self._memory else partition
+                sent.append((kept, kept is not partition))
+                yield kept
 
         items = list(send()) if isinstance(partitions, Sequence) else send()
-        for block, summary in self.workers.map(partial(_visit, inspect, not self.workers.remote), items, label):
-            partition = sent.popleft()
+        for block, size, summary in self.workers.map(partial(_visit, inspect, not self.workers.remote), items, label):
+            partition, is_kept = sent.popleft()
+            self._used += size * is_kept
             yield Held(block) if block is not None and self._admit(block) else partition, summary
 
     def changed(self, partitions: Sequence[Partition], change: Callable[[Block], Block], label: str) -> list[Partition]:
@@ -128,6 +133,6 @@ class Store:
         self._used -= self._sizes.pop(key)
 
 
-def _visit(inspect: Callable[[Block], Summary], keep: bool, partition: Partition) -> tuple[Block | None, Summary]:
+def _visit(inspect: Callable[[Block], Summary], keep: bool, partition: Partition) -> tuple[Block | None, int, Summary]:
     block = partition.load()
-    return block if keep else None, inspect(block)
+    return block if keep else None, block.nbytes, inspect(block)

@@ -24,6 +24,9 @@ class Workers(Protocol):
     def map(self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "") -> Iterator[Result]:
         """Results in the order of `items`, of which only a few are in flight at once."""
 
+    def keep(self, partition: "Partition") -> "Partition":
+        """The same rows, which remote workers are to hold between passes."""
+
 
 class Partition(Protocol):
     def load(self) -> Block:

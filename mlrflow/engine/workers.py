@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from mlrflow.data import Partition
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Progress = Callable[[str, int, int | None], None]  # a label, the items done, and their total if it is known
@@ -27,6 +29,9 @@ class Threads:
     memory: int
     progress: Progress = quietly
     remote: bool = False
+
+    def keep(self, partition: Partition) -> Partition:
+        return partition
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "") -> Iterator[Result]:
         total = len(items) if isinstance(items, Sized) else None

@@ -32,6 +32,9 @@ class Remote:
     def __init__(self) -> None:
         self.largest = 0
 
+    def keep(self, partition: Any) -> Any:
+        return partition
+
     def _sent(self, value: Any) -> Any:
         self.largest = max(self.largest, len(pickled := pickle.dumps(value)))
         return pickle.loads(pickled)

@@ -86,7 +86,7 @@ def test_a_worker_killed_mid_run_changes_nothing(files, expected, cluster):
             pids, deadline = client.run(os.getpid), time.monotonic() + 120
             while not killed and time.monotonic() < deadline:
                 for worker, tasks in client.processing().items():
-                    if any("summarize" in str(task) for task in tasks) and not killed:
+                    if any("apply" in str(task) for task in tasks) and not killed:
                         os.kill(pids[worker], signal.SIGKILL)
                         killed.append(worker)
 
@@ -111,3 +111,28 @@ def test_an_unreachable_scheduler_is_a_clear_error(cli):
             f"data: penguins.csv\nmodels: {{m: body_mass ~ sex}}\nengine:\n  dask: tcp://127.0.0.1:{unused.getsockname()[1]}"
         )
     assert (done.code, "cannot reach a Dask scheduler" in done.stderr) == (1, True)
+
+
+def test_workers_parse_a_file_once_even_if_their_copy_has_another_time(files, tmp_path):
+    log, path = tmp_path / "loads", files / "whole.parquet"
+
+    def watch(log=str(log)):
+        """On a worker: notes each load, and makes every file seem a day older."""
+        from mlrflow.data import extract
+        from mlrflow.data.readers import files
+
+        load, stamp = extract.Parsed.load, files._stamp
+
+        def noted(self):
+            with open(log, "a") as file:  # noqa: PTH123
+                file.write("x")
+            return load(self)
+
+        extract.Parsed.load, files._stamp = noted, lambda path: (stamp(path)[0], stamp(path)[1] - 86_400 * 10**9)
+
+    own = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with own as cluster, Client(cluster, set_as_default=False) as client:
+        client.run(watch)
+        models = {"m": {"formula": "I(y > 0) ~ x", "family": "binomial", "sensitivity": False}}
+        mlrflow.run({"data": str(path), "models": models, "engine": {"dask": cluster.scheduler_address}})
+    assert log.read_text() == "x"

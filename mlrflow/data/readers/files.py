@@ -27,10 +27,14 @@ class OnDisk:
     label: str
     path: Path
     portable: bool
-    stamp: tuple[int, int]
+    stamp: tuple[int, ...]  # its size and modification time
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker's copy may have another modification time, so that is checked here, on sending."""
+        return OnDisk, (self.label, self.unchanged(), self.portable, self.stamp[:1])
 
     def unchanged(self) -> Path:
-        if _stamp(self.path) != self.stamp:
+        if _stamp(self.path)[: len(self.stamp)] != self.stamp:
             raise DataError(f"{self.label} changed while it was being read. Run again once it is complete.")
         return self.path
 
