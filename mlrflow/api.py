@@ -21,7 +21,6 @@ from mlrflow.config.schema import ONLY_SOURCE
 from mlrflow.data import Needs, frame_table
 from mlrflow.design import Rows
 from mlrflow.engine import passes
-from mlrflow.engine.workers import Threads, cores
 from mlrflow.errors import ConfigError, listing
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context
@@ -201,7 +200,7 @@ class StoredModels:
         """
         if output is not None:
             check_output(Path(output), data)
-        with Scoring(self._run.model(model), data, reading, Threads(cores(), 0)) as scoring:
+        with Scoring(self._run.model(model), data, reading) as scoring:
             if output is not None:
                 scoring.write(Path(output))
                 return None

@@ -7,7 +7,6 @@ from typing import Any
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import say, warn
 from mlrflow.commands.predict import Scoring, check_output
-from mlrflow.engine.workers import Threads, cores
 from mlrflow.prediction.stored import StoredRun
 
 
@@ -15,7 +14,7 @@ def predict_aloud(folder: Path, data: str, output: Path, name: str | None, readi
     check_output(output, data)
     run = StoredRun(folder)
     model = run.model(name)
-    with Meter() as meter, Scoring(model, data, reading, Threads(cores(), 0, meter)) as scoring:
+    with Meter() as meter, Scoring(model, data, reading, meter) as scoring:
         scoring.write(output)
     rows = f"{scoring.rows:,} row{'s' * (scoring.rows > 1)}"
     say(

@@ -16,10 +16,11 @@ from pydantic import ValidationError
 from mlrflow.columns import fixed_values
 from mlrflow.config import Source
 from mlrflow.config.messages import explain
-from mlrflow.data import Needs, Partition, Workers
+from mlrflow.data import Needs, Partition
 from mlrflow.data.names import Names, UnknownColumn
 from mlrflow.data.new_rows import NewRows
 from mlrflow.data.preparation import Derived, Preparation
+from mlrflow.engine.workers import Progress, Threads, cores, quietly
 from mlrflow.errors import ConfigError, DataError, OutputError, listing
 from mlrflow.formula import Call, parse_expression, quote, walk
 from mlrflow.formula.functions import bind
@@ -27,6 +28,7 @@ from mlrflow.prediction.stored import StoredModel
 from mlrflow.report.formats.scored_rows import SHEET_COLUMNS, SHEET_ROWS, WRITERS
 
 FLAG = "flag"
+_THREADS = 3  # one more writes, and further ones would only hold blocks that wait for it
 _STEPS = "steps so far"
 _FORGOTTEN = 0.01  # the weight of the time before the first row, below which it does not matter
 
@@ -34,8 +36,8 @@ _FORGOTTEN = 0.01  # the weight of the time before the first row, below which it
 class Scoring(NewRows):
     """`reading` has a source's keys, such as `sheet`. Entering reads and checks the columns that the model needs."""
 
-    def __init__(self, model: StoredModel, data: Any, reading: Mapping[str, Any], workers: Workers) -> None:
-        super().__init__(data, _source(model, reading), model.timezone, workers)
+    def __init__(self, model: StoredModel, data: Any, reading: Mapping[str, Any], progress: Progress = quietly) -> None:
+        super().__init__(data, _source(model, reading), model.timezone, Threads(min(cores(), _THREADS), 0, progress))
         self._model, self._variables = model, model.variables
         if "date_format" in reading:
             self._variables = {

@@ -59,12 +59,14 @@ def stored_model(forecaster: Forecaster, table: Table, source: Source, config: C
     ):
         if any(one.between is None for one in tables):
             return {"formula": forecaster.formula, "withheld": "its absorbed effects would name each group"}
-        notes.append("It holds no group's own effects, under 'report.row_level: false', so every group counts as new.")
+        notes.append(
+            "The model holds no group's own effects, under 'report.row_level: false', so every group counts as new."
+        )
     fits = {name: fit for name, fit in forecaster.fits.items() if fit.rows >= least}
     forecaster = replace(forecaster, fits=fits if config.report.row_level else _anonymous(fits))
     if sum(_numbers_for_intervals(fit.equation) for fit in forecaster.fits.values()) > MOST_NUMBERS:
         forecaster = forecaster.without_intervals()
-        notes.append(f"It is stored without intervals, which would take over {MOST_NUMBERS:,} numbers.")
+        notes.append(f"The model is stored without intervals, which would take over {MOST_NUMBERS:,} numbers.")
     used = {*forecaster.inputs, *_columns_read(preparation)}
     declared = {name: _reading_of(one) for name, one in table.variables.items() if name in used}
     reading = {
@@ -199,7 +201,7 @@ def _restored(name: str, stored: Json) -> StoredModel:
     variables = dict(reading["variables"])
     for column, one in forecaster.inputs.items():
         keys = variables.get(column, {})
-        if one.kind == "category" or column not in forecaster.grouping:
+        if one.kind != "number" or column not in forecaster.grouping:  # a new group's id may be text
             levels = [level[:] for level in one.levels] if one.kind == "category" else None
             implied = {"type": _TYPES[one.kind], **({"levels": levels} if levels else {})}
             variables[column] = keys if "scores" in keys else implied | keys

@@ -69,7 +69,7 @@ class HeldOut:
     folds: list[Fold] | None  # where they go forward in time
     outcome: str = field(metadata=HIDDEN)  # without that transform
     sums: Array = field(metadata=HIDDEN)  # repeats by sums by buckets
-    points: Array = field(metadata=HIDDEN)  # predicted and observed, for a sample of the rows
+    points: Array = field(metadata=HIDDEN)  # predicted and observed, in the outcome's own units, for a sample
 
     @property
     def own(self) -> OwnError:
@@ -152,7 +152,7 @@ async def validate(fit: Fit, options: Validation | None = None, tested: Rows | N
         _by_fold(fit, buckets, trained, sums[0]) if options.order and not options.holdout else None,
         units.outcome,
         sums,
-        _points(drawn, design, buckets, trained),
+        _points(drawn, design, units, buckets, trained),
     )
 
 
@@ -194,14 +194,15 @@ def _own_error(outcome: str, sums: Array) -> OwnError:
     )
 
 
-def _by_fold(fit: Fit, buckets: Buckets, trained: tuple[_Trained, ...], sums: Array) -> list[Fold]:
+def _by_fold(fit: Fit, buckets: Buckets, trained: tuple[_Trained, ...], sums: Array) -> list[Fold] | None:
+    """None if a fold is small enough to be hidden, since the others and the total would give it back."""
     info, folds = fit.context.table.columns[str(buckets.column)], []
     for one in trained:
         start, own = buckets.starts[buckets.labels == one.test[0]][0], sums[:, one.test].sum(axis=1)
         name = info.levels[int(start)] if info.kind == "category" else level_name(start, info.kind)
         squares, absolute = own[[_OWN_SQUARES, _OWN_ABSOLUTE]] / own[_WEIGHT]
         folds.append(Fold(name, one.training_rows, int(own[_ROWS]), math.sqrt(squares), absolute))
-    return folds
+    return None if any(0 < one.rows < fit.context.config.report.smallest_cell for one in folds) else folds
 
 
 async def _repeat(
@@ -303,9 +304,10 @@ def _instability(fit: Fit, models: list[Model]) -> float:
     return math.sqrt(slopes[:, design.formula.intercept :].var(axis=0).mean() * (len(models) - 1))
 
 
-def _points(drawn: Block, design: Design, buckets: Buckets, trained: tuple[_Trained, ...]) -> Array:
+def _points(drawn: Block, design: Design, units: Units, buckets: Buckets, trained: tuple[_Trained, ...]) -> Array:
     own, predicted = buckets.of(drawn), np.full(len(drawn), np.nan)
     for one in trained:
         held_out = np.flatnonzero(np.isin(own, one.test))
         predicted[held_out] = one.model.link.mean(one.model.linear_predictor(drawn.take(held_out)))
-    return np.array([predicted, design.outcome.values(drawn)])[:, ~np.isnan(predicted)]
+    points = units.own(np.array([predicted, design.outcome.values(drawn)]))
+    return points[:, np.isfinite(points[0])]

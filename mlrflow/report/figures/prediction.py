@@ -9,6 +9,7 @@ from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, PALETTE, Axes
 from mlrflow.report.view import View
+from mlrflow.report.words.scale import Scale
 
 _MOST_PATHS = 40
 
@@ -75,12 +76,12 @@ def selection_path(selection: Selection, criterion: str) -> Figure:
     return Figure("Selection path", "Lower is better. A flat bottom means that other subsets do about as well.", draw)
 
 
-def observed_against_predicted(view: View, points: Array) -> Figure:
+def observed_against_predicted(view: View, points: Array, scale: Scale) -> Figure:
     def draw(ax: Axes) -> None:
         ends = np.quantile(points, [0, 1] if view.points else [0.02, 0.98])
         ax.plot(ends, ends, color=GREY, lw=0.9)
         marks.dots(ax, *points[:, : view.points])
         marks.trend(ax, *points)
-        ax.set(xlabel=f"Predicted {view.outcome.axis}, held out", ylabel="Observed")
+        ax.set(xlabel=f"Predicted {scale.axis}, held out", ylabel="Observed")
 
     return Figure("Observed against predicted", "The curve should follow the diagonal.", draw)

@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from mlrflow.prediction.forecaster import IN_OWN_UNITS, MEAN
 from mlrflow.report.formats.spreadsheets import csv_of
 
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14
@@ -65,7 +66,7 @@ def _write_xlsx(frames: Frames, path: Path) -> None:
         for frame in frames:
             frame = _flat(frame).with_columns(pl.selectors.decimal().cast(pl.Float64))
             if not row:
-                _write_header(sheet, frame, book.add_format({"bold": True, "bottom": 1}))
+                _write_header(book, sheet, frame)
             for values in frame.iter_rows():
                 row += 1
                 for column, value in enumerate(values):
@@ -73,11 +74,16 @@ def _write_xlsx(frames: Frames, path: Path) -> None:
         sheet.autofilter(0, 0, row, frame.width - 1)
 
 
-def _write_header(sheet: Any, frame: pl.DataFrame, style: Any) -> None:
+def _write_header(book: Any, sheet: Any, frame: pl.DataFrame) -> None:
+    """Predictions keep every digit, and show about five."""
+    typical = frame.select(pl.col(IN_OWN_UNITS[0]).abs().median().clip(1e-12, 1e12)).item() or 1.0
+    decimals = max(4 - math.floor(math.log10(typical)), 0)
+    rounded = book.add_format({"num_format": f"#,##0.{'0' * decimals}".rstrip(".")})
     for column, values in enumerate(frame.head(1000)):
         longest = 10 if values.dtype.is_float() else max((len(str(value)[:48]) for value in values), default=0)
-        sheet.set_column(column, column, max(longest, len(values.name) + 2) + 2)
-        sheet.write_string(0, column, values.name, style)
+        is_added = values.name in (*IN_OWN_UNITS, MEAN)
+        sheet.set_column(column, column, max(longest, len(values.name) + 2) + 2, rounded if is_added else None)
+        sheet.write_string(0, column, values.name, book.add_format({"bold": True, "bottom": 1}))
     sheet.freeze_panes(1, 0)
 
 

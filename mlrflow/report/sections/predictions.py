@@ -109,6 +109,8 @@ def _forecast(view: View, forecast: Forecast, forecaster: Forecaster, scale: Sca
     header = [view.names.axis(forecast.time), _heading(view, scale), *[band] * bool(band), *["Mean"] * has_mean]
     note = "Each is the mean over the rows at that time." if averaged else _transform_note(view, forecaster)
     note += " The predictors' values are taken as given, and past relations as lasting."
+    if band and (held_out := view.result.validate) and not math.isnan(held_out.coverage):
+        note += f" In validation, such intervals held {numbers.percent(held_out.coverage)} of the actual values."
     yield ReportTable("Forecast", header + ["Rows"] * averaged, rows, note.strip(), total=len(future.times))
 
 

@@ -40,7 +40,7 @@ def validation(view: View) -> Iterator[Element]:
         scale = own_scale(view, own.outcome)
         text += f" In {scale.label} itself, the typical error is {scale.error(own.rmse.estimate)}."
         as_fitted = OwnError(view.outcome.label, held_out.rmse, held_out.mae, held_out.r2)
-        errors = {f" of {scale.axis}": own, f" of {as_fitted.outcome}": as_fitted}
+        errors = {f" of {scale.label}": own, f" of {as_fitted.outcome}": as_fitted}
         if view.result.forecaster and view.result.forecaster.units.log_rate:
             note += f" For {scale.label}, RMSE and R² judge the smeared mean, and MAE the prediction."
     yield Paragraph(text)
@@ -52,7 +52,7 @@ def validation(view: View) -> Iterator[Element]:
     yield ReportTable("Held-out error", ["Measure", "Estimate", "SE"], rows, note)
     yield from _by_fold(view, held_out)
     if view.illustrated and held_out.points.size:
-        yield Figures([observed_against_predicted(view, held_out.points)])
+        yield Figures([observed_against_predicted(view, held_out.points, own_scale(view, held_out.outcome))])
 
 
 def _by_fold(view: View, held_out: HeldOut) -> Iterator[Element]:
