@@ -146,7 +146,7 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
     if not spec.predict or (source := spec.predict.data) is None:
         return None
     with project.at("data", source):
-        keys, formula = tuple(filter(None, [project.config.data[source].id])), context.formula()
+        formula = context.formula()
         optional = [
             name for name in catalog.header(source) if name in (spec.weights, spec.time, *formula.group_columns)
         ]
@@ -155,7 +155,7 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
             *(name for factor in formula.absorbed for name in factor),
             *((spec.by.column,) if spec.by else ()),
         )
-        needs = Needs((*needed, *optional, *keys), keys=keys, scoring=True)
+        needs = Needs((*needed, *optional), scoring=True)
         return catalog.table(source, needs, window, like=context.table.preparation)
 
 

@@ -90,6 +90,7 @@ def build(
         joins=matches,
         scales=found_scales,
         unfiltered=as_table(before_filter, dropped) if before_filter else None,
+        ids=extract.ids,
     )
 
 

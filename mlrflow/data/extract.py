@@ -47,6 +47,11 @@ class Extract:
     lines: LineNumbers
     notes: list[str]
 
+    def ids(self) -> Iterator[tuple[int, Column]]:
+        """Each partition's first row and its ids. Text has the partition's own levels, so that none is kept."""
+        for start, partition in zip(self.starts, self.partitions, strict=True) if self.request.id else ():
+            yield start, partition.load().columns[str(self.request.id)]
+
     def name_rows(self, rows: Sequence[int]) -> list[str]:
         if self.request.id is None:
             return [self.lines.name(int(row)) for row in rows]

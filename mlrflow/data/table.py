@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from mlrflow.columns import Block, Kind, Moments
+from mlrflow.columns import Block, Column, Kind, Moments
 from mlrflow.config import Variable
 from mlrflow.storing import HIDDEN
 
@@ -98,6 +98,7 @@ class Table:
     joins: Mapping[str, Matches] = field(default_factory=dict)
     scales: Mapping[str, Scale] = field(default_factory=dict)
     unfiltered: "Table | None" = None  # `Needs.unfiltered` before the filter, if there is one
+    ids: Callable[[], Iterable[tuple[int, Column]]] = tuple  # of all rows read, by partition, with its first row
 
     @property
     def rows(self) -> int:

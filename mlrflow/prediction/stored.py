@@ -59,9 +59,7 @@ def stored_model(forecaster: Forecaster, table: Table, source: Source, config: C
     ):
         if any(one.between is None for one in tables):
             return {"formula": forecaster.formula, "withheld": "its absorbed effects would name each group"}
-        notes.append(
-            "The model holds no group's own effects, under 'report.row_level: false', so every group counts as new."
-        )
+        notes.append("Under 'report.row_level: false' no group's effects are stored, so every group counts as new.")
     fits = {name: fit for name, fit in forecaster.fits.items() if fit.rows >= least}
     forecaster = replace(forecaster, fits=fits if config.report.row_level else _anonymous(fits))
     if sum(_numbers_for_intervals(fit.equation) for fit in forecaster.fits.values()) > MOST_NUMBERS:

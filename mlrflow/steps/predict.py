@@ -51,8 +51,12 @@ class Scores:
     id: str | None = field(metadata=HIDDEN)
     table: Table = field(metadata=HIDDEN)
 
-    def blocks(self) -> Iterator[tuple[Block, Predicted]]:
-        return ((block := partition.load(), self.forecaster(block)) for partition in self.table.partitions)
+    def blocks(self) -> Iterator[tuple[Array, Column | None, Predicted]]:
+        """The rows' positions, their ids and their predictions. A period or a filter may have emptied partitions."""
+        ids = iter(self.table.ids())
+        for block in (partition.load() for partition in self.table.partitions):
+            own = (one.take(block.rows - start) for start, one in ids if block.rows[0] < start + len(one.values))
+            yield block.rows, next(own, None), self.forecaster(block)
 
 
 async def predictions(fit: Fit, forecaster: Forecaster) -> list[Prediction]:

@@ -201,6 +201,17 @@ def test_many_blocks_stay_in_order_and_keep_one_type(cars):
     assert found.select("place", "late", "odd")[[0, -1]].rows() == [(0, 1.0, "1"), (149_999, 1.5, "n/a")]
 
 
+def test_scores_keep_their_ids_across_blocks_that_a_filter_empties(cli):
+    rows = pd.DataFrame({"age": np.arange(200_000) % 13, "place": range(200_000)})
+    rows["name"] = "car " + rows.place.astype(str) + np.where(rows.place == 199_999, "é", "")
+    sources = {"old": "cars_sold.csv", "new": {"path": "new.csv", "id": "name", "filter": "place < 9 | place > 190000"}}
+    models = {"m": {"formula": "price ~ age", "predict": {"data": "new"}}}
+    path = cli.run(config(models, sources), DATA | {"new.csv": rows.to_csv(index=False)}).folder / "tables/scores-m.csv"
+    found, kept = pd.read_csv(path), rows.query("place < 9 | place > 190000")
+    assert (list(found.name), path.read_text("utf-8")[0]) == (list(kept.name), "\ufeff")
+    assert np.allclose(found.prediction, smf.ols("price ~ age", CARS).fit().predict(kept))
+
+
 def test_labelled_answers_may_come_as_labels_or_codes(cli):
     pyreadstat = pytest.importorskip("pyreadstat")
     rows = pd.DataFrame({"q": [1.0, 2, 3] * 10, "y": np.arange(30.0) % 7})

@@ -3,11 +3,14 @@
 import codecs
 import io
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
+from mlrflow.data import Table
 from mlrflow.data.originals import is_whole, series_from
+from mlrflow.data.texts import as_series
 from mlrflow.prediction.forecaster import AS_FITTED, Forecaster, Predicted
 from mlrflow.report.tidy import Row
 from mlrflow.steps.predict import Scores
@@ -40,15 +43,19 @@ def scores_frame(forecaster: Forecaster, predicted: Predicted) -> pl.DataFrame:
 
 def scores_csv(scores: Scores) -> Iterator[bytes]:
     """A block at a time. `row` counts the source's rows from 1."""
-    if scores.id and not all(map(str.isascii, (scores.id, *scores.table.columns[scores.id].levels))):
+    if scores.id and not (scores.id.isascii() and _has_ascii_ids(scores.table)):
         yield codecs.BOM_UTF8
-    for position, (block, predicted) in enumerate(scores.blocks()):
-        frame, names = scores_frame(scores.forecaster, predicted), [pl.Series("row", block.rows + 1)]
-        if scores.id:
+    for position, (rows, ids, predicted) in enumerate(scores.blocks()):
+        frame, names = scores_frame(scores.forecaster, predicted), [pl.Series("row", rows + 1)]
+        if scores.id and ids:
             is_taken = scores.id in ("row", *frame.columns)
-            ids = block.columns[scores.id]
             names.append(series_from(f"{scores.id}.id" if is_taken else scores.id, ids, is_whole(ids)))
         yield csv_of(pl.DataFrame(names).hstack(frame), include_header=not position)
+
+
+def _has_ascii_ids(table: Table) -> bool:
+    texts = takewhile(lambda ids: ids.kind == "category", (ids for _, ids in table.ids()))
+    return not any(as_series(ids.levels).str.contains(r"[^\x00-\x7f]").any() for ids in texts)
 
 
 def csv_of(frame: pl.DataFrame, include_header: bool) -> bytes:
