@@ -48,6 +48,8 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
     for index, check in enumerate(config.checks):
         if check.model is not None:
             _known(check.model, config.models, ("checks", index, "model"), document)
+    if config.report.primary is not None:
+        _known(config.report.primary, config.models, ("report", "primary"), document)
     if "r" in config.report.formats and not config.report.row_level:
         document.complain(
             ("report", "formats"), "the 'r' format writes the fitted rows, which 'row_level: false' forbids."

@@ -48,6 +48,11 @@ class Describe(Section):
 
 
 class Report(Section):
+    primary: Text | None = Field(
+        default=None,
+        description="The model of the first screen. By default the end of an `extends` chain, or under `goal: predict`"
+        " the best on held-out rows.",
+    )
     formats: Annotated[list[ReportFormat], one_or_many(ReportFormat)] = Field(
         default=["html", "markdown"], description="The reports to write. `r` is a script that refits the models in R."
     )

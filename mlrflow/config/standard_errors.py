@@ -91,6 +91,12 @@ class FactorErrors(StandardErrors):
         return (self.factor,)
 
 
+class OrderedErrors(StandardErrors):
+    """Newey-West errors along a column that was found, and not declared."""
+
+    along: str | None = Field(exclude=True)
+
+
 class ScreeningErrors(StandardErrors):
     """A plain sandwich that only measures how much some rows share, and is never reported. No model refuses it."""
 

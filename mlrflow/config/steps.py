@@ -46,6 +46,9 @@ class Variant(Section):
 
 class Sensitivity(Section):
     variants: dict[str, Variant] = Field(default={}, description="Your own alternative analyses, by name.")
+    other_columns: bool = Field(
+        default=True, description="Look for groups and an order in time among the columns that the model does not use."
+    )
 
 
 class Validation(Section):

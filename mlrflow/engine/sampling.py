@@ -12,17 +12,19 @@ from mlrflow.engine.rows import Rows
 SAMPLE_ROWS = 5_000  # that plots draw on
 
 
-def lottery(block: Block, seed: int) -> Array:
-    """A uniform number for each row that depends only on the seed and the row (SplitMix64)."""
-    state = block.rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed)
+def lottery(block: Block, seed: int, run: int = 1) -> Array:
+    """A uniform number for each row, or each `run` of rows, that depends only on that and the seed (SplitMix64)."""
+    state = (block.rows if run == 1 else block.rows // run).astype(np.uint64) * np.uint64(
+        0x9E3779B97F4A7C15
+    ) + np.uint64(seed)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
     return (state >> np.uint64(11)) * 2.0**-53
 
 
-async def sample(table: Table, rows: Rows, n: int, size: int, seed: int) -> Block:
+async def sample(table: Table, rows: Rows, n: int, size: int, seed: int, run: int = 1) -> Block:
     """About `size` of the rows in a random order; all of them if there are no more."""
-    return (await scan(table, _sample, rows, size / n, seed)).block(table)
+    return (await scan(table, _sample, rows, size / n, seed, run)).block(table)
 
 
 @dataclass(eq=False)
@@ -47,8 +49,8 @@ class _Sample:
         return self.whole
 
 
-def _sample(block: Block, rows: Rows, share: float, seed: int) -> _Sample:
-    numbers = block.shared(lottery, seed)
+def _sample(block: Block, rows: Rows, share: float, seed: int, run: int) -> _Sample:
+    numbers = block.shared(lottery, seed, run)
     index = np.flatnonzero((numbers < share) & rows.mask(block))
     return _Sample(
         [(numbers[index], block.rows[index], {name: one.values[index] for name, one in block.columns.items()})]

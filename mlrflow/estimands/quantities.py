@@ -1,28 +1,39 @@
 """The quantities that a model's conclusions rest on, each as a contrast of its coefficients.
 
-A predictor inside an interaction or a polynomial has no coefficient of its own to report, so it is represented by its
-slope or difference averaged over the rows. The keys stay the same when the formula changes, so refits can be compared.
+A predictor inside an interaction has no coefficient of its own to report, so it is represented by its slope or
+difference averaged over the rows. A factor, a curve or an interaction of several columns is also a quantity as a whole,
+which a joint test decides. The keys stay the same when the formula changes, so refits can be compared.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from mlrflow.columns import Array, Block
+from mlrflow.columns import Array, Block, level_name
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.design.average_design import AverageDesign, has_slope
 from mlrflow.design.predictors import Predictor, Value
 from mlrflow.engine.passes import gather
-from mlrflow.estimands.estimand import Estimand
+from mlrflow.estimands.curves import curve_of
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.formula import Expression, Name
-from mlrflow.inference.estimates import Estimate
+from mlrflow.inference.estimates import Estimate, critical_t
 from mlrflow.inference.wald import Inference
+from mlrflow.linalg.solution import Solution
 
-Kind = Literal["slope", "average_slope", "difference", "average_difference", "curve", "interaction"]
-_MOST_LEVELS = 30  # a factor with more is a set of controls, and its joint test speaks for it
+Kind = Literal[
+    "slope", "average_slope", "difference", "average_difference", "interaction",
+    "factor",  # as a whole; its estimate is the gap between its highest and lowest level
+    "whole_curve", "bend", "span",  # a span is the difference between two values on a curve
+    "curve",  # one coefficient of a curve, which means nothing by itself
+]  # fmt: skip
+SHAPES: tuple[Kind, ...] = ("interaction", "bend", "curve")  # these come and go with the outcome's scale
+MOST_LEVELS = 30  # a factor with more is a set of controls
+_SCARCE = 2  # rows in a level
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,78 +42,185 @@ class Quantity:
     term: TermColumns | None  # for a coefficient
     variable: Expression | None
     columns: tuple[str, ...]
-    contrast: Array  # with the average offset last
+    contrast: Array | None  # with the average offset last; None if there is only a test
     level: str | None = None
     reference: str | None = None
     ends: tuple[Value, Value] | None = None  # values of the column that give the reference and the level
+    tested: Array | None = None  # the contrasts of the joint test that decides it
+    whole: str | None = None  # the key of the factor, curve or interaction that it is a part of
+    is_scarce: bool = False  # a side of the comparison has only a row or two
+
+    @property
+    def pairs(self) -> int:
+        """The comparisons among which this one was chosen as the largest."""
+        return max(math.comb(len(self.tested) + 1, 2), 1) if self.kind == "factor" and self.tested is not None else 1
 
 
-def estimates_of(model: Model, inference: Inference, found: dict[str, Quantity]) -> dict[str, Estimate]:
-    """On the scale of the linear predictor."""
-    rows = np.array([quantity.contrast for quantity in found.values()]).reshape(-1, model.design.width + 1)
-    return dict(zip(found, Estimand.linear(model, rows).estimates(inference), strict=True))
+def estimates_of(model: Model | Solution, inference: Inference, found: Mapping[str, Quantity]) -> dict[str, Estimate]:
+    """On the scale of the linear predictor. The model may have further columns after those of the quantities."""
+
+    def padded(rows: Array) -> Array:
+        return np.pad(rows, ((0, 0), (0, len(model.kept) - rows.shape[1])))
+
+    estimates = dict.fromkeys(found, Estimate(math.nan))
+    if contrasts := {key: one.contrast for key, one in found.items() if one.contrast is not None}:
+        rows = np.array(list(contrasts.values()))
+        jacobian = padded(rows[:, :-1])
+        estimates |= zip(contrasts, inference.estimates(model.combined(jacobian) + rows[:, -1], jacobian), strict=True)
+    for key, one in found.items():
+        if one.tested is not None:
+            is_estimable = len(tested := padded(one.tested)) and not np.isnan(model.combined(tested)).any()
+            p_value = inference.joint_test(tested).p_value if is_estimable else math.nan
+            estimates[key] = replace(widened(estimates[key], one.pairs, inference), p_value=p_value)
+    return estimates
 
 
-async def quantities(table: Table, model: LinearizedModel, predictors: list[Predictor]) -> dict[str, Quantity]:
+def widened(estimate: Estimate, pairs: int, inference: Inference) -> Estimate:
+    """Bonferroni's interval, for the largest of so many differences."""
+    if pairs == 1:
+        return estimate
+    df = getattr(estimate, "df", inference.df)
+    margin = float(critical_t(df, 1 - (1 - inference.level) / pairs)) * estimate.std_error
+    return replace(estimate, conf_low=estimate.estimate - margin, conf_high=estimate.estimate + margin)
+
+
+async def quantities(
+    table: Table, model: LinearizedModel, predictors: list[Predictor], sample: Block, like: Mapping[str, Quantity] = {}
+) -> dict[str, Quantity]:
+    """A factor compares the same two levels as it does in `like`."""
     design, averages = model.design, AverageDesign(table, model.design, model.column_means)
-    alone = set(design.alone)
     found: dict[str, Quantity] = {}
-    each = await gather(*(_main(averages, predictor, alone) for predictor in predictors))
+    each = await gather(*(_of_column(averages, model, predictor, sample, like) for predictor in predictors))
     for predictor, own in zip(predictors, each, strict=True):
         found |= {key: one for key, one in own.items() if not _is_nil(model, predictor, one)}
     names = {predictor.name for predictor in predictors}
     for term in design.terms:
-        if len(term.parts) > 1 and term.reads & names and len(term.positions) <= _MOST_LEVELS:
-            found |= {design.names[at]: _coefficient("interaction", design, term, at) for at in term.positions}
+        if len(term.parts) > 1 and term.reads & names and len(term.positions) <= MOST_LEVELS:
+            found |= _interaction(model, term)
     return found
 
 
-async def _main(averages: AverageDesign, predictor: Predictor, alone: set[TermColumns]) -> dict[str, Quantity]:
+async def _of_column(
+    averages: AverageDesign, model: Model, predictor: Predictor, sample: Block, like: Mapping[str, Quantity]
+) -> dict[str, Quantity]:
+    """A column can give both a slope and levels, as in day + factor(month(day))."""
     design, name = averages.design, predictor.name
-    terms = design.readers[name]
-    simple = len(terms) == 1 and terms[0] in alone
-    readers = list({encoder: None for term in terms for encoder, _ in term.parts if name in encoder.reads})
-    encoder = readers[0] if simple or (len(readers) == 1 and readers[0].reads == (name,)) else predictor.encoder
-    if not terms or len(encoder.levels) > _MOST_LEVELS:
-        return {}
-    if encoder.levels:
+    readers = list({one: None for term in design.readers[name] for one, _ in term.parts if name in one.reads})
+    found = await _slopes(averages, predictor, [one for one in readers if not one.levels], sample)
+    for encoder in readers:
+        terms = [term for term in design.readers[name] if encoder in dict(term.parts)]
+        if not 0 < len(encoder.levels) <= MOST_LEVELS:
+            continue
         values = _one_value_for_each_level(predictor, encoder) if encoder.reads == (name,) else None
-        if simple:
+        if is_plain := len(terms) == 1 and len(terms[0].parts) == 1:
             rows = np.eye(len(encoder.levels), design.width + 1, terms[0].span.stop - len(encoder.levels))
             rows[0] *= terms[0].parts[0][1]
         elif values:
             rows = await averages.at({predictor: values})
+            rows[:, [at for term in design.readers[name] if term not in terms for at in term.positions]] = 0.0
         else:
-            return {}
-        kind: Kind = "difference" if simple else "average_difference"
-        return {
-            f"{encoder.written}[{level}]": Quantity(
-                kind,
-                None,
-                encoder.written,
-                encoder.reads,
-                rows[at] - rows[0],
-                level,
-                encoder.levels[0],
-                (values[0], values[at]) if values else None,
-            )
-            for at, level in enumerate(encoder.levels[1:], 1)
-        }
-    if simple:
-        return {terms[0].label: _coefficient("slope", design, terms[0], terms[0].start)}
-    found = {}
+            continue
+        found |= _levels(model, encoder, rows, values if len(readers) == 1 else None, is_plain, like)
+    return found
+
+
+def _levels(
+    model: Model,
+    encoder: Encoder,
+    rows: Array,
+    values: list[Value] | None,
+    is_plain: bool,
+    like: Mapping[str, Quantity],
+) -> dict[str, Quantity]:
+    levels, key = encoder.levels, str(encoder.written)
+    filled = [at for at, count in enumerate(encoder.counts.values()) if count > _SCARCE]
+
+    def between(kind: Kind, low: int, high: int) -> Quantity:
+        ends, is_scarce = (values[low], values[high]) if values else None, not {low, high} <= set(filled)
+        gap, written = rows[high] - rows[low], encoder.written
+        return Quantity(kind, None, written, encoder.reads, gap, levels[high], levels[low], ends, is_scarce=is_scarce)
+
+    kind: Kind = "difference" if is_plain else "average_difference"
+    found = {f"{key}[{level}]": between(kind, 0, at) for at, level in enumerate(levels[1:], 1)}
+    if len(levels) < 3:
+        return found
+    usable = filled if len(filled) > 1 else list(range(len(levels)))
+    gaps = np.array([model.combined((rows[usable] - rows[at])[:, :-1]) for at in usable])
+    comparable = np.isfinite(gaps[base := int(np.isfinite(gaps).sum(axis=1).argmax())])
+    heights = {at: gap for at, gap, flag in zip(usable, gaps[base], comparable, strict=True) if flag}
+    ends = [min(heights, key=heights.__getitem__), max(heights, key=heights.__getitem__)]
+    if key in like and {like[key].reference, like[key].level} <= set(levels):
+        ends = [levels.index(str(like[key].reference)), levels.index(str(like[key].level))]
+    tested = (rows[list(heights)[1:]] - rows[next(iter(heights))])[:, :-1]
+    whole = replace(between("factor", *ends), tested=tested)
+    return {key: whole} | {own: replace(one, whole=key) for own, one in found.items()}
+
+
+async def _slopes(
+    averages: AverageDesign, predictor: Predictor, encoders: list[Encoder], sample: Block
+) -> dict[str, Quantity]:
+    design, name = averages.design, predictor.name
+    terms = [term for term in design.readers[name] if any(one in encoders for one, _ in term.parts)]
+    jumps = [term for term in design.readers[name] if term not in terms]
     shapes = [(term, at) for term in terms if len(term.parts) == 1 for at in term.positions]
-    if any(has_slope(one, name) for one in readers):
+    if len(terms) == len(shapes) == 1 and all(set(design.readers[one]) <= {*terms, *jumps} for one in terms[0].reads):
+        slope = _coefficient("slope", design, *shapes[0])
+        return {terms[0].label: replace(slope, is_scarce=_has_scarce_value(predictor))}
+    found = {}
+    if any(has_slope(one, name) for one in encoders):
         variable, rows = await averages.rate(predictor, {})
         found[str(variable)] = Quantity("average_slope", None, variable, (name,), rows[0])
         straight = [shape for shape in shapes if shape[0].parts[0][0].written == Name(name)] or shapes[:1]
         shapes = [shape for shape in shapes if shape not in straight]
-    return found | {design.names[at]: _coefficient("curve", design, term, at) for term, at in shapes}
+    found |= {design.names[at]: _coefficient("curve", design, term, at) for term, at in shapes if len(term.reads) == 1}
+    own = [one for one in encoders if one.reads == (name,)]
+    if sum(len(one.names(True)) for one in own) > 1 and not predictor.levels:
+        found = await _curve(averages, predictor, own, jumps, sample, found)
+    crossed = ((term, at) for term, at in shapes if len(term.reads) > 1)
+    return found | {design.names[at]: _coefficient("interaction", design, term, at) for term, at in crossed}
+
+
+async def _curve(
+    averages: AverageDesign,
+    predictor: Predictor,
+    encoders: list[Encoder],
+    jumps: list[TermColumns],
+    sample: Block,
+    parts: dict[str, Quantity],
+) -> dict[str, Quantity]:
+    name = predictor.name
+    if not (curve := await curve_of(averages, predictor, encoders, jumps, sample)):
+        return parts
+    key, parts = f"{name} (curve)", dict(parts)
+    parts[f"{name} (bend)"] = Quantity("bend", None, curve.along, (name,), None, tested=curve.bend)
+    for low, high, gap in zip(curve.stops, curve.stops[1:], np.diff(curve.rows, axis=0), strict=False):
+        span = f"{name}[{level_name(low, predictor.kind)} to {level_name(high, predictor.kind)}]"
+        parts[span] = Quantity("span", None, curve.along, (name,), gap, ends=(low, high))
+    whole = Quantity("whole_curve", None, curve.along, (name,), None, tested=curve.anything)
+    return {key: whole} | {own: replace(one, whole=key) for own, one in parts.items()}
+
+
+def _interaction(model: Model, term: TermColumns) -> dict[str, Quantity]:
+    design = model.design
+    parts = {design.names[at]: _coefficient("interaction", design, term, at) for at in term.positions}
+    if len(parts) == 1:
+        return parts
+    unit = np.eye(design.width)[term.span]
+    whole = replace(next(iter(parts.values())), contrast=None, tested=unit[~np.isnan(model.combined(unit))])
+    return {term.label: whole} | {key: replace(one, whole=term.label) for key, one in parts.items()}
+
+
+def _has_scarce_value(predictor: Predictor) -> bool:
+    if not predictor.is_two_valued:
+        return False
+    moments = predictor.encoder.moments
+    rarer = min(moments.mean - moments.min, moments.max - moments.mean) / (moments.max - moments.min)
+    return round(rarer * moments.n) <= _SCARCE
 
 
 def _is_nil(model: LinearizedModel, predictor: Predictor, quantity: Quantity) -> bool:
     """Whether the formula makes an average zero whatever the data, as it does for z in y ~ scale(x):z."""
-    if not quantity.kind.startswith("average"):
+    if not quantity.kind.startswith("average") or quantity.contrast is None:
         return False
     step = (
         predictor.encoder.moments.sd

@@ -60,6 +60,7 @@ class SumsOfSquares:
 class Note:
     text: str
     caution: bool = False
+    rival: str | None = None  # a formula that the caution points to, and that the findings must survive
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array, Block
-from mlrflow.config.standard_errors import ROBUST, StandardErrors
+from mlrflow.config.standard_errors import ROBUST, OrderedErrors, StandardErrors
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Lagged
@@ -39,7 +39,8 @@ async def covariance(
     elif errors.ways:
         (matrix, df), factor = await clustered(table, model, errors), 1.0
     elif errors.newey_west is not None:
-        matrix = await _newey_west(table, model, errors.newey_west, order)
+        along = errors.along if isinstance(errors, OrderedErrors) else order
+        matrix = await _newey_west(table, model, errors.newey_west, along)
     else:
         matrix = matrix_of(await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0)), model)
         factor = factor if errors.kind == "hc1" else 1.0

@@ -13,7 +13,7 @@ from mlrflow.report.figures import effects, marks
 from mlrflow.report.sections import interactions, summary, table1
 from mlrflow.report.sections.regression_table import all_models
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, comparison, findings, model, numbers
+from mlrflow.report.words import cautions, comparison, findings, model, numbers, verdicts
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.names import errors_name, quoted
 from mlrflow.results import Results
@@ -104,7 +104,7 @@ def _robustness(view: View, shown: Sequence[Statement]) -> Iterator[str]:
     if firm := list({one.subject: 0 for one in shown if one.finding.verdict == "holds" and one.subject not in doubted}):
         yield f"The association{'s' * (len(firm) > 1)} with {listing(firm, 8)} held in every sensitivity analysis."
     for one in shaken:
-        verdict = findings.verdict(view, one)
+        verdict = verdicts.verdict(view, one)
         state = "is fragile" if one.finding.verdict == "fragile" else "depends on the analysis"
         yield f"The result for {one.subject} ({one.step}) {state}" + f": {verdict.detail}" * bool(verdict.detail) + "."
 
@@ -115,7 +115,7 @@ def _figures(view: View) -> Iterator[Figure]:
         return
     drawn = [one for one in findings.statements(view) if one.stands_alone and math.isfinite(one.change.conf_low)]
     if len(shown := summary.strongest(drawn, marks.MOST_BARS)) > 1:
-        scale, labels = view.outcome, [view.names.opening(one.label) for one in shown]
+        scale, labels = findings.scale_of(view), [view.names.opening(one.label) for one in shown]
         changes = np.array([(one.change.estimate, one.change.conf_low, one.change.conf_high) for one in shown])
         title, legend = (
             f"Associations with {view.response.subject}",

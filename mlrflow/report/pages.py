@@ -201,10 +201,10 @@ def _unfolded(section: Section) -> Section:
 
 
 def _opening(results: Results, views: Mapping[str, View]) -> Iterator[Section]:
-    lead, boxes = summary.lead(results, views), cautions.alerts(results)
+    lead = summary.lead(results, views)
     opening = [
         *changes.opening(results, lead),
-        *(block for block in summary.summary(results, views) if block not in boxes),
+        *summary.summary(results, views),
         *groups.to_look_at(results, views),
         *summary.checks(results),
     ]

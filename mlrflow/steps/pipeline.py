@@ -18,6 +18,7 @@ from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import Selection
 from mlrflow.inference.estimates import Estimate
 from mlrflow.prediction.forecaster import Forecaster
+from mlrflow.steps.advice import Advice, advice
 from mlrflow.steps.anova import Anova, anova
 from mlrflow.steps.change.baseline import Baseline, baseline
 from mlrflow.steps.crude import crude, crude_predictors
@@ -30,8 +31,9 @@ from mlrflow.steps.forecaster import forecaster
 from mlrflow.steps.groups import Grouped, fit_groups
 from mlrflow.steps.importance import Importance, importance
 from mlrflow.steps.predict import Prediction, Scores, predictions, scores
-from mlrflow.steps.sensitivity import Finding, Sensitivity, findings, judged, sensitivity
+from mlrflow.steps.sensitivity import Finding, Sensitivity, findings, sensitivity
 from mlrflow.steps.standardized import Slopes, slopes
+from mlrflow.steps.threats import Threats, threats
 from mlrflow.steps.validate import HeldOut, validate
 from mlrflow.steps.what_if import WhatIf, what_if
 from mlrflow.storing import HIDDEN, INLINE
@@ -75,9 +77,13 @@ STEPS = {
     "crude": Step(crude, wanted=crude_predictors, needs=(_unsaid(_standard_errors),), scope=_EVERYWHERE),
     "effects": Step(effects, wanted=lambda c: c.spec.effects, needs=(_standard_errors,)),
     "importance": Step(importance, wanted=lambda c: c.spec.importance, needs=(_standard_errors,)),
-    "sensitivity": Step(
-        sensitivity, ("fit", "findings", "diagnostics"), lambda c: c.spec.sensitivity, (_standard_errors,)
+    "threats": Step(
+        threats, ("estimation",), lambda c: c.spec.sensitivity or c.spec.diagnostics, (_unsaid(_standard_errors),)
     ),
+    "sensitivity": Step(
+        sensitivity, ("fit", "findings", "diagnostics", "threats"), lambda c: c.spec.sensitivity, (_standard_errors,)
+    ),
+    "advice": Step(advice, ("fit", "diagnostics", "threats", "findings", "sensitivity"), lambda c: c.spec.diagnostics),
     "validate": Step(validate, wanted=lambda c: c.spec.validation),
     "forecaster": Step(forecaster, ("fit", "grouped"), scope=_EVERYWHERE),
     "predictions": Step(predictions, _FORECASTING, lambda c: c.spec.predict and c.spec.predict.at),
@@ -111,7 +117,9 @@ class ModelResult:
     crude: dict[str, Estimate] | None = None
     effects: Effects | None = None
     importance: Importance | None = None
+    threats: Threats | None = None
     sensitivity: Sensitivity | None = None
+    advice: Advice | None = None
     validate: HeldOut | None = None
     predictions: list[Prediction] | None = None
     scores: Scores | None = None
@@ -139,7 +147,9 @@ async def analyse_model(
     }
     found = await _dispatch(estimation, chosen)
     if checked := found.get("sensitivity"):
-        found["findings"] = {key: judged(key, one, checked.variants) for key, one in found["findings"].items()}
+        found["findings"] = checked.findings
+    if reviewed := found.get("advice"):
+        found["diagnostics"] = replace(found["diagnostics"], verdicts=reviewed.verdicts)
     result = ModelResult(
         context.config,
         context.spec,

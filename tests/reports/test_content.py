@@ -6,6 +6,7 @@ from html import unescape
 
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from awkward_text import HOSTILE, hostile_files
 from markdown_it import MarkdownIt
 from pytest import approx
@@ -45,14 +46,14 @@ def three(estimate, change=lambda value: value):
 
 
 def test_sentences_quote_the_stored_numbers(cli):
-    done = cli.run(LABELLED % "{formula: body_mass ~ flipper_len + sex, se: hc3, level: 0.9}")
+    done = cli.run(LABELLED % "{formula: body_mass ~ flipper_len + sex, se: hc3, level: 0.9, sensitivity: false}")
     model = done.results["models"]["m"]
     slope, male = model["coefficients"]["flipper_len"], model["coefficients"]["sex[male]"]
     assert three(slope, lambda value: 10 * value) == quoted(
-        done, r"10 mm in flipper length is associated with # g higher body mass \(90% CI # to #"
+        done, r"# g higher for each increase of 10 mm in flipper length \(90% CI of the difference # to #"
     )
     assert three(male) == quoted(
-        done, r"Where sex is male, body mass is # g higher than where it is female \(90% CI # to #"
+        done, r"Body mass is # g higher where sex is male rather than female \(90% CI of the difference # to #"
     )
     fit = [100 * model["performance"]["r2"], model["performance"]["r2_adjusted"], model["f_test"]["statistic"]]
     assert fit == quoted(
@@ -66,26 +67,33 @@ def test_sentences_quote_the_stored_numbers(cli):
 
 
 def test_logs_are_spoken_of_in_percent(cli):
-    done = cli.run(LABELLED % "log(body_mass) ~ log(flipper_len)")
+    done = cli.run(LABELLED % "{formula: log(body_mass) ~ log(flipper_len), sensitivity: false}")
     slope = done.results["models"]["m"]["coefficients"]["log(flipper_len)"]
-    sentence = r"An increase of 10% in flipper length is associated with #% higher body mass \(95% CI #% to #%"
+    sentence = r"is #% higher for each increase of 10% in flipper length \(95% CI of the difference #% to #%"
     assert three(slope, lambda value: 100 * (1.1**value - 1)) == quoted(done, sentence)
+    assert [slope["estimate"]] == quoted(done, "an elasticity of #")
 
 
 def test_a_slope_inside_an_interaction_or_a_curve_is_not_narrated_alone(cli):
-    done = cli.run(LABELLED % "body_mass ~ flipper_len * species + I(flipper_len^2)")
-    average = done.results["models"]["m"]["effects"]["flipper_len"]["average_slope"]
-    assert [10 * average["estimate"]] == quoted(
-        done, r"10 mm in flipper length is associated with # g higher body mass on average"
-    )
-    assert re.search(r"association with flipper length (depends|does not clearly depend) on species", text_of(done))
-    assert re.search(r"association with flipper length (bends|does not clearly bend)", text_of(done))
+    formula, rows = "body_mass ~ flipper_len * species + I(flipper_len^2)", pd.read_csv(PENGUINS)
+    done = cli.run(LABELLED % f"{{formula: {formula}, sensitivity: false}}")
+    theirs = smf.ols(formula.replace("^", "**"), rows).fit()
+    at = [theirs.predict(rows.dropna(subset="body_mass").assign(flipper_len=value)).mean() for value in (190, 197)]
+    assert [at[1] - at[0]] == quoted(done, r"# g higher where flipper length is 197 mm rather than 190 mm, on average")
+    assert "for each increase of" not in text_of(done)
+    tests = theirs.wald_test_terms(scalar=True).table.pvalue
+    for term, verbs in {
+        "flipper_len:species": "depends|does not clearly depend",
+        "I(flipper_len ** 2)": "bends|does not clearly bend",
+    }.items():
+        assert f"association with flipper length {verbs.split('|')[int(tests[term] >= 0.05)]}" in text_of(done)
 
 
 def test_only_focal_predictors_are_narrated(cli):
     done = cli.run(LABELLED % "{formula: body_mass ~ flipper_len + sex, focal: sex}")
-    assert "Body mass differs by sex." in text_of(done)
-    assert "An increase of" not in text_of(done)
+    male = done.results["models"]["m"]["coefficients"]["sex[male]"]
+    assert [male["estimate"]] == quoted(done, r"Body mass is # g higher where sex is male rather than female\.")
+    assert "for each increase of" not in text_of(done)
 
 
 def test_the_gapminder_line_at_3000_kcal(cli, shared):

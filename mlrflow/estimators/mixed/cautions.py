@@ -41,6 +41,7 @@ def cautions(
                 f" comparing one {name} with another, and this model blends the two. For the first alone, use"
                 f" '{absorbed}'.",
                 caution=True,
+                rival=str(absorbed),
             )
 
 

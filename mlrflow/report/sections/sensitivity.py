@@ -1,45 +1,80 @@
-"""Each finding under every variant."""
+"""Each finding under every variant, and what it would take for something unmeasured to explain it away."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from mlrflow.errors import listing
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import MOST_ROWS, Element, Paragraph, ReportTable
 from mlrflow.report.sections.summary import change_header, strongest
 from mlrflow.report.view import View
-from mlrflow.report.words import findings, numbers
+from mlrflow.report.words import findings, numbers, verdicts
+from mlrflow.report.words.findings import Statement
+from mlrflow.report.words.scale import Scale
 
 
 def sensitivity(view: View) -> Iterator[Element]:
     if not (checked := view.result.sensitivity):
         return
-    everything = findings.statements(view)
-    rows = []
-    for one in strongest(everything, MOST_ROWS):
-        cells = []
-        for name, variant in checked.variants.items():
-            if (other := one.finding.variants.get(name)) is None:
-                cells.append(numbers.UNDEFINED)
-            else:
-                scale = view.names.outcome(variant.model)
-                cells.append(scale.change_text(scale.change(other, one.size)))
-        rows.append(
-            [
-                view.names.opening(one.label),
-                findings.verdict(view, one, detailed=False),
-                view.outcome.change_text(one.change),
-                *cells,
-            ]
-        )
+    everything, scale = findings.statements(view), findings.scale_of(view)
+    shown = strongest(everything, MOST_ROWS)
+    scales = {
+        name: scale if (own := view.names.outcome(variant.model)) == view.outcome else own
+        for name, variant in checked.variants.items()
+        if any(name in one.finding.variants for one in shown)
+    }
+    rows = [
+        [
+            view.names.opening(f"{one.subject}, all levels" if one.finding.kind == "factor" else one.label),
+            verdicts.verdict(view, one, detailed=False),
+            _cell(one, one.finding.value, scale),
+            *(_cell(one, one.finding.variants.get(name), own) for name, own in scales.items()),
+        ]
+        for one in shown
+    ]
     described = [
         f"{numbers.sentence(name)}: {one.description.removeprefix('without ')}"
         + (f" ({listing(one.omitted_rows, 4)})" if one.omitted_rows and one.n + 5 >= view.fit.n else "")
+        + (f", as {scales[name].ratio}s" if name in scales and scales[name].ratio != scale.ratio else "")
         + "."
         for name, one in checked.variants.items()
     ]
     described += [f"{numbers.sentence(name)} was not fitted: {reason}." for name, reason in checked.left_out.items()]
     yield Paragraph(
-        "A finding holds if every interval excludes zero on the same side, and no estimate on the same scale moves by"
-        " more than half."
+        "A finding holds if every interval excludes zero on the same side, no estimate on the same scale moves by more"
+        " than half, and it survives control of the false discovery rate. A joint test decides for a factor or a curve."
+        + " The checks found nothing that calls for another analysis."
+        * (not checked.variants)
     )
-    header = ["Predictor", "Holds up?", "As fitted", *map(numbers.sentence, checked.variants)]
-    yield ReportTable(change_header(view, view.outcome), header, rows, " ".join(described), "ll", total=len(everything))
+    header = ["Predictor", "Holds up?", "As fitted", *map(numbers.sentence, scales)]
+    yield ReportTable(change_header(view, scale), header, rows, " ".join(described), "ll", total=len(everything))
+    yield from _confounding(view, shown)
+
+
+def _cell(statement: Statement, estimate: Estimate | None, scale: Scale) -> str:
+    if estimate is None or (statement.is_whole and math.isnan(estimate.p_value)):
+        return numbers.UNDEFINED
+    return (
+        numbers.p_is(estimate.p_value)
+        if statement.is_whole
+        else scale.change_text(scale.change(estimate, statement.size))
+    )
+
+
+def _confounding(view: View, shown: Sequence[Statement]) -> Iterator[Element]:
+    rows = []
+    for one in shown:
+        if (found := one.finding.robustness) and one.finding.verdict in ("holds", "fragile"):
+            rows.append([view.names.opening(one.label), numbers.percent(found.value), "", "", ""])
+            if other := found.strongest:
+                rows[-1][2:] = view.terms[other.term], *map(numbers.percent, (other.with_predictor, other.with_outcome))
+    if rows:
+        header = ["Predictor", "Robustness value", "Strongest measured covariate", "Of the predictor", "Of the outcome"]
+        width = 5 if any(row[2] for row in rows) else 2
+        note = (
+            "To bring an estimate to zero, something unmeasured would have to account for this share of the remaining"
+            " variation in both the predictor and the outcome (Cinelli and Hazlett 2020)."
+            + " The last two columns give those shares for the measured covariate that confounds most."
+            * (width > 2)
+        )
+        yield ReportTable("Unmeasured confounding", header[:width], [row[:width] for row in rows], note, "lrl"[:width])

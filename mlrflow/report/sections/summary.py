@@ -10,36 +10,27 @@ from mlrflow.report.document import Bar, Cell, Element, Facts, Paragraph, Report
 from mlrflow.report.estimators import method_name, wordings
 from mlrflow.report.sections import groups
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers
+from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers, verdicts
+from mlrflow.report.words import headline as of_findings
 from mlrflow.report.words.findings import Statement
+from mlrflow.report.words.held_out import typical_error
 from mlrflow.report.words.model import fit_sentence, scheme_name
-from mlrflow.report.words.names import errors_name, quoted
+from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scale import Scale, difference_of
 from mlrflow.results import Results
 from mlrflow.steps.validate import HeldOut
 
 _MOST_FINDINGS = 12
-_MOST_ALERTS = 8
+_MOST_PARTS = 5
 
 
 def lead(results: Results, views: Mapping[str, View]) -> View:
-    """The model that the first comparison prefers, or the simpler of its leaders; else the first model."""
-    for one in results.comparisons.values():
-        if leaders := one.verdict.contenders:
-            tied = one.verdict.basis == "close"
-            return views[
-                one.verdict.winner
-                or (min(leaders, key=lambda name: one.models[name].coefficients_fitted) if tied else leaders[0])
-            ]
-    return next(iter(views.values()))
+    return views[results.primary]
 
 
 def summary(results: Results, views: Mapping[str, View]) -> Iterator[Element]:
-    view, raised = lead(results, views), cautions.alerts(results)
-    yield from raised[:_MOST_ALERTS]
-    if len(raised) > _MOST_ALERTS:
-        yield Paragraph(f"There are {len(raised) - _MOST_ALERTS:,} more alerts below.")
-    yield from first_screen(view, f"From model {quoted(view.name)}, one of {len(views)}: " if len(views) > 1 else "")
+    view = lead(results, views)
+    yield from first_screen(view, f"From model {quoted(view.name)}, one of {len(views)}." if len(views) > 1 else "")
     yield from cautions.about_the_data(results)
     yield from (comparison.verdict(name, one) for name, one in results.comparisons.items())
     counts = {other.name: len(cautions.cautions(other)) for other in views.values() if other is not view}
@@ -49,14 +40,16 @@ def summary(results: Results, views: Mapping[str, View]) -> Iterator[Element]:
 
 def first_screen(view: View, source: str = "") -> Iterator[Element]:
     yield Paragraph(headline(view), "lead")
-    yield Paragraph(
-        source + (view.fit.formula if len(view.fit.formula) < 200 else f"{view.fit.formula[:200]} …"), "small"
-    )
+    if source:
+        yield Paragraph(source, "small")
     yield Facts(facts(view))
     if view.result.grouped:
         yield from groups.differences(view, view.result.grouped)
     elif view.result.findings:
         yield findings_table(view, _MOST_FINDINGS)
+        for one in findings.statements(view) if len(view.result.spec.focal or ()) == 1 else ():
+            if not one.finding.part_of and (text := verdicts.confounding_sentence(view, one)):
+                yield Paragraph(text, "small")
     elif view.tuning:
         yield _largest_slopes(view, view.tuning)
     yield from cautions.cautions(view)
@@ -82,16 +75,17 @@ def headline(view: View) -> str:
         return groups.headline(view, result.grouped)
     if held_out and (view.predicting or not result.findings):
         return _held_out_headline(view, held_out)
-    tested = any(not math.isnan(one.value.conf_low) for one in (result.findings or {}).values())
-    return findings.headline(view) if tested else fit_sentence(view)
+    tested = any(one.reason != "undefined" for one in (result.findings or {}).values())
+    return (tested and of_findings.headline(view)) or fit_sentence(view)
 
 
 def _held_out_headline(view: View, held_out: HeldOut) -> str:
     opening, error = (
-        f"On held-out rows the model predicts {view.response.subject}",
-        view.response.error(held_out.rmse.estimate),
+        f"On held-out {view.noun} the model predicts {view.response.subject}",
+        typical_error(view, held_out),
     )
-    useful = held_out.r2.estimate > 2 * (0 if math.isnan(held_out.r2.std_error) else held_out.r2.std_error)
+    r2 = held_out.own.r2 if view.predicting else held_out.r2
+    useful = r2.estimate > 2 * (0 if math.isnan(r2.std_error) else r2.std_error)
     if area := held_out.losses.get("auc"):
         ranked = f"a row with the event above one without it in {numbers.percent(area.estimate)} of pairs (AUC)"
         if not useful:
@@ -99,33 +93,40 @@ def _held_out_headline(view: View, held_out: HeldOut) -> str:
         return f"{opening} better than the overall rate does, and ranks {ranked}."
     if not useful:
         return f"{opening} no better than its mean does, with a typical error of {error}."
-    whole = "variance" if view.fit.model.link.is_linear else "deviance"
-    share = numbers.percent(held_out.r2.estimate)
-    return f"{opening} with a typical error of {error}, and accounts for {share} of its {whole}."
+    share = numbers.percent(r2.estimate)
+    return f"{opening} with a typical error of {error}, and accounts for {share} of its variation."
 
 
 def facts(view: View) -> list[tuple[str, str]]:
     fit, held_out, indices = view.fit, view.result.validate, view.fit.performance
-    items = [(f"{fit.n:,} of {fit.rows.eligible:,}", "rows used")]
+    items = [(f"{fit.n:,} of {fit.rows.eligible:,}", f"{view.noun} used")]
     items += [fact for one in wordings(view) for fact in one.facts()]
     if grouped := view.result.grouped:
         items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
     else:
-        explained = "uncentred R²" if indices.r2_kind == "uncentred" else f"{view.explained[1]} explained"
-        items.append((numbers.percent(indices.r2), f"{explained} in the fitted rows" if held_out else explained))
+        explained = "uncentred R²" if indices.r2_kind == "uncentred" else f"{view.explained_by_terms[1]} explained"
+        explained = explained.replace("deviance", "variation").replace("variance", "variation")
+        items.append((numbers.percent(indices.explained), explained + f" in the fitted {view.noun}" * bool(held_out)))
         if held_out and (area := held_out.losses.get("auc")):
             items.append((numbers.fixed(area.estimate), f"AUC, by {scheme_name(view)}"))
         elif held_out:
-            items.append((_give_or_take(view, held_out.rmse.estimate), f"typical error, by {scheme_name(view)}"))
-        elif not math.isnan(indices.loo_rmse) and not view.result.selection:
-            items.append((_give_or_take(view, indices.loo_rmse), "typical error on an unseen row"))
+            items.append((_give_or_take(typical_error(view, held_out)), f"typical error, by {scheme_name(view)}"))
+        elif not math.isnan(indices.loo_rmse) and not view.result.selection and not _has_dependence(view):
+            items.append(
+                (_give_or_take(view.response.error(indices.loo_rmse)), f"typical error on an unseen {view.one_row}")
+            )
     if not fit.se or not fit.model.link.is_linear:
         items.append((numbers.sentence(method_name(view)), "method"))
-    return items + [(numbers.sentence(errors_name(fit.se)), "standard errors")] * bool(fit.se)
+    return items
 
 
-def _give_or_take(view: View, error: float) -> str:
-    return numbers.sentence(view.response.error(error)) if view.response.base else f"±{view.response.error(error)}"
+def _has_dependence(view: View) -> bool:
+    """Leaving out one row then leaves its neighbours in, and understates the error."""
+    return bool(view.result.diagnostics and view.result.diagnostics.verdicts["independence"] == "caution")
+
+
+def _give_or_take(error: str) -> str:
+    return numbers.sentence(error) if error.startswith("a factor") else f"±{error}"
 
 
 def change_header(view: View, scale: Scale) -> str:
@@ -136,8 +137,8 @@ def change_header(view: View, scale: Scale) -> str:
 
 
 def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
-    """In the model's order. Each predictor gets a row before any gets a second."""
-    ranked = sorted(found, key=lambda one: -abs(one.change.statistic) if one.change.std_error > 0 else 0)
+    """In the model's order. Each predictor gets a row before any gets a second, and a whole before its parts."""
+    ranked = sorted(found, key=lambda one: (bool(one.finding.part_of), *of_findings.strength(one)))
     seen: Counter[tuple[str, ...]] = Counter()
     turns = {}
     for one in ranked:
@@ -148,35 +149,57 @@ def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
     return [one for one in found if one.key in kept]
 
 
+def _chosen(found: Sequence[Statement], most: int) -> list[Statement]:
+    """A factor's or a curve's parts come all or not at all, so that no choice of levels depends on the reference."""
+    wholes = strongest([one for one in found if not one.finding.part_of], most)
+    kept, room = {one.key for one in wholes}, most + _MOST_PARTS - len(wholes)
+    for whole in sorted(wholes, key=lambda one: (one.finding.kind != "whole_curve", *of_findings.strength(one))):
+        parts = {one.key for one in found if one.finding.part_of == whole.key and one.stands_alone}
+        if len(parts) <= min(room, _MOST_PARTS):
+            kept, room = kept | parts, room - len(parts)
+    return [one for one in found if one.key in kept]
+
+
 def findings_table(view: View, most: int) -> ReportTable:
-    everything = findings.statements(view)
-    shown = strongest(everything, most)
-    plainly = any(one.finding.difference for one in shown)
-    rows = [
-        [
-            view.names.opening(one.label),
-            view.outcome.change_text(one.change),
-            *[findings.difference_text(view, one)] * plainly,
-            findings.verdict(view, one),
-        ]
-        for one in shown
-    ]
-    note = (
-        f"Showing {len(shown)} of {len(everything):,}: the clearest for each predictor first."
-        if len(shown) < len(everything)
-        else ""
-    )
+    """A factor or a curve has one verdict, from its joint test. Its parts get their own only to warn."""
+    everything, scale = findings.statements(view), findings.scale_of(view)
+    shown = _chosen(everything, most)
+    opened = {one.finding.part_of for one in shown}
+    plainly = any(one.finding.shown_difference for one in shown)
+    verdict_of = {one.key: one.finding.verdict for one in shown}
+    rows: list[list[object]] = []
+    for one in shown:
+        label: object = view.names.opening(one.subject if one.key in opened else one.label)
+        sizes, verdict = (
+            [scale.change_text(one.change), findings.difference_text(view, one)],
+            verdicts.verdict(view, one),
+        )
+        if one.key in opened or one.finding.quantity.contrast is None:
+            sizes = ["", ""]
+        if whole := one.finding.part_of:
+            label = Cell(one.step + " (average)" * one.is_average, level="member")
+            is_doubted = one.finding.verdict in ("fragile", "not_assessed") and verdict_of[whole] == "holds"
+            verdict = (
+                verdict if is_doubted or (one.finding.reason and verdict_of[whole] != "not_assessed") else Cell("")
+            )
+        rows.append([label, *sizes[: 1 + plainly], verdict])
+    count, total = (sum(not one.finding.part_of for one in own) for own in (shown, everything))
+    notes = [verdicts.cure_note(view, shown), f"Showing the {count} clearest of {total:,}." * (count < total)]
+    if any(one.finding.kind == "factor" and one.key not in opened for one in shown):
+        notes.append("The interval of a widest gap allows for its being picked from many.")
     first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
-    header = [first, change_header(view, view.outcome), *[change_header(view, view.response)] * plainly, "Holds up?"]
-    return ReportTable("", header, rows, note, "lrrl" if plainly else "lrl", _bars(view, shown))
+    header = [first, change_header(view, scale), *[change_header(view, view.response)] * plainly, "Holds up?"]
+    bars = _bars(view, shown)
+    return ReportTable("", header, rows, " ".join(filter(None, notes)), "lrrl" if plainly else "lrl", bars)
 
 
 def _bars(view: View, shown: Sequence[Statement]) -> list[Bar | None]:
     """One axis for all, since each is a difference in the outcome. For ratios it is logarithmic."""
+    opened = {one.finding.part_of for one in shown}
     drawn = {
-        one.key: view.outcome.scaled(one.finding.value, one.size) if view.outcome.ratio else one.change
+        one.key: view.outcome.scaled(one.finding.shown, one.size) if view.outcome.ratio else one.change
         for one in shown
-        if one.stands_alone and math.isfinite(one.change.conf_low + one.change.conf_high)
+        if one.step and one.key not in opened and math.isfinite(one.change.conf_low + one.change.conf_high)
     }
     if not drawn:
         return []

@@ -1,13 +1,16 @@
 """What a reader must know before trusting a model, and what raises an alert."""
 
+from collections.abc import Iterator
+
 from mlrflow.errors import listing
 from mlrflow.report.document import Callout
 from mlrflow.report.view import View
-from mlrflow.report.words import diagnostics, numbers
+from mlrflow.report.words import diagnostics, findings, fixes, numbers, verdicts
 from mlrflow.report.words.names import quoted
 from mlrflow.results import Results
-from mlrflow.steps.change import SlopeChange
 from mlrflow.steps.checks import CheckResult
+from mlrflow.steps.sensitivity.refits import can_impute
+from mlrflow.steps.sensitivity.variant import IMPUTED
 
 AFTER_SELECTION = Callout(
     "warn",
@@ -19,7 +22,26 @@ AFTER_SELECTION = Callout(
 
 
 def cautions(view: View) -> list[Callout]:
-    return [*about_the_fit(view), *diagnostics.callouts(view)]
+    return [*about_the_fit(view), *_too_little(view), *diagnostics.callouts(view)]
+
+
+def _too_little(view: View) -> Iterator[Callout]:
+    """For a part of a factor that is otherwise assessed, its own row says enough."""
+    causes = {
+        "few_rows": (
+            f"Too few {view.noun} carry a comparison",
+            f"rests on one or two {view.noun}, which may be errors",
+        ),
+        "few_clusters": (
+            "Too few groups carry a comparison",
+            f"rests on fewer than four {verdicts.groups_name(view)}, as when only one was treated",
+        ),
+    }
+    withheld = [one for one in findings.statements(view) if one.finding.reason in causes and not one.finding.part_of]
+    for reason, (title, cause) in causes.items():
+        if subjects := {one.subject: None for one in withheld if one.finding.reason == reason}:
+            text = f"The result for {listing(subjects, 3)} {cause}. No interval or p-value for it can be trusted."
+            yield Callout("warn", title, text, see="sensitivity")
 
 
 def about_the_fit(view: View) -> list[Callout]:
@@ -29,7 +51,7 @@ def about_the_fit(view: View) -> list[Callout]:
         found.append(Callout("warn", f"The {step} step failed", f"It has no results, because of this: {reason}."))
     if rows.many_incomplete or rows.differences:
         text = (
-            f"{numbers.count(rows.incomplete, 'row')}"
+            f"{view.rows(rows.incomplete)}"
             f" ({numbers.percent(rows.incomplete / (rows.incomplete + rows.used))}) lack a value."
         )
         differences = [
@@ -38,13 +60,14 @@ def about_the_fit(view: View) -> list[Callout]:
             for name, one in rows.differences.items()
         ]
         text += f" They differ from the rows kept in {listing(differences, 3)}." if differences else ""
-        found.append(
-            Callout("warn", "Dropped rows may bias the results", f"{text} The conclusions apply to complete rows.")
+        text += (
+            f" The conclusions apply to complete {view.noun}. {fixes.agreement(view, IMPUTED, 'Filling in the gaps')}"
         )
+        fix = fixes.placed(view, {"impute": 20}) if can_impute(view.fit) else ""
+        found.append(Callout("warn", f"Dropped {view.noun} may bias the results", text.strip(), fix))
     if result.selection:
-        found.append(
-            Callout("warn", AFTER_SELECTION.title, AFTER_SELECTION.text, "" if result.validate else AFTER_SELECTION.fix)
-        )
+        fix = "" if result.validate else fixes.placed(view, {"validate": "true"})
+        found.append(Callout("warn", AFTER_SELECTION.title, AFTER_SELECTION.text, fix, "coefficients"))
     if result.grouped and (left_out := [name for name, group in result.grouped.groups.items() if group.skipped]):
         found.append(
             Callout(
@@ -75,14 +98,6 @@ def about_the_data(results: Results) -> list[Callout]:
     return [Callout("warn", "Check the data", text) for source in results.data.values() for text in source.cautions]
 
 
-def alerts(results: Results) -> list[Callout]:
-    found = [Callout("warn", "Check failed", check_sentence(one)) for one in results.checks if not one.passed]
-    for name, change in results.changes.models.items() if results.changes else ():
-        view = View(name, results.models[name])
-        found += [Callout("warn", "A slope changed", _change_sentence(view, one)) for one in change.slopes if one.alert]
-    return found
-
-
 def check_values(result: CheckResult) -> str:
     if result.failed_groups == []:
         return "true in every group"
@@ -95,12 +110,3 @@ def check_sentence(result: CheckResult) -> str:
         return f"{text} {check_values(result)}."
     first, *others = result.failed_groups
     return f"{text} in {first} {check_values(result)}." + (f" It also fails in {listing(others)}." if others else "")
-
-
-def _change_sentence(view: View, change: SlopeChange) -> str:
-    decimals, where = numbers.precision(change.difference), f", {change.group}" if change.group else ""
-    return (
-        f"{view.coefficients[change.coefficient]} (model {quoted(view.name)}{where}) went from"
-        f" {numbers.number(change.previous, decimals)} to {numbers.number(change.current, decimals)}, adjusted"
-        f" {numbers.p_is(change.p_adjusted)}."
-    )

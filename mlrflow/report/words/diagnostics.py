@@ -1,20 +1,20 @@
 """For each diagnostic: the evidence and its size, what it does to the conclusions, and the YAML that deals with it."""
 
-import json
 import math
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from mlrflow.errors import listing
-from mlrflow.formula import Name
-from mlrflow.inference.sandwich import usual_lags
+from mlrflow.formula import quote
 from mlrflow.report.document import Callout, Cell, Tone
 from mlrflow.report.view import View
-from mlrflow.report.words import numbers
+from mlrflow.report.words import findings, fixes, numbers
+from mlrflow.report.words.fixes import Fix
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES
-from mlrflow.steps.sensitivity import robust_errors
+from mlrflow.steps.sensitivity import variant as named
+from mlrflow.steps.threats.groups import Groups
+from mlrflow.steps.threats.persistence import Persistence
 
 _STATUSES: dict[str, tuple[str, Tone]] = {
     "ok": ("OK", "good"),
@@ -31,13 +31,23 @@ class Advice:
     evidence: str
     problem: str = ""
     consequence: str = ""
-    fix: str = ""
+    fix: Fix = field(default_factory=Fix)
     if_minor: str = "Too slight, or too uncertain, to act on."
 
 
 def advice(view: View) -> dict[str, Advice]:
     found = view.result.diagnostics
-    return {key: _ADVISERS[key](view, found) for key in found.verdicts} if found else {}
+    if not found:
+        return {}
+    each = {key: _ADVISERS[key](view, found) for key in found.verdicts}
+    if view.result.threats and view.result.threats.wanders:
+        because = "The series wander, so curves and outliers are sought in their changes."
+        each |= {
+            key: replace(one, evidence=because)
+            for key, one in each.items()
+            if found.verdicts[key] == "not_assessed" and key != "collinearity"
+        }
+    return each
 
 
 def status_cell(status: str) -> Cell:
@@ -45,101 +55,90 @@ def status_cell(status: str) -> Cell:
 
 
 def callouts(view: View) -> list[Callout]:
-    verdicts = view.result.diagnostics.verdicts if view.result.diagnostics else {}
-    return [
-        Callout("warn", one.problem, one.consequence, one.fix)
-        for key, one in advice(view).items()
-        if verdicts[key] == "caution"
-    ]
+    """A fix that cures several problems is given with the first."""
+    verdicts, found, offered = view.result.diagnostics.verdicts if view.result.diagnostics else {}, [], set()
+    for key, one in sorted(advice(view).items(), key=lambda pair: pair[0] not in ("independence", "weights")):
+        if verdicts[key] == "caution":
+            fix = Fix() if one.fix in offered else one.fix
+            found.append(
+                Callout("warn", one.problem, f"{one.consequence} {fix.outcome}".strip(), fix.yaml, f"diagnostics/{key}")
+            )
+            offered.add(one.fix)
+    return found
 
 
-def hints(view: View) -> list[Callout]:
-    """Independence is not assessed without a declared order, but a strong pattern in the file's is worth a word."""
-    found = view.result.diagnostics
-    if not found or found.verdicts["independence"] != "not_assessed":
+def hints(view: View, urgent: bool = True) -> list[Callout]:
+    """A column that the model could adjust for. It is urgent if that would overturn a finding."""
+    found = view.result.advice and view.result.advice.covariate
+    if not found or (urgent and not found.overturned):
         return []
-    serial = found.durbin_watson
-    if not (serial.autocorrelation > 0.3 and serial.p_value < 0.001):
-        return []
+    name = view.names.column(found.column)
     text = (
-        f"Their residuals correlate at {numbers.fixed(serial.autocorrelation)}. If the rows are in order of time or"
-        " place, or come in clusters, every interval here is too narrow. Declare the order, or cluster the errors."
+        f"It is in the data, and accounts for {numbers.percent(found.explained)} of what the model leaves unexplained."
     )
-    return [Callout("note", "Neighbouring rows are alike", text, "diagnostics: {order: COLUMN}")]
-
-
-def _yaml(key: str, text: str) -> str:
-    return f"{key}: {json.dumps(text, ensure_ascii=False) if re.search(r'[`#:,!]', text) else text}"
-
-
-def _log_outcome(view: View) -> str:
-    formula = view.fit.design.formula
-    if isinstance(formula.outcome, Name) and view.fit.design.outcome.moments.min > 0 and len(formula.terms) <= 25:
-        return _yaml("formula", f"log({formula.outcome}) ~ {str(formula).split(' ~ ', 1)[1]}")
-    return ""
-
-
-def _robust(view: View, found: Diagnostics) -> str:
-    """Newey-West errors deal with unequal variance too."""
-    if found.verdicts["independence"] == "caution":
-        return f"se: {{newey_west: {usual_lags(view.fit.n)}}}"
-    return f"se: {robust_errors(view.fit).kind}" if view.fit.se and view.fit.se.kind == "classical" else ""
+    changes = [
+        f"{one.subject} {'reverses' if other.p_value < 1 - view.result.spec.level else 'is unclear'}"
+        for one in findings.statements(view)
+        if (other := found.overturned.get(one.key))
+    ]
+    text += f" With it, the association with {listing(changes, 3)}." if changes else ""
+    text += " Adjust for it unless it is a result of the predictors or of the outcome."
+    return [
+        Callout(
+            "note",
+            f"{view.names.opening(name)} is not in the model",
+            text,
+            fixes.placed(view, {"add": found.term}),
+            "diagnostics",
+        )
+    ]
 
 
 def _outcome(view: View, found: Diagnostics) -> Advice:
     outcome, name = found.outcome, view.outcome.label
     assert outcome
     end, share = max(("lowest", outcome.share_at_min), ("highest", outcome.share_at_max), key=lambda pair: pair[1])
-    what, better = {
-        "continuous": ("varies over many values, with no pile at either end", ""),
-        "binary": ("takes only two values", "logistic regression ('family: binomial')"),
-        "count": ("is a small count or score", "for a count 'family: poisson'"),
-        "proportion": ("lies between 0 and 1, and comes near a bound", "'family: binomial' with them"),
-        "bounded": (f"has {numbers.percent(share)} of its rows at its {end} value", "a censored model in another tool"),
+    what = {
+        "continuous": "varies over many values, with no pile at either end",
+        "binary": "takes only two values",
+        "count": "is a small count or score",
+        "proportion": "lies between 0 and 1, and comes near a bound",
+        "bounded": f"has {numbers.percent(share)} of its {view.noun} at its {end} value",
     }[outcome.kind]
     return Advice(
         "Suits linear regression",
         f"{view.names.opening(name)} {what}.",
         "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
-        f"{view.names.opening(name)} {what}. Slopes remain average differences, but predictions can be impossible"
-        f" values and the error variance cannot be constant. Use robust errors, or {better}.",
-        _robust(view, found),
+        f"{view.names.opening(name)} {what}. The slopes remain average differences, but a straight line can predict"
+        " impossible values.",
+        fixes.family(view),
     )
 
 
 def _linearity(view: View, found: Diagnostics) -> Advice:
-    if not (tests := found.tests):
-        return _link(view, found)
-    if math.isnan(tests.curvature_share):
-        return Advice("Linearity", "There are too few rows, or too few distinct fitted values, for a curve to show.")
-    size = f"curvature accounts for {numbers.percent(tests.curvature_share)} of the residual variance"
-    skewed = _log_outcome(view) if tests.spread_ratio > 1.25 else ""
-    harm = (
-        "Predictions are off systematically at the ends"
-        if view.predicting
-        else "Each slope is an average over a curve, and predictions are off at the ends"
+    threats = view.result.threats
+    curves = [one for one in threats.curves.values() if one.is_firm] if threats else []
+    if tests := found.tests:
+        share, evidence = tests.curvature_share, f"RESET {numbers.test(tests.reset)}"
+        evidence += f"; curvature accounts for {numbers.percent(share)} of the residual variance."
+    else:
+        assert found.distribution
+        share = (test := found.distribution.link_test).statistic
+        evidence = f"Test of a bend in the {view.outcome.label}: {numbers.test(test)}."
+    if math.isnan(share):
+        evidence = f"There are too few {view.noun}, or too few distinct fitted values, for a curve in those to show."
+    names = [view.names.variable(one.encoder.written) for one in curves]
+    each = (
+        f"{name} ({numbers.percent(one.share)}, {numbers.p_is(one.p_value)})"
+        for name, one in zip(names, curves, strict=True)
     )
+    harm = "its predictions are off in a regular way" if view.predicting else "each slope is an average over a curve"
     return Advice(
         "Linearity",
-        f"RESET {numbers.test(tests.reset)}; {size}.",
-        "The relationship is curved",
-        f"{numbers.sentence(size)}. {harm}. A power, a log or an interaction may be missing.",
-        skewed or (_yaml("add", f"I({found.curved_term}^2)") if found.curved_term else ""),
-    )
-
-
-def _link(view: View, found: Diagnostics) -> Advice:
-    assert found.distribution
-    test = found.distribution.link_test
-    if math.isnan(test.statistic):
-        return Advice("Linearity", "There are too few distinct fitted values for a curve to show.")
-    return Advice(
-        "Linearity",
-        f"Test of a bend in the {view.outcome.label}: {numbers.test(test)}.",
-        "The relationship is curved",
-        f"The {view.outcome.label} does not follow the predictors in a straight line, so each slope is an average"
-        " over a curve and predictions are off at the ends. A power, a log or an interaction may be missing.",
-        _yaml("add", f"I({found.curved_term}^2)") if found.curved_term else "",
+        evidence + f" Curves in single predictors: {listing(each)}." * bool(curves),
+        f"The association with {listing(names, 3)} is curved" if curves else "The relationship is curved",
+        f"The model misses a bend, so {harm}.",
+        fixes.from_trials(view, "linearity", "curvature falls", numbers.percent),
     )
 
 
@@ -150,9 +149,9 @@ def _dispersion(view: View, found: Diagnostics) -> Advice:
     return Advice(
         "Overdispersion",
         f"By Pearson's χ², {size} ({numbers.p_is(dispersion.p_value)} for an excess).",
-        "The outcome is overdispersed",
-        f"{numbers.sentence(size)}, so classical intervals are too narrow and p-values too small.",
-        _robust(view, found),
+        "The outcome varies more than the model allows",
+        f"It varies {numbers.fixed(dispersion.ratio, 1)} times as much, so the model's own intervals are too narrow.",
+        fixes.other_errors(view),
     )
 
 
@@ -164,8 +163,8 @@ def _zeros(view: View, found: Diagnostics) -> Advice:
         "Excess zeros",
         f"{size} ({numbers.p_is(zeros.p_value)} for an excess).",
         "There are more zeros than the model expects",
-        f"{size}. The ratios still describe the mean, but classical intervals are too narrow.",
-        _robust(view, found),
+        f"{size}. The ratios still describe the mean, but the model's own intervals are too narrow.",
+        fixes.other_errors(view),
     )
 
 
@@ -179,9 +178,7 @@ def _events(view: View, found: Diagnostics) -> Advice:
         f"{numbers.sentence(size)}.",
         "There are too few events for this many terms",
         f"{numbers.sentence(size)}. With fewer than five, ratios are biased away from 1 and intervals are unreliable.",
-        "method: firth"
-        if view.fit.model.link.name == "logit" and view.fit.se and view.fit.se.kind == "classical"
-        else "",
+        fixes.from_trials(view, "events", "the largest standardized slope shrinks", numbers.fixed),
         "Ten or more is the usual advice, but from five up the bias is seldom serious.",
     )
 
@@ -200,17 +197,43 @@ def _variance(view: View, found: Diagnostics) -> Advice:
             f" {narrower} ones"
         )
     harm = (
-        "Prediction intervals are too wide for some rows and too narrow for others"
+        f"so prediction intervals are too wide for some {view.noun} and too narrow for others"
         if view.predicting
-        else "The slopes are unbiased, but classical intervals and p-values can be wrong"
+        else "so the model's own intervals can be wrong, though its slopes are not biased"
     )
+    plainly = (
+        size.replace("residuals spread", "the outcome scatters")
+        if size.startswith("residuals")
+        else "the outcome scatters more at some values of the predictors than at others"
+    )
+    own = min(tests.breusch_pagan.p_value, tests.variance_score.p_value)
+    allowance = f" Allowing for the number of coefficients and the tails, {numbers.p_is(tests.variance_p_value)}."
     return Advice(
         "Constant variance",
         f"Studentized Breusch-Pagan {numbers.test(tests.breusch_pagan)}; score test"
-        f" {numbers.test(tests.variance_score)}; {size}.",
-        "The error variance is not constant",
-        f"{numbers.sentence(size)}. {harm}.",
-        (_log_outcome(view) if ratio > 1 else "") if view.predicting else _robust(view, found),
+        f" {numbers.test(tests.variance_score)}; {size}."
+        + allowance
+        * (own < 0.025 and tests.variance_p_value >= 0.05),
+        "The scatter is uneven",
+        f"{numbers.sentence(plainly)}, {harm}.",
+        fixes.from_trials(view, "variance", "that ratio goes", lambda ratio: numbers.fixed(ratio, 1))
+        if view.predicting
+        else fixes.other_errors(view),
+    )
+
+
+def _weights(view: View, found: Diagnostics) -> Advice:
+    assert view.result.threats and view.fit.design.weights
+    name, ratio = view.names.column(view.fit.design.weights), numbers.fixed(view.result.threats.weights_spread, 1)
+    return Advice(
+        "Precision weights",
+        f"Weighted residuals have {ratio} times the variance in the heavier half of the {view.noun}, as under sampling"
+        " weights.",
+        "The weights behave like sampling weights",
+        f"The model takes {name} to say how precise each {view.one_row} is, but heavier ones are no more precise."
+        " Sampling weights need intervals that follow the survey's design.",
+        fixes.survey(view),
+        "The errors allow for that, but only 'survey' allows for strata too.",
     )
 
 
@@ -223,34 +246,92 @@ def _normality(view: View, found: Diagnostics) -> Advice:
         else f"Jarque-Bera {numbers.test(tests.jarque_bera)}"
     )
     size = f"skewness {numbers.fixed(tests.skewness)}, excess kurtosis {numbers.fixed(tests.excess_kurtosis)}"
-    few = " With so few rows, confidence intervals and p-values are approximate too." if view.fit.n < 100 else ""
+    few = f" With so few {view.noun}, the other intervals are approximate too." if view.fit.n < 100 else ""
+    shape = "are lopsided" if abs(tests.skewness) > 0.5 else "include more extreme values than a bell curve would"
     return Advice(
         "Normal residuals",
         f"{test}; {size}.",
-        "The residuals are not normal",
-        f"They have {size}, so prediction intervals will not have their stated coverage; 'validate' measures it.{few}",
-        _log_outcome(view) if tests.skewness > 0.5 else "",
+        "The errors do not follow a bell curve",
+        f"They {shape}, so intervals for single predictions can mislead.{few}",
+        fixes.from_trials(view, "normality", "skewness goes", numbers.fixed),
         "It can distort prediction intervals, but hardly the tests.",
     )
 
 
 def _independence(view: View, found: Diagnostics) -> Advice:
-    serial, errors = found.durbin_watson, view.result.spec.se
+    serial, errors, formula = found.durbin_watson, view.fit.se, view.fit.design.formula
     along = f"along {serial.order}" if serial.order else "in file order"
     evidence = f"Durbin-Watson d = {numbers.fixed(serial.statistic)} {along}"
-    if errors.cluster is not None:
-        return Advice("Independence", f"Errors may be correlated within {errors.cluster}. {evidence}.")
-    if found.verdicts["independence"] == "not_assessed":
+    shown = view.result.threats.dependence if view.result.threats else None
+    time, groups = (shown.time, shown.groups) if shown else (None, [])
+    if time and (not groups or not time.is_tied or (time.is_firm and not groups[0].is_firm)):
+        return _persistence(view, time, evidence)
+    if groups:
+        return _groups(view, sorted(groups, key=lambda one: not one.is_firm), evidence)
+    if allowed := [*(errors.columns if errors else ()), *(name for part in formula.random for name in part.factor)]:
+        return Advice("Independence", f"Errors may be correlated within {listing(dict.fromkeys(allowed))}. {evidence}.")
+    if shown and shown.is_panel:
         return Advice(
-            "Independence", f"Only the study's design can tell: declare 'order' or 'cluster' to check. {evidence}."
+            "Independence",
+            f"Values of {serial.order} repeat, so the {view.noun} are a panel and have no single order."
+            " Cluster the errors by the column that names its units.",
         )
+    if found.verdicts["independence"] == "not_assessed":
+        searched = "No column shows groups or an order in time, but only" if shown else "Only"
+        return Advice("Independence", f"{searched} the study's design can tell. {evidence}.")
     size = f"neighbouring residuals correlate at {numbers.fixed(serial.autocorrelation)}"
     return Advice(
         "Independence",
         f"{evidence}, {numbers.p_is(serial.p_value)}; {size}.",
-        "The errors are serially correlated",
-        f"{numbers.sentence(size)}, so intervals are too {'narrow' if serial.autocorrelation > 0 else 'wide'}.",
-        _robust(view, found),
+        f"Neighbouring {view.noun} are not independent",
+        f"The model's own intervals are too {'narrow' if serial.autocorrelation > 0 else 'wide'}.",
+        fixes.other_errors(view),
+    )
+
+
+def _groups(view: View, groups: list[Groups], evidence: str) -> Advice:
+    each = (
+        f"within {one.column} (correlation {numbers.fixed(one.correlation)}, design effect"
+        f" {numbers.fixed(one.design_effect, 1)}, {numbers.p_is(one.p_value)})"
+        for one in groups
+    )
+    column, formula = groups[0].column, view.fit.design.formula
+    others = ""
+    if view.fit.model.link.is_linear and not formula.grouping and column not in formula.predictors:
+        others = f" The model could also absorb it ('| {quote(column)}') or be mixed ('(1 | {quote(column)})')."
+    return Advice(
+        "Independence",
+        f"Residuals are alike {listing(each)}.{others} {evidence}.",
+        f"{numbers.sentence(view.noun)} with the same {view.names.column(column)} are alike",
+        "The model counts them as independent, so its own intervals can be far from right.",
+        fixes.other_errors(view),
+    )
+
+
+def _persistence(view: View, time: Persistence, evidence: str) -> Advice:
+    along = f"along {view.names.column(time.column)}" if time.column else "in the order of the file"
+    size = numbers.fixed(time.autocorrelation)
+    whose = "Each period's mean residual and the next" if time.is_tied else "Neighbouring residuals"
+    evidence = f"{whose} correlate at {size} {along} ({numbers.p_is(time.p_value)}). {evidence}."
+    if not time.wanders:
+        problem, harm = (
+            "Errors persist over time" if time.column else f"Neighbouring {view.noun} are alike",
+            "so its own intervals are too narrow",
+        )
+        return Advice(
+            "Independence",
+            evidence,
+            problem,
+            f"The model's errors come in runs {along}, {harm}.",
+            fixes.other_errors(view),
+        )
+    return Advice(
+        "Independence",
+        evidence,
+        "The series wander",
+        f"The model's errors drift {along}. Series that drift often look related when they are not, so the verdicts"
+        " rest on the changes from one time to the next.",
+        Fix(fixes.agreement(view, named.DIFFERENCES, "Analysing those")),
     )
 
 
@@ -260,24 +341,34 @@ def _collinearity(view: View, found: Diagnostics) -> Advice:
         return Advice("Collinearity", f"{numbers.sentence(design.collinearity_skipped or '')}.")
     ranked = sorted(design.collinearity.items(), key=lambda pair: -pair[1].gvif_adjusted)
     real = [(key, one) for key, one in ranked if one.gvif_adjusted**2 >= SEVERAL_TIMES and not one.structural]
-    key, worst = (real or ranked)[0]
+    tried, fix = view.result.advice, Fix()
+    entangled = list(tried.entangled) if tried and tried.entangled else [key for key, _ in real]
+    for trial in tried.trials.get("collinearity", []) if tried else ():
+        kept, dropped = view.mention(trial.change[0]), view.mention(trial.options["drop"])
+        fix = Fix("No single one of them is the cause, so combine them, or judge them together.")
+        if trial.helps:
+            factor = numbers.fixed(1 / trial.after, 1)
+            did = f"Without {dropped}, the interval for {kept} is about {factor} times narrower"
+            fix = Fix(f"{did}, but it then speaks for both.", fixes.placed(view, trial.options))
     return Advice(
         "Collinearity",
         f"The largest variance inflation per degree of freedom is {numbers.fixed(ranked[0][1].gvif_adjusted ** 2, 1)},"
         f" for {view.mention(ranked[0][0])}.",
         "Some predictors are entangled",
-        f"{view.names.opening(listing(view.mention(name) for name, _ in real))} overlap{'s' * (len(real) == 1)} heavily"
-        f" with other predictors: the interval for {view.mention(key)} is {numbers.fixed(worst.gvif_adjusted, 1)} times"
-        " as wide as it would be without that. Separate slopes are unstable, though predictions are not. Drop or"
-        " combine some, or shrink them.",
-        "method: ridge" if view.fit.sums_of_squares else "",
-        "That seldom harms prediction." if real else "It comes only from interactions or powers, and is harmless.",
+        f"{view.names.opening(listing(map(view.mention, entangled)))} overlap{'s' * (len(entangled) == 1)} so much with"
+        " other predictors that the data can hardly tell them apart. Predictions do not suffer.",
+        fix,
+        "It comes only from interactions or powers, and is harmless."
+        if not real
+        else "That seldom harms prediction."
+        if view.predicting
+        else "The findings hold in spite of it, or it comes from adjusting for controls.",
     )
 
 
 def _influence(view: View, found: Diagnostics) -> Advice:
     influence = found.influence
-    row = influence.most_influential[0].row if influence.most_influential else "one row"
+    row = influence.most_influential[0].row if influence.most_influential else f"one {view.one_row}"
     distance = numbers.fixed(influence.max_cooks_distance)
     outlier = ""
     if not math.isnan(p_value := influence.bonferroni_p_value):
@@ -287,11 +378,11 @@ def _influence(view: View, found: Diagnostics) -> Advice:
     return Advice(
         "Outliers and influence",
         f"Largest Cook's distance {distance} ({row});{outlier} largest leverage {leverage}.",
-        "A single row moves the fit",
-        f"Leaving out {row} shifts the coefficients noticeably (Cook's distance {distance}). Check it against the"
-        " source, and remove it with the source's 'filter' only if it is an error.",
-        "",
-        "The outlier does not move the fit.",
+        f"A single {view.one_row} moves the fit",
+        f"Leaving out {row} shifts the slopes noticeably. Check it against the source, and filter it out only if it is"
+        " an error.",
+        Fix(fixes.agreement(view, named.TRIMMED, f"Leaving out the most influential {view.noun}")),
+        f"Either it does not move the fit, or it is no more unusual than chance makes one {view.one_row} in so many.",
     )
 
 
@@ -302,6 +393,7 @@ _ADVISERS: dict[str, Callable[[View, Diagnostics], Advice]] = {
     "zeros": _zeros,
     "events": _events,
     "variance": _variance,
+    "weights": _weights,
     "normality": _normality,
     "independence": _independence,
     "collinearity": _collinearity,

@@ -1,4 +1,4 @@
-"""Each finding as a table's row and as a sentence, and all of them as one headline."""
+"""Each finding as a table's row and as a sentence."""
 
 import math
 from collections.abc import Iterator
@@ -8,27 +8,13 @@ from mlrflow.errors import listing
 from mlrflow.estimands.increments import LOGGED_INCREASE, logarithm
 from mlrflow.formula import Call, Expression, Name
 from mlrflow.inference.estimates import Estimate
-from mlrflow.report.document import Cell, Tone
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.scale import difference_of
-from mlrflow.steps import sensitivity
+from mlrflow.report.words.scale import Scale, difference_of
 from mlrflow.steps.sensitivity import Finding
 
-_VERDICTS: dict[str, tuple[str, Tone]] = {
-    "holds": ("Yes", "good"),
-    "fragile": ("Fragile", "warn"),
-    "depends": ("Depends on the analysis", "note"),
-    "no_clear_association": ("No clear association", "plain"),
-    "not_assessed": ("Not assessed", "plain"),
-}
-_BREAKS = {"unclear": "unclear", "reversed": "reverses", "moved": "moves by over half", "clear": "clear only"}
-_VARIANTS = {
-    sensitivity.ROBUST: "with robust errors",
-    sensitivity.TRIMMED: "without the influential rows",
-    sensitivity.LOGGED: "on the log scale",
-    sensitivity.CORRECTED: "corrected for measurement error",
-}
+RELATIVE = "% of itself"  # the unit of a change in proportion
+_YES_NO = {("TRUE", "FALSE"), ("YES", "NO")}
 
 
 @dataclass(frozen=True)
@@ -38,41 +24,103 @@ class Statement:
     key: str
     finding: Finding
     subject: str  # the predictor
-    step: str  # such as "+100 mm", or "male vs female"
+    step: str  # such as "+100 mm", "male vs female" or "30 to 45 years"
     size: float  # of that step, in the coefficient's units
-    change: Estimate
+    change: Estimate  # with the cured interval, where a check shows that the model's own is wrong
+    comparison: str = ""  # completes "... is higher"
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a factor, curve or interaction of several columns, which a joint test decides."""
+        return self.finding.quantity.tested is not None
 
     @property
     def stands_alone(self) -> bool:
-        return self.finding.kind not in ("curve", "interaction")
+        return not self.is_whole and self.finding.kind != "interaction"
+
+    @property
+    def is_average(self) -> bool:
+        return self.finding.kind.startswith("average")
 
     @property
     def label(self) -> str:
-        if not self.stands_alone:
-            return f"{self.subject} ({'interaction' if self.finding.kind == 'interaction' else 'shape'}, per unit)"
-        return f"{self.subject}, {self.step}" + (" (average)" if self.finding.kind.startswith("average") else "")
+        if self.finding.kind == "interaction":
+            return f"{self.subject} (interaction)"
+        if self.is_whole:
+            return f"{self.subject}, " + ("widest gap: " + self.step if self.step else "as a curve")
+        return f"{self.subject}, {self.step}" + " (average)" * self.is_average
+
+
+def scale_of(view: View) -> Scale:
+    """That of the coefficients, except that a yes/no outcome fitted by a line moves in percentage points."""
+    outcome, scale = view.fit.design.outcome, view.outcome
+    moments = outcome.moments
+    is_yes_no = (moments.min, moments.max) == (0, 1) and moments.squares >= moments.n * moments.mean * (
+        1 - moments.mean
+    ) * (1 - 1e-10)
+    if not (is_yes_no and view.fit.model.link.is_linear):
+        return scale
+    return Scale(f"probability of {scale.label}", "%", f"the probability of {scale.label}", "%", factor=100.0)
 
 
 def statements(view: View) -> list[Statement]:
-    return [_statement(view, key, finding) for key, finding in (view.result.findings or {}).items()]
+    """A curve is spoken of by differences along it, and never by its coefficients or its average slope."""
+    scale, found = scale_of(view), view.result.findings or {}
+    return [
+        _statement(view, scale, key, one)
+        for key, one in found.items()
+        if one.kind not in ("curve", "bend") and not (one.kind == "average_slope" and one.part_of)
+    ]
 
 
-def _statement(view: View, key: str, finding: Finding) -> Statement:
-    quantity = finding.quantity
-    if finding.kind in ("curve", "interaction") or quantity.variable is None:
-        subject, step, size = view.coefficients[key], "+1", 1.0
+def _statement(view: View, scale: Scale, key: str, finding: Finding) -> Statement:
+    quantity, names, step, size, comparison = finding.quantity, view.names, "", 1.0, ""
+    variable, name = quantity.variable, quantity.columns[0]
+    if finding.kind == "interaction" or variable is None:
+        subject = names.inline(view.coefficients.get(key) or view.terms[key])
+    elif finding.kind == "whole_curve":
+        subject = names.column(name)
     elif quantity.level is not None:
-        subject, step, size = view.names.variable(quantity.variable), f"{quantity.level} vs {quantity.reference}", 1.0
+        subject, step = names.variable(variable), f"{quantity.level} vs {quantity.reference}"
+        comparison = _between(subject, quantity.level, str(quantity.reference))
+    elif quantity.ends:
+        subject, (low, high) = names.column(name), (names.value(name, end) for end in quantity.ends)
+        step, comparison = f"from {low} to {high}", f"where {subject} is {high} rather than {low}"
     else:
-        subject, step, size = step_of(view, quantity.variable)
-    return Statement(key, finding, subject, step, size, view.outcome.change(finding.value, size))
+        subject, step, size = step_of(view, variable)
+        comparison = f"for each increase of {step[1:]} in {subject}"
+        if ends := _two_values(view, variable):
+            comparison = f"where {subject} is {ends[1]} rather than {ends[0]}"
+        elif isinstance(variable, Name) and view.result.columns[name].kind == "date":
+            comparison = f"for each {step[1:].removeprefix('1 ')} that passes" if size == 1 else f"every {step[1:]}"
+    return Statement(key, finding, subject, step, size, scale.change(finding.shown, size), comparison)
+
+
+def _between(subject: str, level: str, reference: str) -> str:
+    """A level's name stands alone if it is a word that could mean nothing else."""
+    pair = level.upper(), reference.upper()
+    if _YES_NO & {pair, pair[::-1]} and subject.replace(" ", "").replace("_", "").isalnum():
+        return f"with {subject} than without" if pair in _YES_NO else f"without {subject} than with it"
+    if all(len(one) > 4 and one[0].isalpha() and one.upper() != "FALSE" for one in (level, reference)):
+        return f"for {level} than for {reference}"
+    return f"where {subject} is {level} rather than {reference}"
+
+
+def _two_values(view: View, variable: Expression) -> tuple[str, str] | None:
+    if not isinstance(variable, Name) or not (predictor := view.fit.predictors[variable.name]).is_two_valued:
+        return None
+    moments, declared = predictor.encoder.moments, view.result.config.variables.get(variable.name)
+    if declared and declared.per:
+        return None
+    return view.names.value(variable.name, moments.min), view.names.value(variable.name, moments.max)
 
 
 def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
     """What moves, by how much in words, and by how much in the variable's units."""
     if isinstance(variable, Name):
         size, step = view.names.step(view.fit.predictors[variable.name])
-        return view.names.variable(variable), f"+{step}", size
+        ends = _two_values(view, variable)
+        return view.names.variable(variable), f"{ends[1]} vs {ends[0]}" if ends else f"+{step}", size
     if logged := logarithm(variable):
         return view.names.column(logged[0]), "+10%", math.log(LOGGED_INCREASE, logged[1])
     if isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
@@ -82,151 +130,117 @@ def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
 
 def difference_text(view: View, statement: Statement) -> str:
     """In the outcome's own units, beside a ratio."""
-    difference = statement.finding.difference
+    difference = statement.finding.shown_difference
     return numbers.with_interval(view.response.scaled(difference), signed=True) if difference else ""
 
 
-def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
-    finding = statement.finding
-    word, tone = _VERDICTS[finding.verdict]
-    details = [f"{_BREAKS[how]} {_VARIANTS.get(name, f'in {name}')}" for name, how in finding.breaks.items()]
-    if finding.verdict == "no_clear_association":
-        bound = max(statement.change.conf_low, statement.change.conf_high, key=abs)
-        size = numbers.number(bound, numbers.precision(statement.change), signed=True)
-        details = [f"the data allow as much as {size}{view.outcome.change_unit}"]
-        if difference := finding.difference:
-            moved = view.response.scaled(difference)
-            size = numbers.number(max(moved.conf_low, moved.conf_high, key=abs), numbers.precision(moved), signed=True)
-            details = [f"the data allow as much as {difference_of(size, view.response.unit)}"]
-        elif view.outcome.ratio:
-            details = []
-    adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
-    if adjustment and adjustment.pattern == "reversed":
-        details.append("it has the opposite sign when unadjusted")
-    return Cell(word, tone, "; ".join(details) if detailed else "")
+def in_plain_units(view: View, statement: Statement) -> tuple[str, Estimate, str]:
+    """What changes, by how much, and in what unit, for a reader with no statistics."""
+    scale, difference = scale_of(view), statement.finding.shown_difference
+    if difference and view.response.factor != 1 and not math.isnan(difference.estimate):
+        return view.response.subject, view.response.scaled(difference), view.response.unit
+    return scale.subject, statement.change, RELATIVE if scale.base else scale.unit
+
+
+def amount_of(value: float, decimals: int | None, unit: str, signed: bool = False) -> str:
+    text = numbers.number(value, decimals, signed)
+    return f"{text}%" if unit == RELATIVE else difference_of(text, unit)
+
+
+def higher_by(change: Estimate, unit: str) -> str:
+    """Such as "284 g lower" or "3.1 times as high"."""
+    if unit == RELATIVE and change.estimate >= 100:
+        return f"{numbers.number(1 + change.estimate / 100, 1 if change.estimate < 900 else 0)} times as high"
+    amount = amount_of(abs(change.estimate), numbers.precision(change), unit)
+    return f"{amount} {'higher' if change.estimate > 0 else 'lower'}"
+
+
+def verb_for(subject: str) -> str:
+    return "are" if subject.startswith("the odds") else "is"
 
 
 def narrate(view: View, statement: Statement) -> str:
-    change, outcome, quantity = statement.change, view.outcome, statement.finding.quantity
+    change, scale, finding = statement.change, scale_of(view), statement.finding
     if math.isnan(change.estimate):
         return f"{view.names.opening(statement.label)}: not estimable from these data."
-    if outcome.ratio:
-        return _narrate_ratio(view, statement)
-    size = numbers.number(abs(change.estimate), numbers.precision(change))
-    amount = f"{size}%" if outcome.base else difference_of(size, outcome.unit)
-    direction = "higher" if change.estimate > 0 else "lower"
-    if quantity.level is not None:
-        text = (
-            f"Where {statement.subject} is {quantity.level}, {outcome.subject} is {amount} {direction} than where it is"
-            f" {quantity.reference}"
-        )
-    else:
-        text = (
-            f"An increase of {statement.step[1:]} in {statement.subject} is associated with {amount} {direction}"
-            f" {outcome.subject}"
-        )
-    if statement.finding.kind.startswith("average"):
-        text += " on average over these rows"
+    subject, own, unit = in_plain_units(view, statement)
+    text = f"{view.names.opening(subject)} {verb_for(subject)} {higher_by(own, unit)} {statement.comparison}"
+    if statement.is_average or (finding.kind == "span" and _interacts(view, finding)):
+        text += f", on average over these {view.noun}"
+    details = _other_measures(view, statement)
     if math.isnan(change.conf_low):
-        return f"{text}."
-    unit, plainly = outcome.change_unit, _plainly(view, statement)
-    if not change.side:
-        evidence = f"{view.level} CI of the difference {numbers.interval(change, unit)}, {numbers.p_is(change.p_value)}"
-        return f"{text} ({evidence}){plainly}, which is compatible with no association."
-    low, high = sorted((abs(change.conf_low), abs(change.conf_high)))
-    return f"{text} ({view.level} CI {numbers.span(low, high, unit=unit)}, {numbers.p_is(change.p_value)}){plainly}."
-
-
-def _narrate_ratio(view: View, statement: Statement) -> str:
-    change, subject, quantity = statement.change, view.outcome.subject, statement.finding.quantity
-    (ratio, low, high), verb = view.outcome.ratios(change), "are" if subject.startswith("the odds") else "is"
-    if quantity.level is not None:
-        text = f"Where {statement.subject} is {quantity.level}, {subject} {verb} {ratio} times as high as where it is"
-        text += f" {quantity.reference}"
+        return f"{text}{''.join(f' ({one})' for one in details[:1])}, but no valid interval can be given."
+    if scale.ratio:
+        ratio, low, high = scale.ratios(change)
+        details.insert(0, f"{scale.ratio} {ratio}, {view.level} CI {low} to {high}")
     else:
-        text = f"With each {statement.step[1:]} more in {statement.subject}, {subject} {verb} {ratio} times as high"
-    if statement.finding.kind.startswith("average"):
-        text += " on average over these rows"
-    if not math.isnan(change.conf_low):
-        text += f" ({view.level} CI {low} to {high}, {numbers.p_is(change.p_value)})"
-    unclear = ", which is compatible with no association" if not (change.side or math.isnan(change.conf_low)) else ""
-    return f"{text}{_plainly(view, statement)}{unclear}."
+        bounds = numbers.span(own.conf_low, own.conf_high, unit="%" if unit == RELATIVE else "")
+        details.insert(0, f"{view.level} CI of the difference {bounds}")
+    details[0] += f", {numbers.p_is(change.p_value)}"
+    doubt = ", which is compatible with no association" if not change.side else ""
+    doubt = doubt or {"fragile": ", though this is fragile", "depends": ", though this depends on the analysis"}.get(
+        finding.verdict, ""
+    )
+    return f"{text} ({'; '.join(details)}){doubt}."
 
 
-def _plainly(view: View, statement: Statement) -> str:
-    if not (difference := statement.finding.difference) or math.isnan(difference.estimate):
-        return ""
-    moved = view.response.scaled(difference)
-    amount = difference_of(numbers.number(abs(moved.estimate), numbers.precision(moved)), view.response.unit)
-    return f"; on average {amount} {'more' if moved.estimate > 0 else 'less'}"
+def _other_measures(view: View, statement: Statement) -> list[str]:
+    finding, scale, found = statement.finding, scale_of(view), []
+    variable, ends = finding.quantity.variable, finding.quantity.ends
+    logged = logarithm(variable) if variable else None
+    if logged and finding.kind == "span" and ends:
+        doublings = math.log2(float(ends[1]) / float(ends[0]))
+        each = scale.change(finding.shown, 1 / doublings)
+        found.append(f"{higher_by(each, RELATIVE if scale.base else scale.unit)} for each doubling")
+    elif logged and scale.base and view.fit.model.family.bounds[1] != 1:
+        elasticity = scale.scaled(finding.shown, math.log(scale.base) / math.log(logged[1]))
+        found.append(f"an elasticity of {numbers.point(elasticity)}")
+    difference = finding.shown_difference
+    if difference and view.response.factor == 1 and not math.isnan(difference.estimate):
+        found.append(f"on average {higher_by(view.response.scaled(difference), view.response.unit)}")
+    return found
+
+
+def _interacts(view: View, finding: Finding) -> bool:
+    return any(len(term.parts) > 1 for term in view.fit.design.readers[finding.quantity.columns[0]])
+
+
+def interacting(view: View, finding: Finding) -> tuple[str, str]:
+    """The predictor whose association changes, a number if there is one, and what it changes with."""
+    term = finding.quantity.term
+    assert term
+    is_factor = {name: bool(part.levels) for part, _ in term.parts for name in part.reads}
+    first, *others = map(view.names.column, sorted(is_factor, key=is_factor.__getitem__))
+    return first, listing(others) or "its own level"
 
 
 def shapes(view: View) -> Iterator[str]:
-    """A sentence for each interaction and each curve."""
-    tests = (view.result.anova and view.result.anova.type2) or {}
-    for term in view.fit.design.terms:
-        if len(term.parts) > 1 and (test := tests.get(term.label)) and not math.isnan(test.p_value):
-            first, *others = (
-                view.names.variable(part.written)
-                for part, _ in sorted(term.parts, key=lambda pair: bool(pair[0].levels))
-            )
-            verb = "depends" if test.p_value < 1 - (view.fit.level or 0) else "does not clearly depend"
-            yield (
-                f"The association with {first} {verb} on {listing(others)} (interaction {numbers.p_is(test.p_value)})."
-            )
-    for one in statements(view):
-        if one.finding.kind == "curve" and not math.isnan(one.change.p_value):
-            subject = listing(map(view.names.column, one.finding.quantity.columns))
-            verb = "bends" if one.change.side else "does not clearly bend"
-            yield (
-                f"The association with {subject} {verb} ({view.mention(one.key)}: {numbers.p_is(one.change.p_value)})."
-            )
-
-
-def headline(view: View) -> str:
-    """Only what is clear and has not been shaken is stated as a finding."""
-    outcome, found = view.response, statements(view)
-    groups: dict[str, dict[str, None]] = {"rises with": {}, "falls with": {}, "differs by": {}, "curves with": {}}
-    fragile: dict[str, None] = {}
-    interactions: dict[str, None] = {}
-    for one in found:
-        quantity = one.finding.quantity
-        if not one.change.side or not _jointly_clear(view, one):
+    """A sentence for each test of an interaction, a bend or a factor."""
+    found, alpha = view.result.findings or {}, 1 - (view.fit.level or 0)
+    order = {"interaction": 0, "bend": 1, "factor": 2}
+    for one in sorted((one for one in found.values() if one.kind in order), key=lambda one: order[one.kind]):
+        if math.isnan(p_value := one.shown.p_value) or (one.kind == "interaction" and one.part_of):
             continue
-        subject = one.subject if one.stands_alone else " × ".join(map(view.names.column, quantity.columns))
-        if one.finding.verdict == "fragile":
-            fragile[subject] = None
-        elif one.finding.kind == "interaction":
-            interactions[subject] = None
-        else:
-            slope = "rises with" if one.change.side > 0 else "falls with"
-            verb = "curves with" if one.finding.kind == "curve" else slope if quantity.level is None else "differs by"
-            groups[verb][subject] = None
-    for verb in ("rises with", "falls with"):
-        groups[verb] = {subject: None for subject in groups[verb] if subject not in groups["curves with"]}
-    clauses = [f"{verb} {listing(subjects, 4)}" for verb, subjects in groups.items() if subjects]
-    firm = {subject for subjects in (*groups.values(), interactions) for subject in subjects}
-    parts = []
-    if clauses:
-        joined = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])}, and {clauses[-1]}"
-        parts.append(f"{view.names.opening(outcome.subject)} {joined}.")
-    if interactions:
-        parts.append(f"There is a clear interaction: {listing(interactions, 3)}.")
-    if shaky := [subject for subject in fragile if subject not in firm]:
-        noun, verb = ("association", "is") if len(shaky) == 1 else ("associations", "are")
-        parts.append(f"The {noun} with {listing(shaky, 4)} {verb} fragile.")
-    return " ".join(parts) or f"No predictor has a clear association with {outcome.subject}."
+        quantity, is_clear, evidence = one.quantity, p_value < alpha, numbers.p_is(p_value)
+        doubt = {"fragile": ", though this is fragile", "depends": ", though this depends on the analysis"}
+        end = f"{doubt.get(one.verdict, '') if is_clear else ''}."
+        if one.kind == "interaction":
+            first, others = interacting(view, one)
+            verb = "depends" if is_clear else "does not clearly depend"
+            yield f"The association with {first} {verb} on {others} (interaction {evidence}){end}"
+        elif one.kind == "bend" and quantity.variable:
+            verb = "bends" if is_clear else "does not clearly bend"
+            along = view.names.variable(quantity.variable)
+            yield f"The association with {along} {verb} (against a straight line, {evidence}){end}"
+        elif quantity.variable:
+            subject, verb = (
+                view.names.opening(view.response.subject),
+                "differs" if is_clear else "does not clearly differ",
+            )
+            yield f"{subject} {verb} by {view.names.variable(quantity.variable)} (all levels together, {evidence}){end}"
 
 
-def _jointly_clear(view: View, statement: Statement) -> bool:
-    """One level of many can differ by chance, so the term's own test must agree."""
-    quantity, tests = statement.finding.quantity, view.result.anova and view.result.anova.type2
-    key = quantity.term.label if quantity.term else str(quantity.variable)
-    averaged = statement.finding.kind.startswith("average")
-    return (
-        averaged
-        or not tests
-        or key not in tests
-        or tests[key].df == 1
-        or not tests[key].p_value >= 1 - (view.fit.level or 0)
-    )
+def restated(view: View, statement: Statement, estimate: Estimate) -> str:
+    """Another estimate of the same finding, for the same step."""
+    scale = scale_of(view)
+    return scale.change_text(scale.change(estimate, statement.size))

@@ -70,6 +70,8 @@ class Names:
         match expression:
             case Name(name) | Call("factor" | "as.factor" | "relevel", (Name(name), *_)):
                 return self.column(name)
+            case Call("factor" | "as.factor" | "relevel", (inner, *_)):
+                return self.variable(inner)
             case Call("log" | "log10" | "log2" | "sqrt" as function, (Name(name),), ()):
                 return f"{function}({self.column(name)})"
             case Call("I", (Call("^", (Name(name), Constant() as power)),)):

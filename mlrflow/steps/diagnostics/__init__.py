@@ -12,6 +12,7 @@ from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Name
+from mlrflow.steps.diagnostics.chance import allowing_for_width, influence_p_value
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Collinearity, collinearity
 from mlrflow.steps.diagnostics.distribution import Distribution, distribution
 from mlrflow.steps.diagnostics.independence import DurbinWatson, durbin_watson
@@ -24,6 +25,7 @@ from mlrflow.storing import HIDDEN, INLINE
 Status = Literal["ok", "minor", "handled", "caution", "not_assessed"]
 ALPHA = 0.05
 _FIRM = 0.01  # with several tests on each model, a caution at .05 would too often be chance
+_OUT_OF_LINE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,7 @@ async def diagnose(estimation: Estimation) -> Diagnostics:
     if model.link.is_linear:
         own = gather(outcome(table, model.design), residual_tests(table, model), context.plot_sample(model.design))
         (serial, extremes), (kind, tests, drawn) = await gather(shared, own)
+        tests = allowing_for_width(tests, model)
         normal = shapiro_wilk(model.residuals(drawn).values) if 3 <= len(drawn) == model.n <= 5000 else None
         curvature, verdicts = (
             tests.curvature_share,
@@ -85,7 +88,7 @@ async def diagnose(estimation: Estimation) -> Diagnostics:
     verdicts |= {
         "independence": _independence(context, serial, errors),
         "collinearity": _collinearity(context, design),
-        "influence": _influence(extremes, model.link.is_linear),
+        "influence": _influence(extremes, model),
     }
     curved = _curved_term(model, drawn, curvature) if verdicts["linearity"] == "caution" else None
     points = _points(model, drawn, seed)
@@ -178,11 +181,12 @@ def _collinearity(context: Context, design: Collinearity) -> Status:
     return "minor" if inflated else "ok"
 
 
-def _influence(extremes: Influence, normal_errors: bool) -> Status:
-    outlying = normal_errors and extremes.bonferroni_p_value < ALPHA
-    if extremes.max_cooks_distance > (0.2 if outlying else 0.5):
+def _influence(extremes: Influence, model: LinearizedModel) -> Status:
+    """With few rows or a skewed predictor some row is bound to be influential, so it must also be out of line."""
+    distance = extremes.max_cooks_distance
+    if distance > (0.2 if model.link.is_linear else 0.5) and influence_p_value(extremes, model) < _OUT_OF_LINE:
         return "caution"
-    return "minor" if outlying else "ok"
+    return "minor" if distance > 0.5 or extremes.bonferroni_p_value < ALPHA else "ok"
 
 
 def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:

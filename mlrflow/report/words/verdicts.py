@@ -1,0 +1,145 @@
+"""Verdicts and their reasons, for a reader with no statistics."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from mlrflow.errors import listing
+from mlrflow.report.document import Cell, Tone
+from mlrflow.report.view import View
+from mlrflow.report.words import numbers
+from mlrflow.report.words.findings import Statement, amount_of, in_plain_units
+from mlrflow.steps.sensitivity import variant as named
+from mlrflow.steps.sensitivity.findings import Break
+from mlrflow.steps.sensitivity.verdicts import JOINT_TEST, MANY_TESTS
+
+_VERDICTS: dict[str, tuple[str, Tone]] = {
+    "holds": ("Yes", "good"),
+    "fragile": ("Fragile", "warn"),
+    "depends": ("Depends on the analysis", "note"),
+    "no_clear_association": ("No clear association", "plain"),
+    "not_assessed": ("Not assessed", "plain"),
+}
+_BREAKS = {
+    "unclear": "unclear",
+    "reversed": "reverses",
+    "moved": "moves by over half",
+    "clear": "clear only",
+    "turns": "reverses over part of its range",
+    "curved": "clear only as a curve",
+}
+
+
+def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
+    word, tone = _VERDICTS[statement.finding.verdict]
+    return Cell(word, tone, "; ".join(reasons(view, statement)) if detailed else "", see="sensitivity")
+
+
+def reasons(view: View, statement: Statement) -> Iterator[str]:
+    finding = statement.finding
+    if finding.reason:
+        yield _withheld(view, finding.reason)
+    by_break: dict[Break, list[str]] = {}
+    for name, how in finding.breaks.items():
+        # Every other variant uses the cured errors, so it would only repeat what the cure shows.
+        if name == finding.cured_by or finding.breaks.get(finding.cured_by or "") != how:
+            by_break.setdefault(how, []).append(under(view, name))
+    for how, places in by_break.items():
+        yield (
+            _BREAKS[how]
+            if how in ("turns", "curved")
+            else f"{_BREAKS[how]} {', or '.join(list(dict.fromkeys(places))[:2])}"
+        )
+    if finding.verdict == "no_clear_association" and statement.stands_alone:
+        yield f"the data allow as much as {_bound(view, statement)}"
+    adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
+    if adjustment and adjustment.pattern == "reversed" and finding.shown.side and not finding.part_of:
+        yield "it has the opposite sign when unadjusted"
+
+
+def _bound(view: View, statement: Statement) -> str:
+    _, change, unit = in_plain_units(view, statement)
+    return amount_of(max(change.conf_low, change.conf_high, key=abs), numbers.precision(change), unit, signed=True)
+
+
+def groups_name(view: View) -> str:
+    """Of those that a finding may have too few of."""
+    threats = view.result.threats
+    columns = [*(view.fit.se.columns if view.fit.se else ()), *(threats.dependence.columns if threats else ())]
+    return f"groups ({view.names.column(columns[0])})" if columns else "groups"
+
+
+def _withheld(view: View, reason: str) -> str:
+    return {
+        "undefined": "its uncertainty cannot be computed",
+        "few_rows": f"it rests on one or two {view.noun}",
+        "few_clusters": f"it varies in too few {groups_name(view)}",
+        "selected": f"a search of the same {view.noun} chose it",
+        "no_cure": f"the {view.noun} are not independent, and that could not be allowed for",
+    }[reason]
+
+
+def under(view: View, name: str) -> str:
+    """Completes "unclear ..."."""
+    checked, threats = view.result.sensitivity, view.result.threats
+    variant = checked.variants.get(name) if checked else None
+    errors = variant.inference.errors if variant and variant.inference else None
+    if name.startswith(named.CLUSTERED) or (errors and errors.ways):
+        column = errors.columns[0] if errors else name.removeprefix(named.CLUSTERED)
+        return f"once {view.noun} with the same {view.names.column(column)} are not counted as independent"
+    if errors and errors.newey_west:
+        return f"once neighbouring {view.noun} are not counted as independent"
+    if name == named.SPLINE and threats:
+        curved = (view.names.variable(one.encoder.written) for one in threats.curves.values())
+        return f"once {listing(curved, 3)} may follow a curve"
+    count = sum(one.p_adjusted is not None for one in (view.result.findings or {}).values())
+    return {
+        named.ROBUST: "once uneven scatter is allowed for",
+        named.FEW_CLUSTERS: "given how few groups it rests on",
+        named.TRIMMED: f"without the most influential {view.noun}",
+        named.LOGGED: "on the log scale",
+        named.FAMILY: "in a model made for such an outcome",
+        named.CORRECTED: "corrected for measurement error",
+        named.IMPUTED: f"with the incomplete {view.noun} filled in",
+        named.RIVAL: "when compared within groups",
+        named.DIFFERENCES: "in the changes from one time to the next",
+        named.DIFFERENCES_TRIMMED: "without the most influential changes",
+        named.DIFFERENCES_CURVED: "once the changes may follow a curve",
+        MANY_TESTS: f"given that {count} were tested",
+        JOINT_TEST: "when its predictor is tested as a whole",
+    }.get(name, f"in {name}")
+
+
+def cure_note(view: View, shown: Sequence[Statement]) -> str:
+    """That the intervals are not the model's own."""
+    checked = view.result.sensitivity
+    names = list(
+        dict.fromkeys(one.finding.cured_by for one in shown if one.finding.cured_by and not one.finding.reason)
+    )
+    if not (checked and names):
+        return ""
+    if names == [named.DIFFERENCES]:
+        return "These come from the changes from one time to the next, so they differ from the model's coefficients."
+    allowed = []
+    for name in names:
+        errors = inference.errors if (inference := checked.variants[name].inference) else None
+        if name.startswith(named.CLUSTERED):
+            allowed.append(f"{view.noun} that share their {view.names.column(name.removeprefix(named.CLUSTERED))}")
+        elif name == named.DIFFERENCES or (errors and errors.newey_west):
+            allowed.append("errors that persist over time")
+        else:
+            allowed.append("the small number of groups" if name == named.FEW_CLUSTERS else "uneven scatter")
+    return f"The intervals allow for {listing(dict.fromkeys(allowed))}, unlike those in the table of coefficients."
+
+
+def confounding_sentence(view: View, statement: Statement) -> str | None:
+    found = statement.finding.robustness
+    if not found or statement.finding.verdict != "holds" or math.isnan(found.value):
+        return None
+    text = (
+        f"To explain away the association with {statement.subject}, something unmeasured would have to account for"
+        f" {numbers.percent(found.value)} of the remaining variation in both it and {view.response.subject}"
+    )
+    if not (strongest := found.strongest):
+        return f"{text}."
+    shares = f"{numbers.percent(strongest.with_predictor)} and {numbers.percent(strongest.with_outcome)}"
+    return f"{text}; the strongest measured covariate, {view.mention(strongest.term)}, accounts for {shares}."

@@ -1,0 +1,96 @@
+"""How many independent rows or clusters a finding really rests on.
+
+An estimate is Σ a_i y_i. With γ_g = Σ a_i² over cluster g, the effective number of clusters is G* = (Σ γ)² / Σ γ²
+(Carter, Schnepel and Steigerwald 2017). It is near 1 if one state was treated, however many are in the data.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design.grouping import sums_by
+from mlrflow.engine.passes import scan
+from mlrflow.engine.summaries import Keyed
+from mlrflow.estimands.quantities import Quantity
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.formula import Factor
+from mlrflow.inference.estimates import Estimate, FTest, t_table
+from mlrflow.inference.wald import Inference
+from mlrflow.linalg.distinct import numbered
+from mlrflow.steps.sensitivity.variant import Case
+from mlrflow.steps.threats.examined import Examined
+
+TOO_FEW_CLUSTERS = 4.0  # effective ones, below which no clustered error can be trusted
+FEW_CLUSTERS = 20.0
+_TWO_ROWS = 0.9  # of an estimate's variance
+_MOST_FINDINGS = 200  # whose pulls are held at once
+
+
+def resting_on_few_rows(case: Case) -> set[str]:
+    found = {key for key, one in case.quantities.items() if one.is_scarce}
+    examined, contrasts = case.threats.examined, _contrasts(case.quantities)
+    for start in range(0, len(contrasts) if len(examined) >= 10 else 0, _MOST_FINDINGS):
+        keys = list(contrasts)[start : start + _MOST_FINDINGS]
+        pulls, totals = examined.pulls(np.array([contrasts[key] for key in keys]))
+        shares = np.partition(np.square(pulls), -2, axis=1)[:, -2:].sum(axis=1) / totals
+        found |= {key for key, share in zip(keys, shares, strict=True) if share > _TWO_ROWS}
+    return found
+
+
+def between_few_groups(case: Case) -> set[str]:
+    """Findings whose predictors are constant within a handful of groups that differ, which is all their evidence."""
+    groups, columns = case.threats.dependence.covariate, case.threats.examined.block.columns
+    if not (groups and groups.is_firm and groups.count >= TOO_FEW_CLUSTERS):
+        return set()
+
+    def is_constant(name: str) -> bool:
+        return len(numbered(np.column_stack([columns[one].values for one in (groups.column, name)]))[0]) <= groups.count
+
+    return {key for key, one in case.quantities.items() if all(map(is_constant, one.columns))}
+
+
+async def effective_clusters(case: Case, way: Factor) -> dict[str, float]:
+    """A sample settles it where it shows that there are plenty."""
+    examined, contrasts = case.threats.examined, dict(list(_contrasts(case.quantities).items())[:_MOST_FINDINGS])
+    if not contrasts:
+        return {}
+    rows = np.array(list(contrasts.values()))
+    sums, totals = _pull_sums(examined.block, examined.model, rows.tobytes(), way).result()[1], examined.pulls(rows)[1]
+    is_covered = sums.sum(axis=0) / totals > 0.5 * len(examined) / examined.model.n
+    if not (examined.is_whole or (is_covered & (_effective(sums) > 2 * FEW_CLUSTERS)).all()):
+        sums = (await scan(case.fit.context.table, _pull_sums, examined.model, rows.tobytes(), way)).result()[1]
+    counts = dict(zip(contrasts, _effective(sums).tolist(), strict=True))
+    for key, one in case.quantities.items():
+        if one.whole and key in counts and case.quantities[one.whole].contrast is None:
+            counts[one.whole] = max(counts.get(one.whole, 0.0), counts[key])
+    return counts
+
+
+def on_effective_clusters(estimate: Estimate, quantity: Quantity, inference: Inference, count: float) -> Estimate:
+    """With G* in place of G, both in the factor G / (G - 1) and in the degrees of freedom."""
+    df = min(count - 1, float(inference.df))
+    inflation = (1 + 1 / df) / (1 + 1 / float(inference.df))
+    values = np.array([estimate.estimate, estimate.std_error * math.sqrt(inflation)])
+    found = Estimate(*t_table(values[0], values[1], df, 1 - (1 - inference.level) / quantity.pairs).tolist())
+    if quantity.tested is None or math.isnan(estimate.p_value):
+        return found
+    test, size = inference.joint_test(quantity.tested), len(quantity.tested)
+    statistic = test.statistic / (1 if isinstance(test, FTest) else size)
+    return replace(found, p_value=FTest.of(statistic / inflation, size, df).p_value)
+
+
+def _contrasts(found: Mapping[str, Quantity]) -> dict[str, Array]:
+    return {key: one.contrast[:-1] for key, one in found.items() if one.contrast is not None}
+
+
+def _effective(sums: Array) -> Array:
+    return np.square(sums.sum(axis=0)) / np.square(sums).sum(axis=0)
+
+
+def _pull_sums(block: Block, model: LinearizedModel, contrasts: bytes, way: Factor) -> Keyed:
+    rows = Examined(model, block)
+    pulls = rows.pulls(np.frombuffer(contrasts).reshape(-1, model.design.width))[0]
+    return sums_by(np.column_stack([rows.rows.block.columns[name].values for name in way]), np.square(pulls))

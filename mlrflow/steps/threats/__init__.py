@@ -1,0 +1,152 @@
+"""The threats step: what the data show that could make a finding false. `sensitivity` tries the cure for each."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mlrflow.columns import Array
+from mlrflow.config.standard_errors import OrderedErrors, StandardErrors
+from mlrflow.estimators import Estimation
+from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.models import LinearizedModel, Model
+from mlrflow.formula import columns_of, parse_expression
+from mlrflow.linalg.distinct import numbered
+from mlrflow.steps.threats.curves import Curvature, curvatures, fitted_p_value, worth_a_variant
+from mlrflow.steps.threats.examined import Examined, examine
+from mlrflow.steps.threats.groups import Groups, find_groups
+from mlrflow.steps.threats.persistence import Persistence, find_persistence, is_tied, periods_of
+from mlrflow.storing import HIDDEN, INLINE
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """Between rows, beyond what the model allows for."""
+
+    groups: list[Groups]  # to cluster by, the one that matters most first
+    covariate: Groups | None  # a column with too few groups for that
+    time: Persistence | None
+    is_panel: bool  # values of the declared order repeat
+    errors: StandardErrors | None = field(metadata=HIDDEN)  # that allow for the worst of it
+
+    @property
+    def columns(self) -> list[str]:
+        found = (*self.groups, self.covariate, self.time)
+        return list(dict.fromkeys(one.column for one in found if one and one.column))
+
+
+@dataclass(frozen=True, eq=False)
+class Threats:
+    dependence: Dependence = field(metadata=INLINE)
+    curves: dict[str, Curvature]  # by variable, those that get a spline
+    weights_spread: float | None  # see `_weights_spread`
+    fitted_curve_p_value: float = field(metadata=HIDDEN)
+    examined: Examined = field(metadata=HIDDEN)
+
+    @property
+    def wanders(self) -> bool:
+        """If so, the residuals say little of curves and outliers until they are differenced."""
+        time = self.dependence.time
+        return bool(time and time.wanders and not time.is_tied)
+
+
+async def threats(estimation: Estimation) -> Threats:
+    examined = await _examined(estimation)
+    found = dependence_in(estimation, examined)
+    clusters = _clusters(examined, found, found.errors or estimation.estimator.errors)
+    curves = worth_a_variant(examined, curvatures(examined, clusters))
+    whole = Threats(found, curves, _weights_spread(estimation, examined), fitted_p_value(examined, clusters), examined)
+    return replace(whole, curves={}) if whole.wanders else whole
+
+
+async def dependence(estimation: Estimation, among: Collection[str] | None = None, searched: int = 0) -> Dependence:
+    """For a step that needs no more. `among` narrows the columns, and `searched` says of how many they are a part."""
+    return dependence_in(estimation, await _examined(estimation), among, searched)
+
+
+async def _examined(estimation: Estimation) -> Examined:
+    model = estimation.estimator.unpooled(estimation.model)
+    if not isinstance(model, LinearizedModel) or np.isnan(model.dispersion) or not model.pearson:
+        raise NotApplicable("")
+    return await examine(estimation.context, model)
+
+
+def dependence_in(
+    estimation: Estimation, examined: Examined, among: Collection[str] | None = None, searched: int = 0
+) -> Dependence:
+    context, design, own = estimation.context, examined.model.design, estimation.estimator.errors
+    names = [name for name in _searchable(context, examined.model) if among is None or name in among]
+    focal = [
+        term.start
+        for term in design.terms
+        if len(term.positions) == 1 and examined.model.kept[term.start] and any(map(context.spec.is_focal, term.reads))
+    ]
+    modelled = [part.factor for part in design.formula.random]
+    found = find_groups(examined, names, [*own.ways, *modelled], focal, max(searched, len(names), 1))
+    if own.sampling:  # a survey's errors follow from how its rows were drawn, whatever they share
+        found = []
+    groups = sorted((one for one in found if one.can_cluster), key=lambda one: -one.design_effect)
+    covariate = next((one for one in found if not one.can_cluster), None)
+    grouped = [*(one.column for one in found), *own.columns, *design.formula.grouping]
+    grouped += [name for one in design.encoders.values() if one.levels for name in one.reads]
+    order = context.spec.order
+    time = None if own.sampling else find_persistence(examined, names, order, grouped)
+    errors: StandardErrors | None = None
+    if time and not time.is_tied and not (own.ways or design.formula.grouping):
+        sorting = np.argsort(periods_of(examined, time.column))
+        columns = examined.block.columns
+        groups = [one for one in groups if np.mean(np.diff(columns[one.column].values[sorting]) == 0) < 0.5]
+        errors = None if own.newey_west else OrderedErrors(newey_west=time.lags(design.n), along=time.column)
+    elif time and time.is_tied and time.column and not groups and not own.ways:
+        errors = StandardErrors(cluster=time.column)
+    if groups and not errors:
+        errors = StandardErrors(cluster=groups[0].column)
+    return Dependence(groups, covariate, time, bool(order) and is_tied(periods_of(examined, order)), errors)
+
+
+def _searchable(context: Context, model: Model) -> list[str]:
+    """Never the outcome or what it is made of, nor a column that the model already groups or weights its rows by."""
+    spec, formula, source = context.spec, model.design.formula, context.config.data.get(context.spec.data or "")
+    apart = set(columns_of(formula.outcome))
+    derived = {
+        name: set(columns_of(parse_expression(text))) for name, text in (source.derive if source else {}).items()
+    }
+    for name in reversed(derived):
+        apart |= derived[name] if name in apart else set()
+    for name, parts in derived.items():
+        apart |= {name} if parts & apart and name not in formula.predictors else set()
+    apart = apart - set(formula.predictors) | {spec.weights or "", spec.by.column if spec.by else ""}
+    others = not spec.sensitivity or spec.sensitivity.other_columns
+    return [name for name in context.table.header if name not in apart and (others or name in formula.columns)]
+
+
+def _clusters(examined: Examined, found: Dependence, errors: StandardErrors) -> Array | None:
+    """Sets of rows that are about independent of each other: clusters, or stretches of time."""
+    if errors.ways:
+        return numbered(np.column_stack([examined.block.columns[name].values for name in errors.ways[0]]))[1]
+    if errors.newey_west and found.time:
+        return (periods_of(examined, found.time.column) + 1) // (errors.newey_west + 1)
+    return None
+
+
+def _weights_spread(estimation: Estimation, examined: Examined) -> float | None:
+    """Precision weights leave the weighted residuals equally spread. Under sampling weights they grow with the weight.
+
+    If they clearly do, this is their mean square in the heavier half of the rows over that in the lighter.
+    """
+    design = examined.model.design
+    if not design.weights or estimation.estimator.errors.sampling:
+        return None
+    weights, squares = examined.block.columns[design.weights].values, np.square(examined.residuals)
+    if examined.model.family.is_discrete and not (weights % 1).any():  # they count rows or trials
+        return None
+    heavy = weights > np.median(weights)
+    if min(heavy.sum(), (~heavy).sum()) < 5:
+        return None
+    high, low = squares[heavy], squares[~heavy]
+    error = math.sqrt(high.var() / len(high) + low.var() / len(low))
+    # Halfway, on the log scale, between no growth and growth in step with the weights.
+    needed = max(math.sqrt(weights[heavy].mean() / weights[~heavy].mean()), 1.25)
+    ratio = float(high.mean() / low.mean())
+    return ratio if ratio > needed and high.mean() - low.mean() > 2.5 * error else None

@@ -1,0 +1,85 @@
+"""The rows in which threats are looked for: all of them, or a sample of short runs of neighbours.
+
+Rows drawn one by one from millions would seldom share a subject or follow each other in time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mlrflow.columns import Array, Block
+from mlrflow.design import Encoder
+from mlrflow.engine.sampling import SAMPLE_ROWS, sample
+from mlrflow.estimators.context import Context
+from mlrflow.estimators.models import LinearizedModel
+from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.distinct import numbered, sums_at
+
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2_000_000  # rows times columns
+_RUN = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    model: LinearizedModel
+    block: Block  # in the table's order
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self) == self.model.n
+
+    @cached_property
+    def rows(self) -> Residuals:
+        return self.model.residuals(self.block)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Pearson's, at a mean square of 1."""
+        values = self.unexplained(self.rows.values[None])[0]
+        return values / np.sqrt(np.mean(np.square(values)))
+
+    @cached_property
+    def outcome(self) -> Array:
+        return self.model.design.outcome.values(self.block)
+
+    @cached_property
+    def numbers(self) -> dict[Encoder, Array]:
+        """The formula's numeric variables that are not curves already."""
+        design = self.model.design
+        encoders = (design.encoders[variable] for variable in design.formula.variables)
+        return {one: one.values(self.block) for one in encoders if not one.levels and not one.basis}
+
+    def weighted(self, columns: Array) -> Array:
+        """New columns as the model would see them: under its weights, and within any groups that it has effects for."""
+        formula, roots = self.model.design.formula, self.rows.root_weights
+        for factor in (*formula.absorbed, *(part.factor for part in formula.random)):
+            keys, codes = numbered(np.column_stack([self.block.columns[name].values for name in factor]))
+            columns = columns - (sums_at(codes, columns, len(keys)).T / np.bincount(codes))[:, codes]
+        return columns if roots is None else columns * roots
+
+    def unexplained(self, columns: Array) -> Array:
+        """What the model's own columns leave of these."""
+        basis = self.rows.basis
+        return columns - columns @ basis.T @ self._inverse_gram @ basis
+
+    def pulls(self, contrasts: Array) -> tuple[Array, Array]:
+        """The weight a_i of each row's outcome in each contrast, and Σ a_i² over all the fitted rows."""
+        directions = self.model.solution.to_shifted(contrasts) @ self.model.solution.inverse
+        directions = directions / np.abs(directions).max(axis=1, keepdims=True)
+        return directions @ self.rows.basis, np.vecdot(directions, directions)
+
+    @cached_property
+    def _inverse_gram(self) -> Array:
+        return np.linalg.pinv(self.rows.basis @ self.rows.basis.T, 1e-10, hermitian=True)
+
+
+async def examine(context: Context, model: LinearizedModel, size: int | None = None) -> Examined:
+    design = model.design
+    size = size or min(max(_MOST_CELLS // design.width, SAMPLE_ROWS), _MOST_ROWS)
+    drawn = await sample(context.table, design.rows, design.n, size, context.seed("threats"), _RUN)
+    return Examined(model, drawn.take(np.argsort(drawn.rows)))

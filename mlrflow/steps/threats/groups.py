@@ -1,0 +1,144 @@
+"""Columns within whose values the residuals are alike, so that the rows are not independent.
+
+With u the residuals or a slope's scores, the sum over the pairs of rows that share a value,
+
+    P = Σ_g [(Σ u)² - Σ u²],    has the variance    2 Σ_g [(Σ u²)² - Σ u⁴]
+
+under independence, whatever the errors' spread or tails. It is referred to a scaled χ², by Satterthwaite's rule.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array, Column
+from mlrflow.formula import Factor
+from mlrflow.linalg.distinct import numbered, sums_at
+from mlrflow.steps.threats.examined import Examined
+
+ENOUGH_GROUPS = 15  # to cluster by
+SEARCH_LEVEL = 0.02  # the chance of finding groups where there are none, among all the columns
+_FIRM = 0.001
+_WIDER = 1.25  # a variance this many times as large matters
+_LEAST_PRESENT = 0.8  # a column with more gaps may be filled in only where the event happened
+_MOST_SLOPES = 6
+
+
+@dataclass(frozen=True)
+class Groups:
+    column: str
+    count: int  # among the rows examined
+    correlation: float  # of two residuals in one group
+    design_effect: float  # the most by which a variance is understated
+    p_value: float
+    can_cluster: bool
+
+    @property
+    def is_firm(self) -> bool:
+        return self.p_value < _FIRM and self.design_effect >= _WIDER
+
+
+def find_groups(
+    examined: Examined, names: Collection[str], allowed_for: Iterable[Factor], focal: list[int], searched: int
+) -> list[Groups]:
+    """The clearest first. Each must show beyond the clusters that are `allowed_for`, and beyond those before it."""
+    columns, predictors = examined.block.columns, examined.model.design.formula.predictors
+    scores = examined.residuals * np.vstack([np.ones(len(examined)), _pulls(examined, focal[:_MOST_SLOPES])])
+    coded = {name: codes for name in names if (codes := _codes(columns[name], examined.outcome)) is not None}
+    given = [numbered(np.column_stack([columns[name].values for name in way]))[1] for way in allowed_for]
+
+    def tested(name: str) -> Groups | None:
+        codes, column = coded[name], columns[name]
+        sizes = np.bincount(codes[~column.missing])
+        count = int(np.count_nonzero(sizes))
+        can_cluster = count >= ENOUGH_GROUPS and sizes.sum() ** 2 >= 5 * (sizes @ sizes)
+        if not can_cluster and (name in predictors or count > 2 * ENOUGH_GROUPS):
+            return None
+        values = _without_trend(scores if can_cluster else scores[:1], column, 3 if can_cluster else 1)
+        tests = [_alike(values, codes, within) for within in given if can_cluster]
+        p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None)
+        found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
+        return found if p_value < SEARCH_LEVEL / searched and effect > 1.1 else None
+
+    def by_evidence(one: Groups) -> tuple[float, bool, bool]:
+        """Of two columns with the same groups, the one that names them comes before one that measures them."""
+        column = columns[one.column]
+        is_measure = column.kind == "number" and bool((column.values % 1 > 0).any())
+        return (
+            round(math.log(max(one.p_value, 1e-300)) * (0.8 if is_measure else 1), 6),
+            one.column in predictors,
+            is_measure,
+        )
+
+    shown = sorted(filter(None, map(tested, coded)), key=by_evidence)
+    clusters: list[Groups] = []
+    for one in shown:
+        if one.can_cluster and len(clusters) < 2 and (not clusters or tested(one.column)):
+            clusters.append(one)
+            given.append(coded[one.column])
+    return clusters + [one for one in shown if not one.can_cluster][:1]
+
+
+def _pulls(examined: Examined, positions: list[int]) -> Array:
+    return (
+        examined.pulls(np.eye(examined.model.design.width)[positions])[0] if positions else np.empty((0, len(examined)))
+    )
+
+
+def _codes(column: Column, outcome: Array) -> Array | None:
+    """None unless values repeat, and do not restate the outcome. A row without a value is a group of its own."""
+    missing = column.missing
+    if missing.mean() > 1 - _LEAST_PRESENT:
+        return None
+    if column.kind != "category" and len(np.unique(head := column.values[:2000])) == len(head) and (head % 1 > 0).any():
+        return None
+    codes = np.zeros(len(missing), np.intp)
+    distinct, codes[~missing] = numbered(column.values[~missing])
+    if not 1 < len(distinct) <= 0.9 * (~missing).sum() or _restates(codes[~missing], outcome[~missing], column.kind):
+        return None
+    codes[missing] = len(distinct) + np.arange(missing.sum())
+    return codes
+
+
+def _restates(codes: Array, outcome: Array, kind: str) -> bool:
+    """Whether the groups are bands of the outcome. Many groups with one outcome each may be subjects, and are kept."""
+    low, high = np.full(codes.max() + 1, np.inf), np.full(codes.max() + 1, -np.inf)
+    np.minimum.at(low, codes, outcome)
+    np.maximum.at(high, codes, outcome)
+    order = np.lexsort((high, low))
+    if (high[order][:-1] > low[order][1:]).any():
+        return False
+    in_step = kind != "category" and len(set(np.sign(np.diff(low))) - {0}) < 2
+    return in_step or len(low) < ENOUGH_GROUPS or bool(np.mean(high > low) > 0.5)
+
+
+def _without_trend(values: Array, column: Column, degree: int) -> Array:
+    """A smooth trend along a number makes it a missing covariate, or a curve, and not a set of groups."""
+    if column.kind != "number":
+        return values
+    ranks = numbered(np.nan_to_num(column.values, nan=float(np.nanmedian(column.values))))[1]
+    powers = np.polynomial.legendre.legvander(2 * ranks / ranks.max() - 1, degree).T
+    return values - values @ powers.T @ np.linalg.pinv(powers @ powers.T, 1e-10, hermitian=True) @ powers
+
+
+def _alike(values: Array, codes: Array, within: Array | None) -> tuple[float, float, float]:
+    """The p-value, the residuals' correlation and the design effect. Rows that share `within` count as one."""
+    if within is not None:
+        cells, positions = numbered(np.column_stack([codes, within]))
+        values, codes = sums_at(positions, values, len(cells)).T, cells[:, 0]
+    squared, sizes = np.square(values), np.bincount(codes)
+    sums, squares, fourths = (sums_at(codes, part, len(sizes)) for part in (values, squared, np.square(squared)))
+    pairs, total = (np.square(sums) - squares).sum(axis=0), squares.sum(axis=0)
+    if not (shared := sizes @ (sizes - 1)):
+        return 1.0, 0.0, 1.0
+    correlation = np.clip(pairs / shared / (total / len(codes)), 0, 1)
+    # A real correlation r inflates the estimated variance by 1 + 2r², which would hide it.
+    variance = 2 * (np.square(squares) - fourths).sum(axis=0) / (1 + 2 * np.square(correlation))
+    df = np.square(squares[sizes > 1].sum(axis=0)) / np.square(squares[sizes > 1]).sum(axis=0)
+    p_values = np.nan_to_num(special.chdtrc(df, np.maximum(df + pairs * np.sqrt(2 * df / variance), 0)), nan=1.0)
+    if len(values) > 1:  # the residuals get half of the chance, and the slopes share the rest
+        p_values *= np.append(2, np.full(len(values) - 1, 2 * (len(values) - 1)))
+    return min(float(p_values.min()), 1.0), float(correlation[0]), float(np.nanmax(1 + pairs / total))

@@ -1,0 +1,129 @@
+"""Orders of the rows along which the residuals persist: dates, years, counters, or the file's own."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array, Column
+from mlrflow.inference.sandwich import usual_lags
+from mlrflow.linalg.distinct import numbered
+from mlrflow.steps.threats.curves import bends
+from mlrflow.steps.threats.examined import Examined
+from mlrflow.steps.threats.groups import ENOUGH_GROUPS
+
+_LEAST_ROWS = 10
+_UNTIED = 0.9  # periods for each row
+_MOST_LAGS = 100
+
+
+@dataclass(frozen=True)
+class Persistence:
+    column: str | None  # None for the order of the file
+    periods: int
+    is_tied: bool  # several rows share each period, and it is their mean that persists
+    autocorrelation: float
+    p_value: float
+    wanders: bool  # a random walk cannot be ruled out
+
+    @property
+    def is_firm(self) -> bool:
+        return self.p_value < 0.01
+
+    @property
+    def carried(self) -> float:
+        """The share of an error that lasts into the next period, with Kendall's correction for bias."""
+        r = self.autocorrelation
+        return 1.0 if self.wanders else min(r + (1 + 3 * r) / self.periods, 1.0)
+
+    def lags(self, n: int) -> int:
+        """Andrews's (1991) bandwidth for Bartlett's weights, from a first-order autoregression."""
+        r = min(self.autocorrelation, 0.97)
+        return max(min(int(1.1447 * (4 * r**2 * n / (1 - r**2) ** 2) ** (1 / 3)), n // 4, _MOST_LAGS), usual_lags(n))
+
+
+def find_persistence(
+    examined: Examined, names: Collection[str], declared: str | None, grouped: Collection[str]
+) -> Persistence | None:
+    """A counter or the file's order may follow anything, so it counts only where no `grouped` column runs with it."""
+    columns = examined.block.columns
+    calendars = [declared] if declared else [name for name in names if _is_calendar(columns[name])]
+    found = [one for name in calendars if (one := _along(examined, name, 0.05 / len(calendars), 0.1))]
+    if not found and not declared:
+        for name in _counters(examined, [name for name in names if name not in calendars]):
+            order = np.argsort(columns[name].values if name else examined.block.rows)
+            runs = (np.mean(np.diff(columns[other].values[order]) == 0) > 0.5 for other in grouped)
+            if (
+                not any(runs)
+                and not _is_sorted(examined.outcome[order])
+                and (one := _along(examined, name, 1e-3, 0.25))
+            ):
+                return one
+    return min(found, key=lambda one: (one.is_tied, one.p_value), default=None)
+
+
+def periods_of(examined: Examined, column: str | None) -> Array:
+    """Each row's period, counted from 0; -1 if it has none."""
+    if column is None:
+        return np.arange(len(examined))
+    times, periods = examined.block.columns[column], np.full(len(examined), -1)
+    if not times.missing.all():
+        periods[~times.missing] = numbered(times.values[~times.missing])[1]
+    return periods
+
+
+def is_tied(periods: Array) -> bool:
+    return bool(periods.max() + 1 < _UNTIED * np.count_nonzero(periods >= 0))
+
+
+def _is_calendar(column: Column) -> bool:
+    """Dates, or years that follow each other at a steady pace."""
+    if column.kind != "number" or column.missing.all():
+        return column.kind == "date"
+    return np.nanmin(column.values) > 1500 and np.nanmax(column.values) < 2200 and _is_steady(column.values)
+
+
+def _is_steady(values: Array) -> bool:
+    steps = np.diff(np.unique(values[~np.isnan(values)]))
+    return len(steps) > 1 and bool(np.mean(np.abs(steps / np.median(steps) - 1) < 0.05) > 0.75)
+
+
+def _counters(examined: Examined, names: Collection[str]) -> Iterator[str | None]:
+    for name in names:
+        column = examined.block.columns[name]
+        is_steady = column.kind == "number" and not column.missing.any() and _is_steady(column.values)
+        if is_steady and not is_tied(periods_of(examined, name)):
+            yield name
+    yield None
+
+
+def _is_sorted(values: Array) -> bool:
+    steps = np.diff(values)
+    return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.9)
+
+
+def _along(examined: Examined, name: str | None, level: float, least: float) -> Persistence | None:
+    """It must outlast a curve in any predictor that the order sorts, since that too makes neighbours alike."""
+    periods = periods_of(examined, name)
+    count, tied, dated = int(periods.max()) + 1, is_tied(periods), periods >= 0
+    if count < (ENOUGH_GROUPS if tied else _LEAST_ROWS):
+        return None
+
+    def autocorrelation(values: Array) -> float:
+        series = np.bincount(periods[dated], values[dated]) / np.sqrt(np.bincount(periods[dated]))
+        has_spread = series @ series > 1e-6 * count  # the model may have an effect for each period
+        return float(series[1:] @ series[:-1] / (series @ series)) if has_spread else 0.0
+
+    if (r := autocorrelation(examined.residuals)) < least:
+        return None
+    order, left = np.argsort(periods, kind="stable"), examined.residuals
+    curves = [bends(values) for values in examined.numbers.values() if _is_sorted(values[order])]
+    if len(columns := np.vstack([np.empty((0, len(left))), *curves[:3]])):
+        columns = examined.unexplained(examined.weighted(columns))
+        left = left - np.linalg.lstsq(columns.T, left)[0] @ columns
+    p_value = float(special.ndtr(-(autocorrelation(left) + (1 + len(columns)) / count) * math.sqrt(count)))
+    # T (1 - r) against about the 5% point of Phillips and Ouliaris's (1990) test, which grows with the series fitted.
+    wanders = r > 0.5 and count * (1 - r) < 14 + 6 * min(len(examined.numbers), 5)
+    return Persistence(name, count, tied, r, p_value, wanders) if p_value < level else None
