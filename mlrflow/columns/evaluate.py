@@ -65,12 +65,10 @@ def _value(node: Expression, block: Block) -> Column:
 
 
 def _call(call: Call, block: Block) -> Column:
-    name, operands = call.function, call.arguments
+    name = call.function
     if name in _WITH_OPTIONS:
         return _with_options(call, block)
-    if "..." not in SIGNATURES.get(name, ("...",)):
-        given = bind(call)
-        operands = tuple(given[key] for parameter in SIGNATURES[name] if (key := parameter.rstrip("?")) in given)
+    operands = _operands(call)
     if name in _WITH_A_SET:
         members = [member for operand in operands[1:] for member in _members(operand)]
         return _WITH_A_SET[name](_value(operands[0], block), members)
@@ -83,6 +81,15 @@ def _call(call: Call, block: Block) -> Column:
     if name not in _GENERAL:
         raise Misuse("a list of values belongs after %in%." if name in _LISTS else f"{name}() is not available here.")
     return _GENERAL[name](*values)
+
+
+def _operands(call: Call) -> tuple[Expression, ...]:
+    """In the order of the function's parameters."""
+    signature = SIGNATURES.get(call.function, ("...",))
+    if "..." in signature:
+        return call.arguments
+    given = bind(call)
+    return tuple(given[key] for parameter in signature if (key := parameter.rstrip("?")) in given)
 
 
 def _with_options(call: Call, block: Block) -> Column:
@@ -130,7 +137,7 @@ def _members(node: Expression) -> list[Column]:
         return np.concatenate([numbers(member) for member in _members(child)])
 
     if node.function in _NUMERIC:
-        operands = list(map(vector, node.arguments))
+        operands = list(map(vector, _operands(node)))
         if len({len(operand) for operand in operands} - {1}) > 1:
             raise Misuse("its lists differ in length.")
         values = _NUMERIC[node.function](*operands)

@@ -23,6 +23,8 @@ def cut(
         raise Misuse("it bands numbers. For dates, use year(), quarter(), month() or case_when().")
     if len(breaks) < 2 or any(isinstance(edge, str) or np.isnan(edge) for edge in breaks):
         raise Misuse("'breaks' takes two or more numbers, or the number of bands.")
+    if dig_lab not in range(1, 18):
+        raise Misuse("'dig.lab' is the digits of the labels, from 1 to 17.")
     edges, values = np.sort(np.array(breaks, float)), quantities(column)
     if len(repeated := edges[1:][edges[1:] == edges[:-1]]):
         raise Misuse(f"its breaks repeat {level_name(repeated[0])}. Where quantiles are tied, ask for fewer.")
@@ -49,7 +51,7 @@ def even_breaks(low: float, high: float, bands: int) -> Array:
 
 def _intervals(edges: Array, right: bool, include_lowest: bool, least_digits: int) -> list[str]:
     infinity = " Inf" if edges[0] == -np.inf else "Inf"  # R pads it to the width of -Inf
-    for digits in [*range(max(least_digits, 1), 17), 17]:
+    for digits in range(least_digits, 18):
         ends = [infinity if edge == np.inf else f"{edge + 0.0:.{digits}g}".replace("inf", "Inf") for edge in edges]
         if len(set(ends)) == len(ends):
             break

@@ -196,6 +196,7 @@ def _variables(plan: Plan, found: Mapping[str, Scale]) -> dict[str, Variable]:
         if name not in found:
             raise ConfigError(f"'{name}' has `reliability: alpha`, but is not a row_mean() of two or more items.")
         if not (alpha := found[name].alpha) > 0:
-            raise DataError(f"'{name}' has `reliability: alpha`, but its alpha is {alpha:.2f}. Is an item reversed?")
+            why = f"is {alpha:.2f}. Is an item reversed?" if alpha <= 0 else "needs rows that have every item and vary."
+            raise DataError(f"'{name}' has `reliability: alpha`, but its alpha {why}")
         variables[name] = variables[name].model_copy(update={"stated_reliability": min(alpha, 1.0)})
     return variables | {spelling: variables[name] for spelling, name in plan.outputs.items() if name in variables}

@@ -65,9 +65,9 @@ class Names:
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """The names that fit a pattern, in which * stands for any text."""
-    escaped = re.sub(r"[\[?]", r"[\g<0>]", fold(pattern))
-    return [name for name in names if fnmatchcase(fold(name), escaped)]
+    """The names that fit a pattern, in which * stands for any text and a space is as an underscore."""
+    escaped = re.sub(r"[\[?]", r"[\g<0>]", fold(pattern).replace(" ", "_"))
+    return [name for name in names if fnmatchcase(fold(name).replace(" ", "_"), escaped)]
 
 
 def renamed(names: Iterable[str], rename: Mapping[str, str], where: str) -> dict[str, str]:

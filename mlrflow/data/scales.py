@@ -28,12 +28,14 @@ def recoded(block: Block, name: str, variable: Variable) -> Column:
     """The column with its `scores`, or with the labels that `levels` gives its codes."""
     column = block.columns[name].as_category()
     if scores := variable.scores:
-        keys, given = _Spellings(scores), [score for score in scores.values() if score is not None]
+        meanings = dict.fromkeys(variable.missing or ()) | scores
+        keys, given = _Spellings(meanings), [score for score in scores.values() if score is not None]
+        takes_numbers = not any(map(_NUMERAL.fullmatch, scores))
         numbers = np.full(len(column.levels), np.inf)
         for at, level in enumerate(column.levels):
             if (key := keys.find(level)) is not None:
-                numbers[at] = scores[key]
-            elif not keys.has_numbers and _NUMERAL.fullmatch(level) and min(given) <= float(level) <= max(given):
+                numbers[at] = meanings[key]
+            elif takes_numbers and _NUMERAL.fullmatch(level) and min(given) <= float(level) <= max(given):
                 numbers[at] = float(level)  # it has its score already
         values = through(column, numbers, np.nan)
         advice = "Add it there, or list it under `missing`."
@@ -57,16 +59,19 @@ class _Spellings:
 
     def __init__(self, keys: Mapping[str, object]) -> None:
         self._exact = keys
-        self._texts = {gist(key): key for key in keys}
+        self._texts = {_plainly(key): key for key in keys}
         self._numbers = {float(key): key for key in keys if _NUMERAL.fullmatch(key)}
-        self.has_numbers = bool(self._numbers)
 
     def find(self, level: str) -> str | None:
         if level in self._exact:
             return level
         with suppress(ValueError, KeyError):
             return self._numbers[float(level)]
-        return self._texts.get(gist(level))
+        return self._texts.get(_plainly(level))
+
+
+def _plainly(text: str) -> str:
+    return gist(text).replace("’", "'")
 
 
 def reliability(name: str, items: Sequence[str], flow: Flow) -> Scale:

@@ -111,7 +111,16 @@ def _check_call(call: Call, whole_term: bool) -> None:
     elif name in BASES:
         _check_basis(call, bind(call))
     else:
-        bind(call)
+        _check_options(call, bind(call))
+
+
+def _check_options(call: Call, given: dict[str, Expression]) -> None:
+    if call.function in SUMMARIES and "by" in given and not all(map(columns_of, listed(given["by"]))):
+        raise FormulaError(f"'by' in {call} takes columns, without quotes, as in by = firm or by = c(firm, year).")
+    switches = ("include.lowest", "right", "label", *(["na.rm"] if call.function in OVER_TIME else []))
+    for key in given.keys() & switches:
+        if given[key] not in (Constant(True), Constant(False)):
+            raise FormulaError(f"'{key}' in {call} must be TRUE or FALSE.")
 
 
 def _check_basis(call: Call, given: dict[str, Expression]) -> None:

@@ -98,7 +98,7 @@ def columns_of(*expressions: Expression) -> tuple[str, ...]:
 def _spell_number(value: float) -> str:
     """Fifteen digits, in fixed notation unless scientific is shorter."""
     if not math.isfinite(value):
-        return "Inf"
+        return "NaN" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
     if value == math.pi:
         return "pi"
     digits = Decimal(f"{value:.15g}").normalize()

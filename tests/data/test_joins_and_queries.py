@@ -251,3 +251,26 @@ def test_the_lock_snapshots_and_verify_cover_every_input(cli):
     changed = cli("verify")
     assert changed.code
     assert "column 'units' of orders.csv changed" in changed.stdout
+
+
+def test_an_interval_is_seconds(build):
+    assert build({"query": "SELECT max(day)::TIMESTAMP - min(day) AS span FROM sales"})[1] == {"span": [4 * 86_400]}
+
+
+def test_lags_and_joins_hold_through_a_backfill_and_later_rows(cli):
+    config = """
+    data:
+      orders: {path: orders.csv, join: {stores: store}, index: {time: day, within: store, step: observed}}
+      stores: stores.csv
+    models: {m: units ~ lag(units) + size}
+    period: {every: month, column: day}
+    report: {formats: markdown, illustrated_models: 0}
+    """
+    stores = "store,size\n" + "".join(f"{store},{store**2}\n" for store in range(1, 9))
+    done = cli.run(config, {"orders.csv": orders([1, 2]), "stores.csv": stores}, "--period", "2026-01..2026-02")
+    results = [json.loads((done.folder / month / "results.json").read_text()) for month in ("2026-01", "2026-02")]
+    assert [one["models"]["m"]["n"] for one in results] == [8, 16]
+    cli.write({"orders.csv": orders([1, 2, 3]), "stores.csv": stores + "9,81\n"})
+    assert cli("verify").code == 0
+    cli.write({"stores.csv": stores.replace("2,4", "2,40")})
+    assert "stores.csv changed" in cli("verify").stdout

@@ -113,3 +113,9 @@ def test_labelled_items_are_their_codes_in_a_formula(cli):
     expected = [frame.y.mean() + slope * (code - frame.q.mean()) for code in (3, 1)]
     assert [one["estimate"] for one in models["turned"]["predictions"]] == pytest.approx(expected)
     assert not any(model.get("failed") for model in models.values())
+
+
+def test_a_rule_meets_names_and_answers_as_people_type_them(tmp_path):
+    path = write(tmp_path, "Q 1,quality\nDon’t know,good\nAGREE,poor\n")
+    found = read(path, variables={"q_*": {"scores": AGREEMENT, "missing": "don't know"}})
+    assert found == {"Q 1": [None, 3], "quality": ["good", "poor"]}

@@ -103,7 +103,8 @@ class QueryReader(Reader):
                 0,
             )
             with self._errors():
-                rows = self._connection.sql(f"SELECT {', '.join(map(_quoted, wanted))} FROM {_RESULT}")
+                selected = (f"epoch({_quoted(one)})" if types[one] == "INTERVAL" else _quoted(one) for one in wanted)
+                rows = self._connection.sql(f"SELECT {', '.join(selected)} FROM {_RESULT}")
                 for batch in rows.to_arrow_reader(chunk_rows(len(wanted))):
                     with reading(self.label, "numbers, dates and text"):
                         columns = dict(zip(wanted, map(from_arrow, batch.columns), strict=True))
@@ -184,7 +185,7 @@ class QueryReader(Reader):
                 "Add the file under `data`, and use its name."
             ) from None
         except duckdb.Error as error:
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            reason = str(error).strip().partition("\n")[0].rstrip(".!")
             is_mistyped = isinstance(error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException)
             raise (ConfigError if is_mistyped else DataError)(
                 f"{self.label} fails: {reason}.{self._hint(reason)}"
