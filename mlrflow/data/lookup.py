@@ -11,12 +11,29 @@ from mlrflow.data.coding import Coding, places_in
 from mlrflow.data.texts import FEW, Texts, as_series, categorize, present, through
 
 
+class _Numbers:
+    """Distinct numbers. Whole ones that lie close together, as ids and years do, are found without a search."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = known = np.unique(values[~np.isnan(values)])
+        self._by_offset: Array | None = None
+        if len(known) and known[-1] - known[0] < 4 * len(known) and not (known % 1).any():
+            self._by_offset = np.full(int(known[-1] - known[0]) + 2, -1)
+            self._by_offset[(known - known[0]).astype(np.int64)] = np.arange(len(known))
+
+    def places(self, values: Array) -> Array:
+        if self._by_offset is None:
+            return places_in(self.values, values)
+        fits = (values >= self.values[0]) & (values <= self.values[-1]) & (np.floor(values) == values)
+        return self._by_offset[np.where(fits, values - self.values[0], -1).astype(np.int64)]
+
+
 class Keys:
     """Numbers the combinations of values that some columns have, from 0 in their sorted order."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self._values = [
-            Coding(_as_levels(as_series(present(one)).sort())) if one.kind == "category" else _distinct(one.values)
+            Coding(_as_levels(as_series(present(one)).sort())) if one.kind == "category" else _Numbers(one.values)
             for one in columns
         ]
         self._pairs: list[Array] = []  # for each further column, the combinations so far
@@ -38,13 +55,13 @@ class Keys:
 
     def _size(self, at: int) -> int:
         known = self._values[at]
-        return len(known.levels if isinstance(known, Coding) else known)
+        return len(known.levels if isinstance(known, Coding) else known.values)
 
     def _places(self, at: int, column: Column) -> Array:
         known = self._values[at]
         if isinstance(known, Coding):
             return known(column).values.astype(np.int64)
-        return places_in(known, as_numbers(column).values)
+        return known.places(as_numbers(column).values)
 
     def _paired(self, codes: Array, at: int, column: Column) -> Array:
         places = self._places(at, column)
@@ -131,7 +148,3 @@ def as_numbers(column: Column) -> Column:
 
 def _as_levels(text: pl.Series) -> Sequence[str]:
     return Texts(text) if len(text) > FEW else tuple(text.to_list())
-
-
-def _distinct(values: Array) -> Array:
-    return np.unique(values[~np.isnan(values)])

@@ -63,12 +63,13 @@ class Timeline:
         self._index, self._keys, self._given, self._earlier = index, keys, step, earlier
         time, *within = keys
         units = Keys(within).find(within) if within else np.zeros(len(time.values), np.int64)
+        times = Keys([time])
+        moments = units * len(times) + times.find([time])
         order = np.flatnonzero((units >= 0) & ~time.missing)
-        order = order[np.argsort(time.values[order], kind="stable")]
-        order = order[np.argsort(units[order], kind="stable")]
-        is_new = (np.diff(units[order], prepend=-1) != 0) | (np.diff(time.values[order], prepend=np.nan) != 0)
+        order = order[np.argsort(2 * moments[order] + (order >= earlier))]
+        is_new = np.diff(moments[order], prepend=-1) != 0
         if len(again := np.flatnonzero(~is_new[1:] & (order[:-1] >= earlier))):
-            raise self._repeated(*order[again[0] : again[0] + 2].tolist())
+            raise self._repeated(*np.sort(order[moments[order] == moments[order[again[0]]]])[-2:].tolist())
         self.slots = np.full(len(units), -1)  # each row's place among the distinct moments, in order
         self.slots[order] = np.cumsum(is_new) - 1
         self._rows = order[is_new]  # of each slot
