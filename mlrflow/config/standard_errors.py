@@ -84,7 +84,7 @@ class StandardErrors(Section):
 class FactorErrors(StandardErrors):
     """Clustered by a factor of the formula, which may combine columns."""
 
-    factor: Factor = Field(exclude=True)
+    factor: Factor = Field(exclude=True, description="The columns of the factor.")
 
     @property
     def ways(self) -> tuple[Factor, ...]:
@@ -104,8 +104,8 @@ class ScreeningErrors(StandardErrors):
 class SurveyErrors(StandardErrors):
     """What a model's `survey` makes of its `se`."""
 
-    type: Literal["survey"] = "survey"  # type: ignore[assignment]
-    survey: Survey
+    type: Literal["survey"] = Field(default="survey", description="Linearized.")  # type: ignore[assignment]
+    survey: Survey = Field(description="The design.")
 
     @property
     def ways(self) -> tuple[Factor, ...]:
