@@ -167,6 +167,15 @@ def test_groups_that_differ_with_a_predictor_raise_a_caution():
     assert any("y ~ x | g" in text for text in model.analysis.cautions)
 
 
+@pytest.mark.parametrize("spread", [0.0, 0.6])
+def test_a_slope_that_differs_between_groups_is_asked_for(spread):
+    random, g = np.random.default_rng(4), np.repeat(range(20), 12)
+    x, z = random.normal(size=(2, 240))
+    y = x + z + random.normal(size=20)[g] + spread * random.normal(size=20)[g] * z + random.normal(size=240)
+    model = mlrflow.fit("y ~ x + z + (1 | g)", pd.DataFrame({"g": g, "x": x, "y": y, "z": z}))
+    assert any("'y ~ x + z + (z | g)'" in text for text in model.analysis.cautions) == bool(spread)
+
+
 def test_the_most_influential_group_is_found_as_by_giving_it_a_dummy():
     rows = ROWS.assign(score=ROWS.score + 90 * (ROWS.clinic == "c07"), urban=1.0 * (ROWS.setting == "urban"))
     rows["urban"] += 2 * (rows.clinic == "c07")

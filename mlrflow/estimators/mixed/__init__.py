@@ -12,7 +12,7 @@ from mlrflow.config.steps import Validation
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import rows_for
 from mlrflow.design.grouping import learn_grouping
-from mlrflow.engine.passes import gather
+from mlrflow.engine.passes import gather, gather_named
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.folds import Folds
@@ -85,7 +85,10 @@ class Mixed(Estimator[MixedModel]):
 
     async def summarize(self, model: MixedModel) -> Summary:
         """R² is Nakagawa and Schielzeth's. The likelihood and its criteria are the restricted ones, as in R."""
-        rows, simplest = await gather(row_statistics(self.table, model), self._not_singular(model))
+        parts = {one.factor.name: component(self.context, model, at) for at, one in enumerate(model.factors)}
+        rows, simplest, random = await gather(
+            row_statistics(self.table, model), self._not_singular(model), gather_named(parts)
+        )
         variance, fixed = float(model.dispersion), _fixed_variance(model)
         between = model.between * variance
         total = fixed + between + variance
@@ -101,7 +104,6 @@ class Mixed(Estimator[MixedModel]):
                 "icc": between / (between + variance),
             },
         )
-        random = {one.factor.name: component(self.context, model, at) for at, one in enumerate(model.factors)}
         details: dict[str, Any] = {"random": random}
         details |= {"simpler_formula": str(simplest)} if simplest else {}
         return Summary(

@@ -43,6 +43,16 @@ def cautions(
                 caution=True,
                 rival=str(absorbed),
             )
+        if (slope := one.missing_slope) and slope.is_clear:
+            first, random = one.factor.terms[0], model.design.formula.random
+            wider = replace(first, terms=(*first.terms, slope.variables))
+            richer = replace(model.design.formula, random=tuple(wider if term == first else term for term in random))
+            yield Note(
+                f"The slope for {slope.term} differs from one {name} to another, but the model holds it equal, so its"
+                f" interval is too narrow. Use '{richer}'.",
+                caution=True,
+                rival=str(richer),
+            )
 
 
 def _singularities(model: MixedModel) -> str:

@@ -11,6 +11,7 @@ from mlrflow.columns import Array
 from mlrflow.design.grouping import Grouping
 from mlrflow.design.matrix import INTERCEPT
 from mlrflow.estimators.context import Context
+from mlrflow.estimators.mixed.missing_slopes import MissingSlope, missing_slope
 from mlrflow.estimators.mixed.model import MixedModel
 from mlrflow.estimators.mixed.random_design import RandomFactor
 from mlrflow.inference.estimates import ChiSquareTest
@@ -84,6 +85,7 @@ class Component:
     shape: dict[str, Shape] | None
     within: Within | None
     influence: Influence | None
+    missing_slope: MissingSlope | None
     effects: GroupEffects = field(metadata=HIDDEN)
     factor: RandomFactor = field(metadata=HIDDEN)
 
@@ -92,7 +94,7 @@ class Component:
         return self.groups < FEW_GROUPS
 
 
-def component(context: Context, model: MixedModel, at: int) -> Component:
+async def component(context: Context, model: MixedModel, at: int) -> Component:
     fit, variance = model.factors[at], float(model.dispersion)
     factor, sizes = fit.factor, fit.factor.groups.sizes
     covariance = factor.unshifting @ fit.covariance @ factor.unshifting.T * variance
@@ -124,6 +126,7 @@ def component(context: Context, model: MixedModel, at: int) -> Component:
         shapes or None,
         _within(context, model, at) if checked else None,
         _influence(context, model, at) if checked else None,
+        await missing_slope(context.table, model, at) if checked and not context.spec.se.ways else None,
         effects,
         factor,
     )

@@ -279,6 +279,12 @@ class RandomWording(Wording[dict[str, Component]]):
                     _status(worst.is_large, worst.cooks_distance > 0.5),
                     f"{evidence}.",
                 ]
+            if slope := component.missing_slope:
+                yield [
+                    f"The other slopes are the same in each {name}",
+                    _status(slope.is_clear),
+                    f"That of {self.view.mention(slope.term)} differs most: {numbers.test(slope.test)}.",
+                ]
             if within:
                 moves = [self._move(key, within.coefficients[key]) for key in within.moved]
                 finding = listing(moves) or "no coefficient moves much"

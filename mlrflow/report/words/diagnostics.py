@@ -269,7 +269,8 @@ def _independence(view: View, found: Diagnostics) -> Advice:
     if groups:
         return _groups(view, sorted(groups, key=lambda one: not one.is_firm), evidence)
     if allowed := [*(errors.columns if errors else ()), *(name for part in formula.random for name in part.factor)]:
-        return Advice("Independence", f"Errors may be correlated within {listing(dict.fromkeys(allowed))}. {evidence}.")
+        within = listing(dict.fromkeys(allowed))
+        return Advice("Independence", f"The model allows for correlation within {within}. {evidence}.")
     if shown and shown.is_panel:
         return Advice(
             "Independence",

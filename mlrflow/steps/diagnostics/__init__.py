@@ -165,7 +165,7 @@ def _normality(context: Context, tests: ResidualTests, normal: ShapiroWilk | Non
 
 
 def _independence(context: Context, serial: DurbinWatson, errors: str) -> Status:
-    if errors in ("cluster", "survey"):
+    if errors in ("cluster", "survey") or context.formula().random:
         return "handled"
     if context.spec.order is None and errors != "newey_west":
         return "not_assessed"
