@@ -3,8 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import fields
-from functools import cached_property
+from dataclasses import fields, replace
+from functools import cached_property, partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,14 @@ from mlrflow.commands.predict import Scoring, check_output
 from mlrflow.commands.run import outcomes
 from mlrflow.config import load_project
 from mlrflow.config.schema import ONLY_SOURCE
-from mlrflow.data import Needs, frame_table
+from mlrflow.data import Needs, Table, frame_table
+from mlrflow.data.catalog import frame_preview
 from mlrflow.design import Rows
 from mlrflow.engine import passes
 from mlrflow.errors import ConfigError, listing
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context
+from mlrflow.other_columns import read_with_others
 from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.prediction.stored import StoredRun
 from mlrflow.report.estimators import long_tables
@@ -258,8 +260,18 @@ def fit(formula: str, data: pd.DataFrame, *, variables: Mapping[str, Any] | None
     check_names(project, {"model": context})
     fitted = passes.run(fit_step(passes.run(estimate(context, Rows()), workers)), workers)
 
+    frame = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data  # safe from a later sort or drop
+
+    def with_more(needs: Needs) -> Table:
+        """Unless the frame has been edited since the fit."""
+        own = context.table
+        table = own if needs == needs_of(spec) else frame_table(frame, needs, config.variables, workers)
+        return table if all(repr(table.columns[name]) == repr(info) for name, info in own.columns.items()) else own
+
     def analyse() -> Analysis:
-        results = passes.run(analyse_tables(project, {"model": context}), workers)
+        preview = partial(frame_preview, frame, variables=config.variables)
+        table = read_with_others(config, [spec], needs_of(spec), len(frame.columns), preview, with_more)
+        results = passes.run(analyse_tables(project, {"model": replace(context, table=table)}), workers)
         return Analysis(results, frames={ONLY_SOURCE: data})
 
     return FittedModel("model", context, fitted, analyse, getattr(data, "index", None))

@@ -14,6 +14,7 @@ from mlrflow.engine.passes import Task, gather, gather_named, run
 from mlrflow.engine.workers import Progress, Threads, cores, memory_budget, quietly
 from mlrflow.errors import MlrflowError, ModelError
 from mlrflow.estimators.context import Context, seed_for
+from mlrflow.other_columns import read_with_others
 from mlrflow.report.words.alerts import broken_data
 from mlrflow.required_columns import needs_of, unknown_names, unknown_shown, with_described
 from mlrflow.results import Results
@@ -126,7 +127,14 @@ def _table(config: Config, catalog: Catalog, source: str, needs: Needs, window: 
     ]
     header = Names(catalog.header(source) if wanted else (), source)
     extra = [name for name in wanted if header.find(name) and name not in needs.columns]
-    table = catalog.table(source, replace(needs, columns=(*needs.columns, *extra)), window)
+    table = read_with_others(
+        config,
+        [spec for spec in config.models.values() if spec.data == source],
+        replace(needs, columns=(*needs.columns, *extra)),
+        len(catalog.header(source)),
+        lambda more: catalog.preview(source, more, window),
+        lambda more: catalog.table(source, more, window),
+    )
     return with_days(table, dates) if dates and dates in table.columns else table
 
 

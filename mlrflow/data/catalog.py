@@ -1,5 +1,6 @@
 """A project's sources, opened when they are first needed and read once."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from mlrflow.columns import Moments
 from mlrflow.config import Project, Source, Variable
 from mlrflow.data.build import build
 from mlrflow.data.contract import check_expectations
+from mlrflow.data.excerpt import Excerpt, with_spare_columns
 from mlrflow.data.extract import Extract, extract
 from mlrflow.data.names import Names, UnknownColumn, matching, renamed
 from mlrflow.data.plan import Plan, check_variables, make_plan
@@ -45,6 +47,7 @@ class Catalog:
         self._scoring_store = Store(workers, min(workers.memory, _SCORING_BYTES))
         self._unfinished: list[str] = []  # the sources whose headers wait for those of their inputs
         self._readers: dict[str, Reader] = {}
+        self._excerpts: dict[str, Excerpt] = {}
         self._extracts: dict[str, list[Extract]] = defaultdict(list)
 
     def __enter__(self) -> Self:
@@ -60,6 +63,7 @@ class Catalog:
         finally:
             self._readers.clear()
             self._extracts.clear()
+            self._excerpts.clear()
             self._scratch.close()
 
     def header(self, name: str) -> tuple[str, ...]:
@@ -75,6 +79,29 @@ class Catalog:
         table = self._table(name, needs, window, period.column if period and not needs.scoring else None, like)
         self._check_variables(name)
         return table
+
+    def preview(self, name: str, needs: Needs, window: Window | None = None) -> tuple[Table, Needs] | None:
+        """Some rows, with every further column that could group or order them; and the needs that add those.
+
+        None if there is no such column. Nothing is checked, and a large source is not cut to the period.
+        """
+        source, reader, period = self._config.data[name], self._reader(name, window), self._config.period
+        own = renamed(reader.names, source.rename, reader.label)
+        used = {*map(Names(self.header(name), name).find, needs.columns), *source.derive}
+        spare = {new: old for new, old in own.items() if new and new not in used}
+        if needs.everything:
+            spare = {new: old for new, old in spare.items() if new in needs.excluded}
+        if not spare:
+            return None
+        if name not in self._excerpts:
+            self._excerpts[name] = Excerpt(reader, source)
+        small, excerpt = copy.copy(self), self._excerpts[name]
+        unchecked = source.model_copy(update={"expect": _BARE.expect})
+        small._config = self._config.model_copy(update={"data": {**self._config.data, name: unchecked}})
+        small._readers, small._extracts = {**self._readers, name: excerpt}, copy.copy(self._extracts)
+        small._extracts[name] = []
+        clock = period.column if period and excerpt.is_whole else None
+        return with_spare_columns(excerpt, spare, needs, lambda more: small._table(name, more, window, clock))
 
     def input(self, name: str, needs: Needs, window: Window | None, whole: bool) -> Table:
         """A source that another joins or queries. Unless it is wanted `whole`, it is cut to the period if it can be."""
@@ -178,6 +205,7 @@ class Catalog:
         reader = self._readers[name]
         if window and reader.bind(window):
             self._extracts.pop(name, None)
+            self._excerpts.pop(name, None)
         return reader
 
     def _open(self, name: str) -> Reader:
@@ -236,3 +264,18 @@ def frame_table(
         check_variables(list(variables), reader.names)
     plan = make_plan(reader, _BARE, variables, needs, None, "UTC", like=like)
     return build("data", reader, extract(reader, plan.request, store), plan, None, store, fingerprints, {})
+
+
+def frame_preview(frame: Any, needs: Needs, variables: Mapping[str, Variable]) -> tuple[Table, Needs] | None:
+    """As `Catalog.preview`, with no config."""
+    reader = FrameReader(frame, "the data frame")
+    spare = {name: name for name in (needs.excluded if needs.everything else reader.names) if name not in needs.columns}
+    if not spare:
+        return None
+    excerpt = Excerpt(reader, _BARE)
+
+    def read(more: Needs) -> Table:
+        plan, store = make_plan(excerpt, _BARE, variables, more, None, "UTC"), Store(Serial(), math.inf)
+        return build("data", excerpt, extract(excerpt, plan.request, store), plan, None, store, False, {})
+
+    return with_spare_columns(excerpt, spare, needs, read)

@@ -150,7 +150,7 @@ def make_plan(
             update = {"missing": None, "scores": None, "range": None} | ({"level_by_code": labels} if labels else {})
             declared[name] = variable = variable.model_copy(update=update)
         kind = "date" if name == clock else _type(variable, name in numeric and name not in derived)
-        field = _field(name, stored.only(sources[name]), variable, source, reader)
+        field = field_of(name, stored.only(sources[name]), variable, source, reader)
         any_case = name not in case_matters or bool(variable.scores)
         field = replace(field, type=kind, key=name in keys, any_case=any_case, zone=zone)
         if name in outcomes and kind is None and (field.order is None or field.value_labels):
@@ -158,7 +158,7 @@ def make_plan(
         fields.append(replace(field, ordered=name in (ordered | {*index_columns[:1]}) & keys and name not in derived))
     fields = _with_decimal_mark(fields, source, reader)
     if unnamed_id:
-        fields.append(replace(_field(ROW_NAMES, "", _PLAIN, source, reader), key=True, any_case=True))
+        fields.append(replace(field_of(ROW_NAMES, "", _PLAIN, source, reader), key=True, any_case=True))
     for name in numeric:
         if is_categorical(declared.get(name, _PLAIN)):
             raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")
@@ -251,7 +251,7 @@ def _type(variable: Variable, numeric: bool) -> str | None:
     return "numeric" if (numeric and declared != "logical") or (variable.range and not declared) else declared
 
 
-def _field(name: str, stored_as: str, variable: Variable, source: Source, reader: Reader) -> Field:
+def field_of(name: str, stored_as: str, variable: Variable, source: Source, reader: Reader) -> Field:
     """How a column's cells are spelled, by the config and else by the look of its file."""
     order, labels = reader.order(stored_as), reader.value_labels(stored_as)
     named = (*(variable.level_by_code or ()), *(variable.levels or ()), *(variable.scores or ()), *(order or ()))

@@ -104,7 +104,9 @@ def test_the_sales_example_has_one_alert(cli):
         encoding="utf-8"
     ) + "report: {formats: [markdown], illustrated_models: 0}"
     done = cli.run(config, {"data/sales.sqlite": ROOT / "configs/data/sales.sqlite"}, "--period", "2025-08..2025-10")
-    assert re.findall("^alert: (.*) went", done.stderr, re.M) == ["2025-09: A slope changed. The slope of advertising in South"]
+    assert re.findall("^alert: (.*) went", done.stderr, re.M) == [
+        "2025-09: A slope changed. The slope of advertising in South"
+    ]
     assert all("South" in page(done, name) for name in ("index.md", "2025-09/report.md"))
     assert "A slope changed" in page(done, "2025-09/groups/revenue-south/report.md")
 

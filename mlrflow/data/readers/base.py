@@ -21,6 +21,7 @@ from mlrflow.data.table import Table
 from mlrflow.errors import ConfigError, DataError, MlrflowError
 
 RawValues = pl.Series | Column
+EXCERPTS = 24  # runs of rows that stand for a large source
 
 
 class Chunk(Protocol):
@@ -51,6 +52,10 @@ class Reader(ABC):
 
     @abstractmethod
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]: ...
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        """About so many rows at little cost: short runs from all over the source if it can seek, and else its start."""
+        return self.chunks(fields)
 
     def typed(self, name: str) -> bool:
         """Whether the source could have stored this column as numbers, so that text in it is meant as text."""

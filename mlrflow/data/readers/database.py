@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import sqlalchemy as sa
 from mlrflow.columns import level_name
 from mlrflow.config import Project, Source
 from mlrflow.config.secrets import ENVIRONMENT, Secrets, words_in
-from mlrflow.data.readers.base import Chunk, Reader, chunk_rows, series_of
+from mlrflow.data.readers.base import Chunk, Loaded, Reader, chunk_rows, numbered, series_of
 from mlrflow.data.readers.batch_cache import FETCHED, TYPED, BatchCache
 from mlrflow.data.readers.files import File
 from mlrflow.data.readers.sql import PERIOD, Query, address, connect, query_text
@@ -91,12 +92,28 @@ class DatabaseReader(Reader):
                 done += len(lines)
         self._fetched = set(wanted)
 
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        """The first batch, which no snapshot keeps. A query does not run again for it: the batch is put back."""
+        names = self.names
+        if self._query:
+            batches, self._started = self._started, None
+            if not batches:
+                next(batches := self._run(None))
+            first = list(islice(batches, 1))
+            self._started = _resumed(first, batches)
+        else:
+            with closing(self._run(names, chunk_rows(2 * len(names)))) as batches:
+                first = list(islice(batches, 1, 2))
+        for values in first:
+            cells = [series_of(values[names.index(field.source)][:rows]) for field in fields]
+            yield Loaded(self.label, numbered(len(cells[0])), cells)
+
     def save(self, stem: Path) -> Path:
         path = stem.with_name(f"{stem.name}.parquet")
         self._cache.write_parquet(self.names, path, self.typed(""))
         return path
 
-    def _run(self, columns: Sequence[str] | None) -> Generator[Any, None, None]:
+    def _run(self, columns: Sequence[str] | None, limit: int | None = None) -> Generator[Any, None, None]:
         """The names, and then batches of columns. A table gives only `columns`, and no rows if that is None."""
         statement: sa.Executable
         if self._query:
@@ -106,7 +123,7 @@ class DatabaseReader(Reader):
             schema, _, name = (self._source.table or "").rpartition(".")
             selected: list[Any] = [sa.column(column) for column in columns or ()] or [sa.text("*")]
             statement = sa.select(*selected).select_from(sa.table(name, schema=schema or None))
-            statement = statement.where(sa.false()) if columns is None else statement
+            statement = statement.where(sa.false()) if columns is None else statement.limit(limit)
         zone = self._config.period.timezone if self._config.period else "UTC"
         with (
             connect(self._url, zone, self.label, self._redact) as connection,
@@ -114,6 +131,19 @@ class DatabaseReader(Reader):
         ):
             yield list(result.keys())
             yield from _transposed(result, chunk_rows(2 * len(self.names)))
+
+
+def _resumed(first: list[Any], rest: Generator[Any, None, None]) -> Generator[Any, None, None]:
+    """Already started, so that closing it closes `rest`."""
+
+    def batches() -> Generator[Any, None, None]:
+        with closing(rest):
+            yield None
+            yield from first
+            yield from rest
+
+    next(resumed := batches())
+    return resumed
 
 
 def _label(source: Source, url: sa.URL, project: Project) -> str:
@@ -167,6 +197,10 @@ class Snapshot(DatabaseReader):
                     f"the snapshot of {self.label} lacks column '{field.source}', which its run did not use."
                 )
         return self._saved.chunks(fields, join=False)  # the batches of the live run
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        """A column that the run did not use is empty."""
+        return islice(self._saved.chunks(fields, join=False), 1)
 
     def save(self, stem: Path) -> Path:
         return self._saved.save(stem)

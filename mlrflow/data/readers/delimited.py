@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from mlrflow import limits
 from mlrflow.config import Source
-from mlrflow.data.readers.base import Chunk, chunk_rows, reading
+from mlrflow.data.readers.base import EXCERPTS, Chunk, chunk_rows, reading
 from mlrflow.data.readers.dialect import sniff, split_line
 from mlrflow.data.readers.files import File, FileReader
 from mlrflow.data.readers.layout import SAMPLE, Layout, skipped
@@ -99,6 +99,22 @@ class DelimitedReader(FileReader):
                 start, line = stop, line + sum(count_byte(piece, NEWLINE) for piece in pieces)
             digest.update(file.read())
         self.file.hashed(digest.hexdigest())
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        """A run may start inside a quoted cell, and then cannot be read."""
+        wanted, size = tuple(self.names.index(field.source) for field in fields), rows * self._line_bytes
+        end = self._footer(())[0]
+        if end - self._start <= size:
+            yield Records(self.on_disk, self._start, end, 1, self._dialect.delimiter, tuple(self.names), wanted, {})
+            return
+        with reading(self.label, "text"), self.file.path.open("rb") as file:
+            for place in range(EXCERPTS):
+                file.seek(self._start - 1 + place * (end - self._start) // EXCERPTS)
+                file.readline(limits.LINE_BYTES)
+                start = file.tell()
+                self._rest_of_record(file, file.read(size // EXCERPTS))
+                if start < (stop := min(file.tell(), end)):
+                    yield Records(self.on_disk, start, stop, 1, self._dialect.delimiter, tuple(self.names), wanted, {})
 
     def _rest_of_record(self, file: BinaryIO, data: bytes) -> list[bytes]:
         """Reads on to the end of a line that is outside quotes; or of this line, if a quote turns out to be stray."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mlrflow.columns import Column
-from mlrflow.data.readers.base import Chunk, RawValues, Reader, numbered, series_of, sliced, text_of
+from mlrflow.data.readers.base import EXCERPTS, Chunk, RawValues, Reader, numbered, series_of, sliced, text_of
 from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
 
@@ -37,6 +37,13 @@ class FrameReader(Reader):
         columns = [(self._column(field.source), field) for field in fields]
         cells = [column if isinstance(column, pl.Series) else from_pandas(column, field) for column, field in columns]
         return sliced(self.label, numbered(len(self._frame)), cells)
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        if (count := len(self._frame)) <= rows:
+            return self.chunks(fields)
+        index = (np.arange(EXCERPTS)[:, None] * count // EXCERPTS + np.arange(rows // EXCERPTS)).ravel()
+        part = self._frame[index] if isinstance(self._frame, pl.DataFrame) else self._frame.iloc[index]
+        return FrameReader(part, self.label).chunks(fields)
 
 
 def from_pandas(column: Any, field: Field) -> RawValues:

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ import pyarrow.parquet as pq
 
 from mlrflow.columns import Array
 from mlrflow.config import Source
-from mlrflow.data.readers.arrow import cached, category_order, column_names, has_offset_zone
-from mlrflow.data.readers.base import Chunk, RawValues, chunk_rows, numbered, reading
+from mlrflow.data.readers.arrow import cached, category_order, column_names, from_arrow, has_offset_zone
+from mlrflow.data.readers.base import EXCERPTS, Chunk, Loaded, RawValues, chunk_rows, numbered, reading
 from mlrflow.data.readers.files import File, FileChunk, FileReader
 from mlrflow.data.required_columns import Field
 
@@ -84,6 +85,20 @@ class ParquetReader(FileReader):
     def order(self, name: str) -> tuple[str, ...] | None:
         with reading(self.label, "Parquet"):
             return category_order(self._schema, name, _batches(self.file.path, [name], 1, None))
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        """The start of some of its row groups."""
+        columns, groups = (
+            [field.source for field in fields],
+            range(0, len(self._groups), len(self._groups) // EXCERPTS + 1),
+        )
+        if sum(self._groups) <= rows:
+            yield from self.chunks(fields)
+            return
+        with reading(self.label, "Parquet"):
+            for group in groups:
+                for batch in islice(_batches(self.file.path, columns, rows // len(groups), [group]), 1):
+                    yield Loaded(self.label, numbered(len(batch)), [from_arrow(batch.column(name)) for name in columns])
 
     def chunks(self, fields: Sequence[Field], join: bool = True) -> Iterator[Chunk]:
         """Large row groups are cut evenly, and small ones joined."""

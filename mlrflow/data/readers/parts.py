@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from urllib.parse import unquote
 
 import polars as pl
 
 from mlrflow.columns import Array
 from mlrflow.data.names import Names
-from mlrflow.data.readers.base import Chunk, RawValues, Reader
+from mlrflow.data.readers.base import EXCERPTS, Chunk, RawValues, Reader
 from mlrflow.data.readers.files import FileReader
 from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
@@ -64,7 +65,16 @@ class PartsReader(Reader):
         return hashlib.sha256("".join(lines).encode()).hexdigest()
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
-        for part, folder in zip(self._parts, self._folders, strict=True):
+        return self._read(fields, 1, lambda part, stored: part.chunks(stored))
+
+    def excerpts(self, fields: Sequence[Field], rows: int) -> Iterator[Chunk]:
+        each = rows // len(self._parts[:: (step := len(self._parts) // EXCERPTS + 1)])
+        return self._read(fields, step, lambda part, stored: islice(part.excerpts(stored, each), EXCERPTS))
+
+    def _read(
+        self, fields: Sequence[Field], step: int, read: Callable[[FileReader, list[Field]], Iterator[Chunk]]
+    ) -> Iterator[Chunk]:
+        for part, folder in zip(self._parts[::step], self._folders[::step], strict=True):
             known = Names(part.names, part.label)
             stored, constants = [], []
             for field in fields:
@@ -75,7 +85,7 @@ class PartsReader(Reader):
                         f"{part.label} lacks the column '{field.source}', which {self._parts[0].label} has."
                     )
                 constants.append(None if inside else folder[field.source])
-            yield from (Part(chunk, tuple(constants)) for chunk in part.chunks(stored))
+            yield from (Part(chunk, tuple(constants)) for chunk in read(part, stored))
 
 
 def _folder_values(path: str) -> dict[str, str]:

@@ -35,7 +35,7 @@ class Covariate:
     column: str
     term: str
     explained: float  # of the residual variance
-    overturned: dict[str, Estimate]  # the findings that hold without it and not with it, as they then stand
+    overturned: dict[str, Estimate]  # the findings that are clear without it and not with it, as they then stand
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,10 @@ def _covariate(bench: Workbench, found: dict[str, Finding]) -> Covariate | None:
     overturned = {
         key: one
         for key, one in after.items()
-        if found[key].verdict == "holds" and not found[key].part_of and key in before and before[key].p_value < alpha
+        if found[key].verdict in ("holds", "fragile")
+        and not found[key].part_of
+        and key in before
+        and before[key].p_value < alpha
         if one.p_value >= alpha or one.estimate * before[key].estimate < 0
     }
     explained = 1 - float(

@@ -1,7 +1,6 @@
 """The threats step: what the data show that could make a finding false. `sensitivity` tries the cure for each."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -60,9 +59,9 @@ async def threats(estimation: Estimation) -> Threats:
     return replace(whole, curves={}) if whole.wanders else whole
 
 
-async def dependence(estimation: Estimation, among: Collection[str] | None = None, searched: int = 0) -> Dependence:
-    """For a step that needs no more. `among` narrows the columns, and `searched` says of how many they are a part."""
-    return dependence_in(estimation, await _examined(estimation), among, searched)
+async def dependence(estimation: Estimation, searched: int = 0) -> Dependence:
+    """For a step that needs no more. `searched` says from how many columns the table's were picked."""
+    return dependence_in(estimation, await _examined(estimation), searched)
 
 
 async def _examined(estimation: Estimation) -> Examined:
@@ -72,11 +71,9 @@ async def _examined(estimation: Estimation) -> Examined:
     return await examine(estimation.context, model)
 
 
-def dependence_in(
-    estimation: Estimation, examined: Examined, among: Collection[str] | None = None, searched: int = 0
-) -> Dependence:
+def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0) -> Dependence:
     context, design, own = estimation.context, examined.model.design, estimation.estimator.errors
-    names = [name for name in _searchable(context, examined.model) if among is None or name in among]
+    names = _searchable(context, examined.model)
     focal = [
         term.start
         for term in design.terms

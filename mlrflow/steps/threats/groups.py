@@ -48,6 +48,8 @@ def find_groups(
     columns, predictors = examined.block.columns, examined.model.design.formula.predictors
     scores = examined.residuals * np.vstack([np.ones(len(examined)), _pulls(examined, focal[:_MOST_SLOPES])])
     coded = {name: codes for name in names if (codes := _codes(columns[name], examined.outcome)) is not None}
+    design = examined.model.design
+    fitted = {*design.formula.absorbed, *(one.reads for one in design.encoders.values() if one.levels)}
     given = [numbered(np.column_stack([columns[name].values for name in way]))[1] for way in allowed_for]
 
     def tested(name: str) -> Groups | None:
@@ -58,8 +60,8 @@ def find_groups(
         if not can_cluster and (name in predictors or count > 2 * ENOUGH_GROUPS):
             return None
         values = _without_trend(scores if can_cluster else scores[:1], column, 3 if can_cluster else 1)
-        tests = [_alike(values, codes, within) for within in given if can_cluster]
-        p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None)
+        tests = [_alike(values, codes, within, (name,) in fitted) for within in given if can_cluster]
+        p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None, (name,) in fitted)
         found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
         return found if p_value < SEARCH_LEVEL / searched and effect > 1.1 else None
 
@@ -124,7 +126,7 @@ def _without_trend(values: Array, column: Column, degree: int) -> Array:
     return values - values @ powers.T @ np.linalg.pinv(powers @ powers.T, 1e-10, hermitian=True) @ powers
 
 
-def _alike(values: Array, codes: Array, within: Array | None) -> tuple[float, float, float]:
+def _alike(values: Array, codes: Array, within: Array | None, has_effects: bool) -> tuple[float, float, float]:
     """The p-value, the residuals' correlation and the design effect. Rows that share `within` count as one."""
     if within is not None:
         cells, positions = numbered(np.column_stack([codes, within]))
@@ -132,6 +134,9 @@ def _alike(values: Array, codes: Array, within: Array | None) -> tuple[float, fl
     squared, sizes = np.square(values), np.bincount(codes)
     sums, squares, fourths = (sums_at(codes, part, len(sizes)) for part in (values, squared, np.square(squared)))
     pairs, total = (np.square(sums) - squares).sum(axis=0), squares.sum(axis=0)
+    if has_effects:  # each group's own effect ties its m scores together, by 1 / (m - 1) of their squares
+        expected = squares.T @ ((sizes > 1) / np.maximum(sizes - 1, 1))
+        pairs, total = pairs - expected, total + expected
     if not (shared := sizes @ (sizes - 1)):
         return 1.0, 0.0, 1.0
     correlation = np.clip(pairs / shared / (total / len(codes)), 0, 1)

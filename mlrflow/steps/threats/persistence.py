@@ -119,6 +119,9 @@ def _along(examined: Examined, name: str | None, level: float, least: float) -> 
     if (r := autocorrelation(examined.residuals)) < least:
         return None
     order, left = np.argsort(periods, kind="stable"), examined.residuals
+    if not tied:  # a few wild rows in a run are outliers
+        left = np.clip(left, *np.quantile(left, [0.05, 0.95]))
+        left -= left.mean()
     curves = [bends(values) for values in examined.numbers.values() if _is_sorted(values[order])]
     if len(columns := np.vstack([np.empty((0, len(left))), *curves[:3]])):
         columns = examined.unexplained(examined.weighted(columns))
