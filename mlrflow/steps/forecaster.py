@@ -1,6 +1,7 @@
 """The step that turns a fit into a `Forecaster`, which needs neither the fitted rows nor the estimator."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,13 @@ from mlrflow.design import Design
 from mlrflow.design.columns import Columns
 from mlrflow.design.predictors import Predictor
 from mlrflow.engine.passes import scan
+from mlrflow.formula import Call, Expression, Name
 from mlrflow.prediction.forecaster import Fitted, Forecaster, Input
 from mlrflow.prediction.units import Units
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
+
+_PERIODIC = ("fourier", "month", "quarter", "week", "day", "wday")
 
 
 def units_of(fit: Fit) -> Units:
@@ -22,7 +26,8 @@ def units_of(fit: Fit) -> Units:
 
 async def forecaster(fit: Fit, grouped: Grouped | None = None) -> Forecaster:
     design, columns = fit.design, fit.context.table.columns
-    inputs = {name: _input(predictor) for name, predictor in fit.predictors.items()}
+    unbounded = {name for variable in design.encoders for name in _unbounded(variable)}
+    inputs = {name: _input(predictor, name in unbounded) for name, predictor in fit.predictors.items()}
     precisions = None if design.sampling_weights else design.weights
     for name in filter(None, (*design.formula.group_columns, precisions)):
         is_needed = any(name in factor for factor in design.formula.absorbed)
@@ -53,9 +58,18 @@ async def forecaster(fit: Fit, grouped: Grouped | None = None) -> Forecaster:
     return replace(found, fits={name: replace(one, smearing=smearing) for (name, one), smearing in each})
 
 
-def _input(predictor: Predictor) -> Input:
+def _unbounded(node: Expression) -> Iterator[str]:
+    """The columns that it extrapolates in: next year's dates are nothing new to a season."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Call) and node.function not in _PERIODIC:
+        for child in node.children:
+            yield from _unbounded(child)
+
+
+def _input(predictor: Predictor, has_range: bool) -> Input:
     moments = predictor.encoder.moments
-    if predictor.levels:
+    if predictor.levels or not has_range:
         return Input(predictor.kind, predictor.levels)
     return Input(predictor.kind, range=(moments.min, moments.max))
 

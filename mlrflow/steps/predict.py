@@ -46,7 +46,8 @@ class Scores:
 
     source: str
     rows: int
-    flagged: dict[str, int]
+    flagged: dict[str, int]  # by reason
+    flagged_columns: dict[str, list[str]] = field(metadata=HIDDEN)
     forecaster: Forecaster = field(metadata=HIDDEN)
     id: str | None = field(metadata=HIDDEN)
     table: Table = field(metadata=HIDDEN)
@@ -69,10 +70,14 @@ async def scores(fit: Fit, forecaster: Forecaster) -> Scores:
     assert table
     forecaster.check(table)
     flagged: Counter[str] = Counter()
+    columns: dict[str, dict[str | None, None]] = {}
     for flag, count in zip(forecaster.flags, await scan(table, _count_flags, forecaster), strict=True):
         if flag and count:
             flagged[flag.reason] += int(count)
-    return Scores(table.name, table.rows, dict(flagged), forecaster, fit.context.config.data[table.name].id, table)
+            columns.setdefault(flag.reason, {})[flag.column] = None
+    named = {reason: list(filter(None, names)) for reason, names in columns.items()}
+    row_id = fit.context.config.data[table.name].id
+    return Scores(table.name, table.rows, dict(flagged), named, forecaster, row_id, table)
 
 
 def _count_flags(block: Block, forecaster: Forecaster) -> Array:

@@ -347,3 +347,6 @@ def test_the_weekly_recipe(cli):
     scores = pd.read_csv(done.folder / "tables/scores-demand.csv")
     assert list(scores.prediction) == approx(list(np.exp(theirs.predict(rows[156:]))))
     assert [fold["rows"] for fold in done.results["models"]["demand"]["validate"]["folds"]] == [8] * 10
+    elasticity = re.search(r"an elasticity of −([\d.]*\d)", (done.folder / "report.md").read_text("utf-8"))[1]
+    assert float(elasticity) == approx(-theirs.params["np.log(price)"], abs=0.005)
+    assert "week" not in set(scores.flag_column)

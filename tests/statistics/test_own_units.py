@@ -1,6 +1,8 @@
 """Predictions and held-out error in the outcome's own units, folds that keep clusters whole, and forecasts."""
 
+import html
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -130,7 +132,25 @@ def test_a_log_and_a_plain_model_are_ranked_in_the_outcomes_units():
     )
     assert comparison["models"]["linear"]["behind_best"]["estimate"] == approx(rmse["linear"] - rmse["mean"])
     assert comparison["verdict"]["winner"] == "logged"
-    assert f"RMSE {rmse['mean']:,.0f} EUR" in analysis.to_html()
+    assert f"a typical error of {rmse['mean']:,.0f} EUR" in repr(analysis)
+    assert f"a typical error of {rmse['mean']:,.0f} EUR" in repr(mlrflow.run(config | {"comparisons": {}}, CARS))
+
+
+def test_advice_to_predict_lowers_the_error_in_the_outcomes_units():
+    """The log of the price alone would straighten the residuals, and overshoot wildly for the largest sizes."""
+    random = np.random.default_rng(4)
+    rows = pd.DataFrame({"size": random.lognormal(0, 0.6, 3000)})
+    rows["price"] = 4000 * rows["size"] ** 1.7 * random.lognormal(0, 0.15, 3000)
+
+    def error(formula):
+        analysis = mlrflow.run({"goal": "predict", "models": {"m": formula}}, rows)
+        found = analysis.results["models"]["m"]["validate"]
+        return found.get("own_units", found)["rmse"]["estimate"], html.unescape(analysis.to_html())
+
+    before, report = error("price ~ size")
+    advised = set(re.findall(r'\{formula: "?([^"}]+)', report))
+    assert advised
+    assert max(error(formula)[0] for formula in advised) < before < error("log(price) ~ size")[0]
 
 
 def test_different_outcomes_are_not_ranked():
@@ -193,6 +213,7 @@ def test_a_forecast_has_dates_own_units_a_chart_and_a_table(cli):
     assert (scores.week[0], list(scores.prediction)) == ("2025-12-29", approx(list(expected)))
     report = (done.folder / "report.md").read_text("utf-8")
     assert f"| 2025-12-29 | {expected[0]:,.0f} |" in report
+    assert f"Forecast of units: {expected[0]:,.0f} (95% interval" in report
     assert "Error by fold" in report
     assert "Actual" in next(done.folder.glob("figures/*forecast*.svg")).read_text("utf-8")
 

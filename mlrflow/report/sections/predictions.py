@@ -16,6 +16,7 @@ from mlrflow.report.words import numbers
 from mlrflow.report.words.held_out import own_scale
 from mlrflow.report.words.model import line
 from mlrflow.report.words.scale import Scale
+from mlrflow.report.words.scoring import flagged_rows
 from mlrflow.steps.forecast import Forecast
 from mlrflow.steps.predict import Prediction
 from mlrflow.storing import plain
@@ -35,7 +36,7 @@ def predictions(view: View) -> Iterator[Element]:
         if lines := list(dict.fromkeys(text for one in result.predictions[:6] if (text := _line_text(view, one)))):
             yield Bullets(lines)
     if result.scores:
-        flagged = listing(f"{count:,} {flag}" for flag, count in result.scores.flagged.items())
+        flagged = flagged_rows(view, result.scores)
         text = f"Scored {numbers.count(result.scores.rows, 'row')} of {result.scores.source}" + (
             f"; flagged {flagged}." if flagged else "."
         )

@@ -17,6 +17,7 @@ from mlrflow.report.words.held_out import typical_error
 from mlrflow.report.words.model import fit_sentence, scheme_name
 from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scale import Scale, difference_of
+from mlrflow.report.words.scoring import forecast_sentence
 from mlrflow.results import Results
 from mlrflow.steps.validate import HeldOut
 
@@ -43,6 +44,8 @@ def first_screen(view: View, source: str = "") -> Iterator[Element]:
     if source:
         yield Paragraph(source, "small")
     yield Facts(facts(view))
+    if forecast := forecast_sentence(view):
+        yield Paragraph(forecast)
     if view.result.grouped:
         yield from groups.differences(view, view.result.grouped)
     elif view.result.findings:

@@ -7,6 +7,7 @@ from mlrflow.report.document import Callout
 from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics, findings, fixes, numbers, verdicts
 from mlrflow.report.words.names import quoted
+from mlrflow.report.words.scoring import flagged_rows
 from mlrflow.results import Results
 from mlrflow.steps.checks import CheckResult
 from mlrflow.steps.sensitivity.refits import can_impute
@@ -83,7 +84,7 @@ def about_the_fit(view: View) -> list[Callout]:
     if odd := [f"prediction {place} ({one.flag})" for place, one in enumerate(result.predictions or (), 1) if one.flag]:
         found.append(Callout("warn", "Some predictions go beyond the data", f"Do not rely on {listing(odd)}."))
     if result.scores and result.scores.flagged:
-        flagged = listing(f"{count:,} {flag}" for flag, count in result.scores.flagged.items())
+        flagged = flagged_rows(view, result.scores)
         found.append(
             Callout(
                 "warn",
