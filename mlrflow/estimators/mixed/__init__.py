@@ -48,13 +48,16 @@ class Mixed(Estimator[MixedModel]):
         for factor in factors:
             check_groups(factor, design.n)
         products, nearly_all = await cross_products(self.table, design, factors), start and design.n >= 0.98 * start.n
-        return MixedModel.of(Variances(design, products, True, start.variances if start and nearly_all else None))
+        model = MixedModel.of(Variances(design, products, True, start.variances if start and nearly_all else None))
+        if not start and (problem := await self._problem_with(model, self.errors)):
+            raise ModelError(f"{problem}. Remove 'se'.")
+        return model
 
     async def infer(self, model: MixedModel, errors: StandardErrors | None = None) -> Inference:
         """Whitening mixes the rows of a group, so the only sandwich is one whose clusters hold whole groups."""
         chosen = self._robust(model) if errors is ROBUST else errors or self.errors
-        if problem := await self._problem_with(model, chosen):
-            raise NotApplicable(problem) if errors else ModelError(f"{problem}. Remove 'se'.")
+        if errors and (problem := await self._problem_with(model, chosen)):
+            raise NotApplicable(problem)
         parts = (model.solution, await covariance(self.table, model, chosen), model.dispersion, self.spec.level)
         if chosen.kind != "classical":
             return Inference(*parts)
