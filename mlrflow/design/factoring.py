@@ -11,7 +11,8 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Rows
 from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import ModelError
-from mlrflow.linalg.triangles import triangle
+from mlrflow.linalg.triangles import from_products, products, triangle
+from mlrflow.linalg.wide import WIDE
 
 _EXTREME = 1e70  # a variance is a ratio of squares, and must stay within 1e308
 
@@ -31,6 +32,9 @@ class Problem(Protocol):
 
 
 async def whole_triangle(table: Table, problem: Problem) -> Array:
+    """To factor each block of a wide problem costs more than its rows do, so their cross-products are tried first."""
+    if problem.width >= WIDE and (quick := from_products(await scan(table, _products, problem))) is not None:
+        return finite(quick)
     return finite((await scan(table, _triangle, problem)).r_factor)
 
 
@@ -46,6 +50,10 @@ def finite(r_factors: Array) -> Array:
         size = "large" if large else "small"
         raise ModelError(f"some values are too {size} to square in floating point. Rescale them with 'derive'.")
     return r_factors
+
+
+def _products(block: Block, problem: Problem) -> Array:
+    return products(problem.matrix(problem.rows.select(block)))
 
 
 def _triangle(block: Block, problem: Problem) -> Triangle:

@@ -11,6 +11,7 @@ from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import pooled, triangle
 
 _SPARE_ELEMENTS = 4_000_000
+_BATCH = 200  # keys that are factored in one call
 Reduction = Callable[[Array, Array], tuple[Array, Array]]
 
 
@@ -30,7 +31,7 @@ class Keyed:
 
     reduction: Reduction
     pieces: tuple[tuple[Array, Array], ...]
-    settled: int = 0  # elements after the last reduction
+    settled: int = 0  # elements that a reduction is expected to leave
 
     @classmethod
     def sums(cls, keys: Array, rows: Array) -> "Keyed":
@@ -39,7 +40,8 @@ class Keyed:
 
     @classmethod
     def triangles(cls, keys: Array, rows: Array, distinct: int) -> "Keyed":
-        summary = cls(_factor_by_key, ((keys, rows),))
+        """Each key's triangle is as tall as it is wide, so until there are more rows than that, nothing shrinks."""
+        summary = cls(_factor_by_key, ((keys, rows),), distinct * rows.shape[1] ** 2)
         return summary.reduced() if len(rows) > 4 * distinct * rows.shape[1] else summary
 
     def __add__(self, other: "Keyed") -> "Keyed":
@@ -50,7 +52,7 @@ class Keyed:
 
     def reduced(self) -> "Keyed":
         keys, rows = self.result()
-        return Keyed(self.reduction, ((keys, rows),), rows.size)
+        return Keyed(self.reduction, ((keys, rows),), max(rows.size, self.settled))
 
     def result(self) -> tuple[Array, Array]:
         return self.reduction(*self.joined())
@@ -64,6 +66,8 @@ class Keyed:
         """One triangle for each key from 0 to `count`; zeros where there are no rows."""
         keys, rows = self.result()
         width = rows.shape[1]
+        if len(rows) == count * width:
+            return rows.reshape(count, width, width)
         stack = np.zeros((count, width, width))
         stack[keys[::width]] = rows.reshape(-1, width, width)
         return stack
@@ -84,8 +88,8 @@ def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
     starts = np.cumsum(counts) - counts
     triangles = np.empty((len(distinct), width, width))
     bands = np.where(counts * width > 20_000, -1 - np.arange(len(counts)), np.ceil(4 * np.log2(counts)))
-    for band in np.unique(bands):
-        members = np.flatnonzero(bands == band)
+    alike = (np.flatnonzero(bands == band) for band in np.unique(bands))
+    for members in (batch for band in alike for batch in np.array_split(band, 1 + len(band) // _BATCH)):
         within = np.arange(counts[members].max())
         padded = rows[order[np.minimum(starts[members, None] + within, len(order) - 1)]]
         padded[within >= counts[members, None]] = 0.0

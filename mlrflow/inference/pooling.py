@@ -74,9 +74,9 @@ class PooledInference(Inference):
         increase = self._mean_increase(hypothesis.directions)
         return float(self._barnard_rubin(np.asarray(increase / (1 + increase)), max(hypothesis.directions.shape[1], 1)))
 
-    def _wald_statistic(self, directions: Array) -> float:
+    def _wald_statistic(self, hypothesis: Hypothesis) -> float:
         """D₁ of Li, Raghunathan and Rubin (1991). It takes T as (1 + r) W, since few imputations leave B unsteady."""
-        return self._complete._wald_statistic(directions) / (1 + self._mean_increase(directions))
+        return self._complete._wald_statistic(hypothesis) / (1 + self._mean_increase(hypothesis.directions))
 
     @cached_property
     def _complete(self) -> Inference:

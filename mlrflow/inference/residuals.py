@@ -10,6 +10,7 @@ from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets
 from mlrflow.linalg.solution import Solution
 from mlrflow.linalg.triangles import weighted_products
+from mlrflow.linalg.wide import multiplied
 
 FULL_LEVERAGE = 1 - 1e-8
 
@@ -86,7 +87,7 @@ class Residuals:
     def basis(self) -> Array:
         """These rows of Q, where √W X = QR."""
         if self.groups is None:
-            return self.model.solution.inverse.T @ self.columns
+            return multiplied(self.model.solution.inverse.T, self.columns)
         return np.einsum("mpq,pm->qm", self.model.solution.inverse[self.groups], self.columns)
 
     @cached_property
@@ -131,12 +132,12 @@ class Residuals:
         """Each row's contribution to Q'z, inflated by 1 / (1 - leverage) to this power."""
         return self.basis * self._inflated(leverage_power)
 
-    def score_products(self, leverage_power: float) -> Array:
-        """Of `scores`. Where X is well conditioned this goes without Q, which costs as much as all the rest."""
-        solution, inflated = self.model.solution, self._inflated(leverage_power)
-        if solution.is_well_conditioned:
-            return solution.inverse.T @ weighted_products(self.columns, inflated) @ solution.inverse
-        return weighted_products(self.basis, inflated)
+    def score_products(self, leverage_power: float) -> tuple[Array, None] | tuple[None, Array]:
+        """Of `scores`; or else, where X is well conditioned, of R' times them, as Q costs as much as all the rest."""
+        inflated = self._inflated(leverage_power)
+        if self.model.solution.is_well_conditioned:
+            return None, weighted_products(self.columns, inflated)
+        return weighted_products(self.basis, inflated), None
 
     def _inflated(self, leverage_power: float) -> Array:
         return self.values / self.one_minus_leverage**leverage_power if leverage_power else self.values

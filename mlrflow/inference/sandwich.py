@@ -19,6 +19,7 @@ from mlrflow.inference.residuals import Linearization
 from mlrflow.inference.scores import matrix_of, outer_products
 from mlrflow.inference.survey import linearized
 from mlrflow.inference.wald import Covariance
+from mlrflow.linalg.wide import sandwiched
 
 _LEVERAGE_POWERS = {"hc2": 0.5, "hc3": 1.0}
 
@@ -42,7 +43,8 @@ async def covariance(
         along = errors.along if isinstance(errors, OrderedErrors) else order
         matrix = await _newey_west(table, model, errors.newey_west, along)
     else:
-        matrix = matrix_of(await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0)), model)
+        of_scores, of_columns = await scan(table, _row_products, model, _LEVERAGE_POWERS.get(errors.kind, 0.0))
+        matrix = matrix_of(of_scores, model) if of_columns is None else sandwiched(model.solution.inverse, of_columns)
         factor = factor if errors.kind == "hc1" else 1.0
     matrix = matrix * np.where(np.isnan(model.dispersion), np.nan, factor)[..., None, None]
     return Covariance(matrix, df, errors, details)
@@ -57,11 +59,11 @@ async def _hc3_where_defined(table: Table, model: Linearization) -> Covariance:
     return Covariance(np.where(undefined, other.matrix, preferred.matrix), other.df, other.errors)
 
 
-def _row_products(block: Block, model: Linearization, leverage_power: float) -> Any:
+def _row_products(block: Block, model: Linearization, leverage_power: float) -> tuple[Any, Any]:
     residuals = model.residuals(block)
     if residuals.groups is None:
         return residuals.score_products(leverage_power)
-    return outer_products(residuals.scores(leverage_power), residuals.groups, model)
+    return outer_products(residuals.scores(leverage_power), residuals.groups, model), None
 
 
 def usual_lags(n: int) -> int:

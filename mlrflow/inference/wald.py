@@ -5,6 +5,7 @@ Q'z, which stays well conditioned however collinear the columns are.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest, Test, as_estimates, t_table
 from mlrflow.inference.spread import Spread
 from mlrflow.linalg.solution import Solution
+from mlrflow.linalg.triangles import invert
+from mlrflow.linalg.wide import WIDE, multiplied, sandwiched
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +81,9 @@ class Inference:
     @property
     def has_negative_variance(self) -> bool:
         """Of any coefficient."""
-        return bool((np.vecdot(self._solution.inverse @ self._covariance.matrix, self._solution.inverse) < 0).any())
+        return bool((np.vecdot(self._half_product, self._solution.inverse) < 0).any())
 
-    @property
+    @cached_property
     def is_defined(self) -> bool:
         return bool(np.isfinite(self._covariance.matrix).all())
 
@@ -95,10 +98,11 @@ class Inference:
         """NaN where the model absorbs the residuals that a robust error rests on, as fixed effects do a cluster's."""
         shifted = self._solution.to_shifted(jacobian)
         used = np.flatnonzero(shifted.any(axis=0))
+        inverse, half_product = self._solution.inverse, self._half_product
         if len(used) < shifted.shape[1]:
-            shifted = shifted[:, used]
-        basis = shifted @ self._solution.inverse[..., used, :]
-        variances = np.vecdot(shifted @ self._half_product[..., used, :], basis)
+            shifted, inverse, half_product = shifted[:, used], inverse[..., used, :], half_product[..., used, :]
+        basis = multiplied(shifted, inverse)
+        variances = np.vecdot(multiplied(shifted, half_product), basis)
         void = variances < 1e-12 * np.vecdot(basis, basis) * self._dispersion[..., None]
         return np.sqrt(np.where(void, np.nan, variances))
 
@@ -113,7 +117,7 @@ class Inference:
     def hypothesis(self, contrasts: Array, given: Array | None = None) -> Hypothesis:
         """That `contrasts` are zero, in the model that has the combinations in `given` at zero."""
         rows = contrasts if given is None else np.vstack([given, contrasts])
-        directions = np.linalg.qr((self._solution.to_shifted(rows) @ self._solution.inverse).T)[0]
+        directions = np.linalg.qr(multiplied(self._solution.to_shifted(rows), self._solution.inverse).T)[0]
         lead = len(rows) - len(contrasts)
         return Hypothesis(directions[:, lead:], None if lead else contrasts)
 
@@ -125,7 +129,7 @@ class Inference:
     def joint_test(self, tested: Array | Hypothesis) -> Test:
         """Of a hypothesis, or of rows of contrasts. With classical errors and least squares this is the usual F."""
         hypothesis = tested if isinstance(tested, Hypothesis) else self.hypothesis(tested)
-        count, statistic = hypothesis.directions.shape[1], self._wald_statistic(hypothesis.directions)
+        count, statistic = hypothesis.directions.shape[1], self._wald_statistic(hypothesis)
         if (df := self.joint_df(hypothesis)) == math.inf:
             return ChiSquareTest.of(statistic, count)
         return FTest.of(statistic / max(count, 1), count, df)
@@ -146,17 +150,34 @@ class Inference:
 
     @cached_property
     def _half_product(self) -> Array:
-        return self._solution.inverse @ self._covariance.matrix
+        return multiplied(self._solution.inverse, self._covariance.matrix)
 
-    def _wald_statistic(self, directions: Array) -> float:
-        """e' (D'CD)⁻¹ e, where e = D'Q'z."""
-        count, solution = directions.shape[1], self._solution
-        spread = directions.T @ self._covariance.matrix @ directions
-        if not count or not np.isfinite(spread).all():
+    @cached_property
+    def _effects(self) -> Array:
+        """Q'z without the outcome's shift, since the intercept may be tested."""
+        predictors = self._solution.r_factor[:-1, :-1]
+        return predictors @ self._solution.shifted + predictors[:, 0] * self._solution.shift[-1]
+
+    def _covariance_along(self, hypothesis: Hypothesis) -> Array:
+        """D'CD. For one contrast c, D is c'R⁻¹ over its length, which saves p² operations for each of p terms."""
+        directions, contrasts = hypothesis.directions, hypothesis.contrasts
+        if contrasts is None or len(contrasts) != 1 or len(directions) < WIDE:
+            return sandwiched(directions, self._covariance.matrix)
+        shifted = self._solution.to_shifted(contrasts)
+        length = multiplied(shifted, self._solution.inverse) @ directions
+        return multiplied(shifted, self._half_product) @ directions / length
+
+    def _wald_statistic(self, hypothesis: Hypothesis) -> float:
+        """e' (D'CD)⁻¹ e, where e = D'Q'z. NaN where there are too few clusters to test this many slopes."""
+        effects, spread = self._effects @ hypothesis.directions, self._covariance_along(hypothesis)
+        if not len(effects) or not np.isfinite(spread).all():
             return math.nan
+        least = 1e-9 if len(effects) > self.df else 1e-14  # of the smallest eigenvalue over the largest
+        with suppress(np.linalg.LinAlgError):
+            whitening = invert(np.linalg.cholesky(spread, upper=True))
+            if least * spread.trace() * np.square(whitening).sum() < 1:  # the traces bound that ratio
+                return float(np.square(effects @ whitening).sum())
         variances, axes = np.linalg.eigh(spread)
-        if variances[0] <= (1e-9 if count > self.df else 1e-14) * variances[-1]:
-            return math.nan  # too few clusters to test this many slopes
-        predictors = solution.r_factor[:-1, :-1]
-        unshifted = predictors @ solution.shifted + predictors[:, 0] * solution.shift[-1]  # the intercept may be tested
-        return float((np.square(unshifted @ directions @ axes) / variances).sum())
+        return (
+            float((np.square(effects @ axes) / variances).sum()) if variances[0] > least * variances[-1] else math.nan
+        )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.linalg.triangles import MOST_INFLATION, invert
+from mlrflow.linalg.triangles import invert, is_moderate
 
 _DEPENDENT = 1e-9  # of a column's centred norm. NIST's Filip problem has a true pivot of 6e-8
 _ROUNDING = 2e-14  # of its norm as stored or as shifted, below which a difference is rounding error
@@ -57,7 +57,7 @@ class Solution(Coefficients):
     @cached_property
     def is_well_conditioned(self) -> bool:
         inflation = np.square(self.inverse).sum(axis=-1) * np.square(self.r_factor[..., :-1]).sum(axis=-2)
-        return bool(inflation.max() < MOST_INFLATION)
+        return is_moderate(inflation)
 
     @property
     def effects(self) -> Array:

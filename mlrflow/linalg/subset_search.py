@@ -7,11 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.linalg.best_subsets import BestSubsets
 from mlrflow.linalg.subsets import hierarchical, subset_rss, subset_totals
 
 Subset = frozenset[int]
 Criterion = Callable[[Array, Array], Array]  # from residual sums of squares and counts of columns; lower is better
 _DEPENDENT = 1e-10
+_FEW_TERMS = 17  # whose subsets are quicker to try than to rule out
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,20 +74,39 @@ class Search:
 
     def best_of_each_size(self, matrix: Array) -> Iterator[tuple[Subset, float]]:
         """For each number of columns, the subset with the least residual sum of squares."""
-        rss = subset_rss(matrix[None], self.columns)[:, 0]
-        for members in self._by_size:
-            best = int(members[rss[members].argmin()])
-            yield frozenset(term for term in range(len(self.columns)) if best >> term & 1), rss[best]
+        if len(self.columns) > _FEW_TERMS:
+            found = self._by_branch_and_bound(matrix)
+        else:
+            rss = subset_rss(matrix[None], self.columns)[:, 0]
+            found = [(int(best := members[rss[members].argmin()]), rss[best]) for members in self._by_size]
+        return ((frozenset(term for term in range(len(self.columns)) if best >> term & 1), rss) for best, rss in found)
+
+    def _by_branch_and_bound(self, matrix: Array) -> list[tuple[int, float]]:
+        """A forward search gives the subsets to beat, and the order: bounds bite soonest with the best terms first."""
+        forward = list(self.stepwise(matrix, lambda rss, sizes: rss, "forward", to_the_end=True))
+        best = BestSubsets(self.columns, self._allowed, self._sizes, self._possible_sizes)
+        best.offer(np.array([sum(1 << term for term in one) for one, _ in forward]), np.array([r for _, r in forward]))
+        order = sorted(range(len(self.columns)), key=lambda term: sum(term not in one for one, _ in forward))
+        return best.search(matrix, order, self.parents, self.kept)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return subset_totals(self._widths.tolist())
+
+    @cached_property
+    def _allowed(self) -> Array:
+        has_kept = subset_totals([term in self.kept for term in range(len(self.columns))]) == len(self.kept)
+        return hierarchical(self.parents) & has_kept & (self._sizes <= max(self.most_columns, self.size(self.kept)))
+
+    @cached_property
+    def _possible_sizes(self) -> Array:
+        possible = np.zeros(self._widths.sum() + 1, bool)
+        possible[self._sizes[self._allowed]] = True
+        return np.flatnonzero(possible)
 
     @cached_property
     def _by_size(self) -> list[Array]:
-        sizes = subset_totals(self._widths.tolist())
-        has_kept = subset_totals([term in self.kept for term in range(len(self.columns))]) == len(self.kept)
-        allowed = np.flatnonzero(
-            hierarchical(self.parents) & has_kept & (sizes <= max(self.most_columns, self.size(self.kept)))
-        )
-        allowed = allowed[np.argsort(sizes[allowed], kind="stable")]
-        return np.split(allowed, np.flatnonzero(np.diff(sizes[allowed])) + 1)
+        return [np.flatnonzero(self._allowed & (self._sizes == size)) for size in self._possible_sizes]
 
     @cached_property
     def _widths(self) -> Array:

@@ -8,6 +8,7 @@ from mlrflow.columns import Array
 
 DEPENDENT = 1e-13  # a pivot below this adds nothing
 _WORKING_ELEMENTS = 1 << 17
+_NARROW_TERM, _PANEL = 32, 128  # columns
 
 
 def correlations(grams: Array, intercept: bool = True) -> Array:
@@ -42,11 +43,29 @@ def _branch(state: Array, sizes: Sequence[int]) -> Array:
         return state[0]
     if state.size > _WORKING_ELEMENTS and count > 1:
         return np.concatenate([_branch(half, sizes) for half in np.array_split(state, 2, axis=-1)], axis=-1)
-    entered = state
-    for _ in range(sizes[0]):
-        pivot = entered[0, 0]
-        entered = entered[1:, 1:] - entered[1:, :1] * (entered[:1, 1:] / np.where(pivot > DEPENDENT, pivot, np.inf))
-    return _branch(np.concatenate([state[sizes[0] :, sizes[0] :], entered], axis=-1), sizes[1:]).reshape(-1, count)
+    both = np.concatenate([state[sizes[0] :, sizes[0] :], eliminated(state, sizes[0])], axis=-1)
+    return _branch(both, sizes[1:]).reshape(-1, count)
+
+
+def eliminated(state: Array, size: int) -> Array:
+    """The Schur complements of the first `size` columns, in matrices that are stacked along the last axis."""
+    while size > _NARROW_TERM:
+        step = min(size, _PANEL)
+        state, size = _panel_eliminated(np.ascontiguousarray(state.transpose(2, 0, 1)), step), size - step
+    for _ in range(size):
+        pivot = state[0, 0]
+        state = state[1:, 1:] - state[1:, :1] * (state[:1, 1:] / np.where(pivot > DEPENDENT, pivot, np.inf))
+    return state
+
+
+def _panel_eliminated(matrices: Array, size: int) -> Array:
+    """The same steps on the first rows alone, and then on all the others in one product."""
+    rows, scaled = matrices[:, :size].copy(), np.empty_like(matrices[:, :size])
+    for at in range(size):
+        rows[:, at] -= np.vecmat(scaled[:, :at, at], rows[:, :at])
+        pivot = rows[:, at, at, None]
+        scaled[:, at] = rows[:, at] / np.where(pivot > DEPENDENT, pivot, np.inf)
+    return (matrices[:, size:, size:] - rows[:, :, size:].mT @ scaled[:, :, size:]).transpose(1, 2, 0)
 
 
 def subset_totals(values: Sequence[int]) -> Array:

@@ -1,8 +1,11 @@
 """QR triangles. R with R'R = Z'Z stands in for the rows of Z in every least-squares question."""
 
+from functools import reduce
+
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.linalg.wide import as_sparse, multiplied
 
 _SMALL_ELEMENTS = 20_000
 _STRETCH_ELEMENTS = 100_000
@@ -12,16 +15,16 @@ MOST_INFLATION = 1e3  # working from cross-products loses about this factor of r
 def triangle(rows: Array) -> Array:
     """The square upper triangle of rows-by-columns matrices, over any leading axes."""
     height, width = rows.shape[-2:]
-    if rows.ndim == 2 and height >= width and rows.size > _SMALL_ELEMENTS and (quick := _cholesky_qr(rows)) is not None:
+    is_tall = rows.ndim == 2 and height >= width and rows.size > _SMALL_ELEMENTS
+    if is_tall and (quick := from_products(products(rows.T))) is not None:
         return quick
     r_factor = np.zeros((*rows.shape[:-2], width, width))
     r_factor[..., :height, :] = np.linalg.qr(rows, mode="r")
     return r_factor
 
 
-def _cholesky_qr(rows: Array) -> Array | None:
-    """Eight times as fast as Householder's QR, and used only where the columns are far from dependent."""
-    gram = products(rows.T)
+def from_products(gram: Array) -> Array | None:
+    """Eight times as fast as Householder's, but None unless the columns are far from dependent. Overwrites `gram`."""
     norms = np.sqrt(gram.diagonal())
     scale = np.where(norms > 0, norms, 1.0)
     gram /= np.outer(scale, scale)
@@ -30,8 +33,12 @@ def _cholesky_qr(rows: Array) -> Array | None:
         r_factor = np.linalg.cholesky(gram, upper=True)
     except np.linalg.LinAlgError:
         return None
-    inflation = np.square(invert(r_factor)).sum(axis=1).max()
-    return r_factor * norms if inflation < MOST_INFLATION + 4 * len(r_factor) else None
+    return r_factor * norms if is_moderate(np.square(invert(r_factor)).sum(axis=1)) else None
+
+
+def is_moderate(inflation: Array) -> bool:
+    """Whether columns so inflated can go by cross-products. A factor inflates the intercept by its count of levels."""
+    return bool(inflation.max() < MOST_INFLATION + 4 * inflation.shape[-1])
 
 
 def invert(upper: Array) -> Array:
@@ -54,22 +61,28 @@ def pooled(r_factors: Array) -> Array:
 
 def products(columns: Array, others: Array | None = None) -> Array:
     """Cross-products over the rows of columns-by-rows matrices. Unlike `@`, np.dot frees the GIL for a small result."""
+    if others is None and (few := as_sparse(columns)) is not None:
+        return (few @ few.T).toarray()
     return np.dot(columns, (columns if others is None else others).T)
 
 
 def weighted_products(columns: Array, factors: Array) -> Array:
     """`products` of the rows times their factors, a stretch at a time so that the scaled rows stay in the cache."""
+    if (few := as_sparse(columns)) is not None:
+        return ((few * np.square(factors)) @ few.T).toarray()
     step = max(_STRETCH_ELEMENTS // len(columns), 4 * len(columns))
     stretches = (slice(start, start + step) for start in range(0, max(len(factors), 1), step))
-    return np.sum([products(columns[:, rows] * factors[rows]) for rows in stretches], axis=0)
+    return reduce(np.add, (products(columns[:, rows] * factors[rows]) for rows in stretches))
 
 
 def downdated(r_factor: Array, removed: Array) -> Array | None:
     """The triangle without some of its rows, given theirs; None if they hold too much of it for this to be accurate."""
     if not r_factor.diagonal().all():
         return None
-    left = np.eye(len(r_factor)) - gram(removed @ invert(r_factor))
-    return np.linalg.cholesky(left, upper=True) @ r_factor if np.linalg.eigvalsh(left)[0] > 0.01 else None
+    shares = removed[removed.any(axis=1)] @ invert(r_factor)
+    if np.linalg.eigvalsh(gram(shares.T)).max(initial=0.0) >= 0.99:
+        return None
+    return multiplied(np.linalg.cholesky(np.eye(len(r_factor)) - gram(shares), upper=True), r_factor)
 
 
 def gram(matrices: Array) -> Array:

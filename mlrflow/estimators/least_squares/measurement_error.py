@@ -37,8 +37,8 @@ class _CorrectedResiduals(LeastSquaresResiduals):
         centred = self.columns - np.outer(solution.r_factor[0, :-1] / solution.r_factor[0, 0], self.columns[0])
         return super().scores(0.0) + (solution.inverse.T * (self.model.noise * solution.shifted)) @ np.square(centred)
 
-    def score_products(self, leverage_power: float) -> Array:
-        return products(self.scores(leverage_power))
+    def score_products(self, leverage_power: float) -> tuple[Array, None]:
+        return products(self.scores(leverage_power)), None
 
 
 async def corrected(

@@ -11,9 +11,11 @@ from mlrflow.columns import Array
 from mlrflow.design import TermColumns
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.linalg.triangles import triangle
+from mlrflow.linalg.wide import leading_eigenpairs
 
 SEVERAL_TIMES = 5.0  # inflation for each degree of freedom that counts as collinear
 _NEAR_DEPENDENCY = 10.0  # condition index, on centred columns
+_MOST_DEPENDENCIES = 10
 _INVOLVED = 0.4  # share of a coefficient's variance
 
 
@@ -63,13 +65,12 @@ def collinearity(model: LinearizedModel, level: float) -> Collinearity:
         structural = gvif ** (1 / df) >= SEVERAL_TIMES and _is_structural(term, design.terms, columns)
         interval = _interval(gvif, int(model.n), design.width, level)
         inflation[term.label] = Inflation(gvif, df, gvif ** (0.5 / df), *interval, structural)
-    sizes, axes = np.linalg.eigh(inverse @ inverse.T)
-    indices = np.sqrt(sizes * np.linalg.eigvalsh(columns.T @ columns)[-1])
-    shares = np.square(axes) * sizes
-    shares /= shares.sum(axis=1, keepdims=True)
+    sizes, axes = leading_eigenpairs(inverse, _MOST_DEPENDENCIES)
+    indices = np.sqrt(sizes * leading_eigenpairs(columns.T, 1)[0])
+    shares = np.square(axes) * sizes / np.vecdot(inverse, inverse)[:, None]
     near = [
         NearDependency(float(indices[axis]), _involved(shares[:, axis], design.names[1:]))
-        for axis in np.flatnonzero(indices >= _NEAR_DEPENDENCY)[::-1][:10]
+        for axis in np.flatnonzero(indices >= _NEAR_DEPENDENCY)[::-1]
     ]
     return Collinearity(inflation, float(indices[-1]), near)
 

@@ -4,7 +4,7 @@ Results are matrices by terms, so one fit and a thousand replicates share the co
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import special
 
 from mlrflow.columns import Array
 from mlrflow.linalg.subsets import hierarchical, subset_rss, subset_totals
+from mlrflow.linalg.triangles import gram
 
 Indices = Sequence[Sequence[int]]
 _RIDGE = 1e-13  # a replicate may lack a level
@@ -21,6 +22,14 @@ _RIDGE = 1e-13  # a replicate may lack a level
 class Terms:
     columns: Indices
     parents: Indices
+    _decomposed: list[Array] = field(default_factory=list, init=False)  # the latest matrices, then their `spectrum`
+
+    def spectrum(self, matrices: Array) -> list[Array]:
+        """The predictors' eigenvalues and eigenvectors. These take most of the time, and five metrics need them."""
+        if not self._decomposed or self._decomposed[0] is not matrices:
+            values, vectors = np.linalg.eigh(matrices[:, :-1, :-1])
+            self._decomposed[:] = matrices, np.maximum(values, _RIDGE), vectors
+        return self._decomposed[1:]
 
     @cached_property
     def sizes(self) -> Array:
@@ -132,7 +141,7 @@ def last(matrices: Array, terms: Terms) -> Array:
     for own, parents in zip(terms.columns, terms.parents, strict=True):
         for parent in parents:
             above[parent].extend(own)
-    inverse = _power(matrices, -1.0)
+    inverse = _power(matrices, terms, -1.0)
     slopes = np.matvec(inverse, matrices[:, :-1, -1])
     return np.array([_gain(inverse, slopes, own, given) for own, given in zip(terms.columns, above, strict=True)]).T
 
@@ -146,33 +155,40 @@ def _gain(matrices: Array, vectors: Array, own: Sequence[int], given: Sequence[i
 
 def _cholesky(matrices: Array, ridge: float = _RIDGE) -> Array:
     """With the least ridge that makes them all positive definite."""
-    sizes = np.maximum(np.diagonal(matrices, axis1=-2, axis2=-1), 1.0)
+    raised, diagonal = matrices.copy(), np.arange(matrices.shape[-1])
+    raised[..., diagonal, diagonal] += ridge * np.maximum(matrices[..., diagonal, diagonal], 1.0)
     try:
-        return np.linalg.cholesky(matrices + ridge * sizes[..., None] * np.eye(matrices.shape[-1]))
+        return np.linalg.cholesky(raised.mT)  # the same matrices, already in LAPACK's order
     except np.linalg.LinAlgError:
         if ridge > 1:
             raise
         return _cholesky(matrices, 100 * ridge)
 
 
-def _power(matrices: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrices[:, :-1, :-1])
-    return vectors * np.maximum(values, _RIDGE)[:, None] ** exponent @ vectors.mT
+def _power(matrices: Array, terms: Terms, exponent: float) -> Array:
+    values, vectors = terms.spectrum(matrices)
+    return gram(vectors.mT * values[..., None] ** (exponent / 2))
+
+
+def _power_on_outcome(matrices: Array, terms: Terms, exponent: float) -> Array:
+    """That power of the predictors' correlations, times their correlations with the outcome."""
+    values, vectors = terms.spectrum(matrices)
+    return np.matvec(vectors, values**exponent * np.vecmat(matrices[:, :-1, -1], vectors))
 
 
 def betasq(matrices: Array, terms: Terms) -> Array:
-    return np.square(np.matvec(_power(matrices, -1.0), matrices[:, :-1, -1]))
+    return np.square(_power_on_outcome(matrices, terms, -1.0))
 
 
 def pratt(matrices: Array, terms: Terms) -> Array:
-    return np.matvec(_power(matrices, -1.0), matrices[:, :-1, -1]) * matrices[:, :-1, -1]
+    return _power_on_outcome(matrices, terms, -1.0) * matrices[:, :-1, -1]
 
 
 def car(matrices: Array, terms: Terms) -> Array:
     """Squared correlations with the decorrelated predictors (Zuber and Strimmer 2011)."""
-    return np.square(np.matvec(_power(matrices, -0.5), matrices[:, :-1, -1]))
+    return np.square(_power_on_outcome(matrices, terms, -0.5))
 
 
 def genizi(matrices: Array, terms: Terms) -> Array:
     """CAR scores shared back among the predictors (Genizi 1993), also known as relative weights."""
-    return np.matvec(np.square(_power(matrices, 0.5)), car(matrices, terms))
+    return np.matvec(np.square(_power(matrices, terms, 0.5)), car(matrices, terms))

@@ -1,0 +1,86 @@
+"""The shortcuts for wide designs and long searches give what the plain calculations do."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+import mlrflow
+from mlrflow.linalg import subset_search
+from mlrflow.linalg.subset_search import Search
+from mlrflow.linalg.subsets import correlations, subset_rss
+from mlrflow.linalg.wide import leading_eigenpairs, multiplied
+
+
+def rss_of(rows, columns):
+    predictors = np.column_stack([np.ones(len(rows)), rows[:, columns]])
+    left = rows[:, -1] - predictors @ np.linalg.lstsq(predictors, rows[:, -1])[0]
+    return left @ left / (len(rows) * rows[:, -1].var())
+
+
+def matrix_of(rows):
+    rows = np.column_stack([np.ones(len(rows)), rows])
+    return correlations(rows.T @ rows)
+
+
+@pytest.mark.parametrize(("se", "covariance"), [("classical", "nonrobust"), ("hc3", "HC3")])
+def test_a_factor_of_many_levels_matches_statsmodels(se, covariance):
+    random = np.random.default_rng(1)
+    codes, (x, z, noise) = np.arange(1200) % 260, random.standard_normal((3, 1200))
+    frame = pd.DataFrame({"y": x + codes % 3 + noise * (1 + x**2), "x": x, "z": z + x, "w": 1 + codes % 2})
+    frame["site"] = [f"s{code:03}" for code in codes]
+    ours = mlrflow.fit("y ~ x + site + z", frame, se=se, weights="w", anova=True)
+    theirs = smf.wls("y ~ x + site + z", frame, weights=frame["w"]).fit(cov_type=covariance, use_t=True)
+    table = ours.coefficients.loc[
+        [name.replace("T.", "").replace("Intercept", "(Intercept)") for name in theirs.bse.index]
+    ]
+    np.testing.assert_allclose(table["estimate"], theirs.params, rtol=1e-8, atol=1e-10)
+    np.testing.assert_allclose(table["std_error"], theirs.bse, rtol=1e-8)
+    tests = theirs.wald_test_terms(scalar=True).table["statistic"]
+    for term, test in ours.results["anova"]["type2"].items():
+        assert test["statistic"] == pytest.approx(tests[term], rel=1e-8)
+
+
+def test_products_that_skip_zeros_equal_the_full_ones():
+    dense = np.random.default_rng(1).standard_normal((300, 300))
+    shapes = [dense, np.triu(dense), np.tril(dense), dense * (dense > 2.2), (dense * (dense > 2.2)).T, 0 * dense]
+    for left, right in product([*shapes, np.eye(300)[5:8]], [*shapes, np.eye(300)[:, 5:8]]):
+        np.testing.assert_allclose(multiplied(left, right), left @ right, atol=1e-11)
+
+
+def test_leading_eigenvalues_of_a_wide_matrix():
+    root = np.random.default_rng(1).standard_normal((1030, 1030))
+    np.testing.assert_allclose(leading_eigenpairs(root, 10)[0], np.linalg.eigvalsh(root @ root.T)[-10:], rtol=1e-12)
+
+
+def test_a_wide_term_with_a_dependent_column_is_eliminated():
+    rows = np.random.default_rng(1).standard_normal((400, 183))
+    rows[:, 70] = rows[:, 5]
+    wide = list(range(2, 182))
+    expected = [rss_of(rows, columns) for columns in ([], [0, 1], wide, [0, 1, *wide])]
+    np.testing.assert_allclose(subset_rss(matrix_of(rows)[None], [[0, 1], wide])[:, 0], expected, rtol=1e-10)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")  # as a run does
+@pytest.mark.parametrize("seed", range(12))
+def test_branch_and_bound_finds_the_best_of_all_subsets(seed, monkeypatch):
+    monkeypatch.setattr(subset_search, "_FEW_TERMS", 0)
+    random = np.random.default_rng(seed)
+    ends = np.cumsum(random.choice([1, 1, 1, 2, 10], 9) if seed % 2 else [1] * 9)
+    columns = [part.tolist() for part in np.split(np.arange(ends[-1]), ends[:-1])]
+    rows = random.standard_normal((80, ends[-1] + 1)) + random.standard_normal((80, 1))
+    if seed % 4 == 0:
+        rows[:, 3] = rows[:, 4]
+    parents = [[]] * 7 + [[0, 1], [1, 2]] if seed % 3 else [[]] * 9
+    kept, most, best = frozenset([5] * (seed > 6)), int(ends[-1]) - seed % 5, {}
+    for holds in product([False, True], repeat=9):
+        terms = set(np.flatnonzero(holds))
+        used = [column for term in terms for column in columns[term]]
+        if kept <= terms and len(used) <= most and all(terms.issuperset(parents[term]) for term in terms):
+            best[len(used)] = min(best.get(len(used), 2), rss_of(rows, used))
+    found = list(Search(columns, parents, kept, most).best_of_each_size(matrix_of(rows)))
+    expected = [best[size] for size in sorted(best)]
+    assert [rss for _, rss in found] == pytest.approx(expected)
+    assert [rss_of(rows, [at for term in one for at in columns[term]]) for one, _ in found] == pytest.approx(expected)
