@@ -6,28 +6,32 @@ import sys
 from pathlib import Path
 
 import mlrflow
-from benchmarks import shapes, sources, targets
+from benchmarks import estimators, features, shapes, sources, targets
+from benchmarks.inputs import Setting
 
-WORKLOADS = {
-    **{one.__name__: one for one in (targets.soil, targets.tall, targets.groups, targets.drivers, targets.streaming)},
-    **{one.__name__: one for one in (targets.lasso, targets.selection, targets.startup)},
-    **{
-        one.__name__: one for one in (shapes.columns, shapes.levels, shapes.clusters, shapes.models, shapes.many_groups)
-    },
-    **{one.__name__: one for one in (shapes.scoring, shapes.backfill, shapes.formats, shapes.steps, shapes.fit_loop)},
-    "dask": shapes.dask,
-    "sources": lambda setting: sources.compare_sources(setting.folder),
+_BY_MODULE = {
+    targets: "soil tall groups drivers streaming lasso selection startup",
+    estimators: "logistic panel multilevel ratings gaps",
+    shapes: "columns levels clusters models many_groups scoring backfill formats steps fit_loop dask limits",
+    features: "joins sql lags predict splines surveys imputation families unused_columns",
 }
+WORKLOADS = {name: getattr(module, name) for module, names in _BY_MODULE.items() for name in names.split()}
+WORKLOADS["sources"] = lambda setting: sources.compare_sources(setting.folder, setting.size(1_000_000))
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time mlrflow beside the installed peers.")
-parser.add_argument("folder", type=Path, help="where inputs are made and kept; all of them take about 20 GB")
+parser.add_argument("folder", type=Path, help="where inputs are made and kept; all of them take about 30 GB")
 parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; by default, all")
 parser.add_argument("--python", default=sys.executable, help="the interpreter that has the Python peers")
 parser.add_argument("--runs", type=int, default=3, help="the best of this many is kept")
+parser.add_argument("--scale", type=float, default=1.0, help="a fraction of the full sizes, for a quick trial")
 arguments = parser.parse_args()
 if unknown := set(arguments.workloads) - set(WORKLOADS):
     parser.error(f"unknown workload: {', '.join(unknown)}")
-arguments.folder.mkdir(parents=True, exist_ok=True)
+folder = arguments.folder.resolve()
+if arguments.scale != 1:
+    folder /= f"scale-{arguments.scale}"
+    print(f"Inputs are {arguments.scale} times the sizes in the titles.")
+folder.mkdir(parents=True, exist_ok=True)
 compileall.compile_dir(Path(mlrflow.__file__).parent, quiet=1)
 for name in arguments.workloads or WORKLOADS:
-    WORKLOADS[name](targets.Setting(arguments.folder.resolve(), arguments.python, arguments.runs))
+    WORKLOADS[name](Setting(folder, arguments.python, arguments.runs, arguments.scale))

@@ -2,11 +2,23 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow.parquet as parquet
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path
+    python: str  # the interpreter that has the Python peers
+    runs: int
+    scale: float
+
+    def size(self, full: int) -> int:
+        return max(round(full * self.scale), 3)
 
 
 def correlated(rows: int, width: int, seed: int = 1, **factors: int) -> pl.DataFrame:
@@ -21,9 +33,22 @@ def correlated(rows: int, width: int, seed: int = 1, **factors: int) -> pl.DataF
     columns = {f"x{j + 1}": np.round(z[j] * 10.0 ** (j % 3) + 20 * j, 3) for j in range(width)}
     for name, count in factors.items():
         codes = random.integers(0, count, rows)
-        columns[name] = pl.Series([f"{name[0]}{code:04d}" for code in range(count)]).gather(codes)
+        columns[name] = labels(name[0], codes)
         y += 0.1 * (codes % 12)
     return pl.DataFrame({"y": np.round(y, 3), **columns})
+
+
+def labels(prefix: str, codes: np.ndarray) -> pl.Series:
+    return pl.Series([f"{prefix}{code:04d}" for code in range(codes.max() + 1)]).gather(codes)
+
+
+def binary(frame: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    return frame.with_columns(y=(random.logistic((frame["y"].to_numpy() - 55) / 3) > 0).astype(int))
+
+
+def simulated(setting: Setting, name: str, rows: int, width: int, **factors: int) -> Path:
+    parts, path = max(rows // 1_000_000, 1), setting.folder / f"{name}.parquet"
+    return once(path, lambda seed: correlated(rows // parts, width, seed, **factors), parts)
 
 
 def once(path: Path, make: Callable[[int], pl.DataFrame], parts: int = 1) -> Path:
@@ -47,10 +72,11 @@ def config(folder: Path, name: str, data: object, models: dict, **keys: object) 
     return path
 
 
-def estimates(config: Path, model: str, group: str | None = None) -> list[float]:
-    """What mlrflow stored when it ran this config."""
+def slopes(config: Path, model: str, group: str | None = None) -> list[float]:
+    """Those of numeric predictors that mlrflow stored when it ran this config."""
     stored = json.loads((config.parent / "outputs" / config.stem / "results.json").read_bytes())["models"][model]
-    return [one["estimate"] for one in (stored["groups"][group] if group else stored)["coefficients"].values()]
+    coefficients = (stored["groups"][group] if group else stored)["coefficients"]
+    return [one["estimate"] for name, one in coefficients.items() if name.isidentifier()]
 
 
 def terms(count: int) -> str:

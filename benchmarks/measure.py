@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MLRFLOW = [str(Path(sys.executable).with_name("mlrflow"))]
+PEERS = Path(__file__).with_name("peers")
 _SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
@@ -29,7 +30,7 @@ def timed(command: list, memory_cap: int = 0) -> Timing | None:
     done = subprocess.run(launch, capture_output=True, text=True, env=environment)
     output, _, figures = done.stdout.rstrip().rpartition("\n")
     if done.returncode and "malformed" not in str(command):
-        if command[0] == MLRFLOW[0]:
+        if command[0] == MLRFLOW[0] or "import mlrflow" in str(command):
             raise SystemExit(done.stderr)
         return None
     return Timing(*map(float, figures.split()), output.strip())
@@ -53,7 +54,7 @@ def show(
     expected: list[float] | None = None,
     tolerance: float = 1e-7,
 ) -> None:
-    """Each time as a multiple of the first. A peer's last line of output is its coefficients."""
+    """Each time as a multiple of the first. A peer's last line of output ends with its slopes."""
     print(f"\n{title}")
     ours = next(iter(timings.values()))
     for name in commands:
@@ -62,8 +63,8 @@ def show(
             continue
         agreement = ""
         if expected is not None and commands[name][0] != MLRFLOW[0]:
-            theirs = json.loads(timings[name].output.splitlines()[-1])
-            if math.dist(expected[1:], theirs[1:]) > tolerance * math.hypot(*expected[1:]):
+            theirs = json.loads(timings[name].output.splitlines()[-1])[-len(expected) :]
+            if math.dist(expected, theirs) > tolerance * math.hypot(*expected):
                 raise SystemExit(f"{name} disagrees: {theirs} against {expected}")
             agreement = "  slopes agree"
         print(f"  {name:34}{timings[name]} {timings[name].seconds / ours.seconds:6.2f}x{agreement}", flush=True)

@@ -4,81 +4,95 @@ import pickle
 import sys
 import timeit
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.inputs import config, correlated, once, terms
+from benchmarks.estimators import LOGISTIC, logistic_csv
+from benchmarks.inputs import Setting, config, correlated, once, simulated, slopes, terms
 from benchmarks.measure import MLRFLOW, race, show
-from benchmarks.targets import TALL, Setting, tall_parquet
+from benchmarks.targets import TALL, tall_parquet
 
 _API = "import mlrflow, sys; mlrflow.run(sys.argv[1], period=(sys.argv[3:] or [None])[0]).tables"
 
 
-def _sizes(setting: Setting, title: str, make: Callable[[str, int], list], size: int) -> None:
-    """The size and ten times it through the command, and the size again through the Python API."""
-    small, large = (make(f"{title.split()[0].lower()}-{count}", count) for count in (size, 10 * size))
-    commands = {
-        f"{size:,}": [*MLRFLOW, "run", *small],
-        f"{10 * size:,}": [*MLRFLOW, "run", *large],
-        f"{size:,} through mlrflow.run": [sys.executable, "-c", _API, *small],
-    }
+def sizes(setting: Setting, title: str, make: Callable[[str, int], list], size: int) -> None:
+    """The size and ten times it, through the command and the Python API."""
+    commands = {}
+    for count in (setting.size(size), 10 * setting.size(size)):
+        arguments = make(f"{title.split()[0].lower()}-{count}", count)
+        commands[f"{count:,}"] = [*MLRFLOW, "run", *arguments]
+        commands[f"{count:,} through Python"] = [sys.executable, "-c", _API, *arguments]
     show(title, commands, race(commands, 1))
 
 
-def _data(setting: Setting, name: str, rows: int, width: int, **factors: int) -> Path:
-    parts = max(rows // 1_000_000, 1)
-    return once(
-        setting.folder / f"{name}.parquet", lambda seed: correlated(rows // parts, width, seed, **factors), parts
-    )
+def limits(setting: Setting) -> None:
+    """Each input is just under a limit of docs/config.md."""
+    levels, width, stores = setting.size(2499), setting.size(4998), setting.size(40_000)
+    cases = {
+        f"{levels:,} levels": (20 * levels, 3, {"firm": levels}, {}),
+        f"{width + 1:,} columns": (2 * width, width, {}, {}),
+        "exhaustive search of 25 terms": (2000, 25, {}, {"select": {"search": "exhaustive"}}),
+        f"{stores:,} groups of 49": (60 * stores, 48, {"store": stores}, {"by": "store"}),
+    }
+    commands = {}
+    for at, (title, (rows, columns, factors, keys)) in enumerate(cases.items()):
+        data = simulated(setting, f"limit-{at}", rows, columns, **factors)
+        commands[title] = [
+            *MLRFLOW,
+            "run",
+            config(setting.folder, data.stem, data, {"m": {"formula": "y ~ .", **keys}}),
+        ]
+    show("Just under the limits", commands, race(commands, 1))
 
 
 def columns(setting: Setting) -> None:
     def make(name: str, rows: int) -> list:
-        return [config(setting.folder, name, _data(setting, name, rows, 1000), {"m": "y ~ ."})]
+        return [config(setting.folder, name, simulated(setting, name, rows, setting.size(1000)), {"m": "y ~ ."})]
 
-    _sizes(setting, "Wide rows, with 1,000 columns", make, 10_000)
+    sizes(setting, "Wide rows, with 1,000 columns", make, 10_000)
 
 
 def levels(setting: Setting) -> None:
     def make(name: str, rows: int) -> list:
-        return [config(setting.folder, name, _data(setting, name, rows, 5, site=1000), {"m": "y ~ ."})]
+        return [
+            config(setting.folder, name, simulated(setting, name, rows, 5, site=setting.size(1000)), {"m": "y ~ ."})
+        ]
 
-    _sizes(setting, "Factor rows, with 1,000 levels", make, 20_000)
+    sizes(setting, "Factor rows, with 1,000 levels", make, 20_000)
 
 
 def clusters(setting: Setting) -> None:
     def make(name: str, count: int) -> list:
         model = {"formula": terms(10), "se": {"cluster": "firm"}}
-        return [config(setting.folder, name, _data(setting, name, 10 * count, 10, firm=count), {"m": model})]
+        return [config(setting.folder, name, simulated(setting, name, 10 * count, 10, firm=count), {"m": model})]
 
-    _sizes(setting, "Clusters of ten rows", make, 100_000)
+    sizes(setting, "Clusters of ten rows", make, 100_000)
 
 
 def models(setting: Setting) -> None:
     def make(name: str, count: int) -> list:
         random = np.random.default_rng(1)
         formulas = {f"m{k}": "y ~ " + " + ".join(f"x{j + 1}" for j in random.permutation(20)[:6]) for k in range(count)}
-        return [config(setting.folder, name, _data(setting, "models", 10_000, 20), formulas)]
+        return [config(setting.folder, name, simulated(setting, "models", 10_000, 20), formulas)]
 
-    _sizes(setting, "Models in one config, on 10,000 rows", make, 100)
+    sizes(setting, "Models in one config, on 10,000 rows", make, 100)
 
 
 def many_groups(setting: Setting) -> None:
     def make(name: str, count: int) -> list:
         model = {"formula": terms(4), "by": "store"}
-        return [config(setting.folder, name, _data(setting, name, 50 * count, 4, store=count), {"m": model})]
+        return [config(setting.folder, name, simulated(setting, name, 50 * count, 4, store=count), {"m": model})]
 
-    _sizes(setting, "Groups of 50 rows", make, 20_000)
+    sizes(setting, "Groups of 50 rows", make, 20_000)
 
 
 def scoring(setting: Setting) -> None:
     def make(name: str, rows: int) -> list:
-        data = {"fitted": _data(setting, "models", 10_000, 20), "new": _data(setting, name, rows, 10)}
+        data = {"fitted": simulated(setting, "models", 10_000, 20), "new": simulated(setting, name, rows, 10)}
         return [config(setting.folder, name, data, {"m": {"formula": terms(10), "predict": {"data": "new"}}})]
 
-    _sizes(setting, "Scored rows", make, 5_000_000)
+    sizes(setting, "Scored rows", make, 5_000_000)
 
 
 def backfill(setting: Setting) -> None:
@@ -93,11 +107,11 @@ def backfill(setting: Setting) -> None:
             f"{months[0]}..{months[-1]}",
         ]
 
-    _sizes(setting, "Periods of 500 rows", make, 36)
+    sizes(setting, "Periods of 500 rows", make, 36)
 
 
 def formats(setting: Setting) -> None:
-    data = _data(setting, "models", 10_000, 20)
+    data = simulated(setting, "models", 10_000, 20)
     commands = {
         name or "none": [
             *MLRFLOW,
@@ -110,7 +124,7 @@ def formats(setting: Setting) -> None:
 
 
 def steps(setting: Setting) -> None:
-    data = _data(setting, "steps", 2_000_000, 20, region=12)
+    data = simulated(setting, "steps", setting.size(2_000_000), 20, region=12)
     off = dict.fromkeys(("diagnostics", "anova", "effects", "importance", "sensitivity"), False)
     each = {"fit alone": {}, **{step: {step: True} for step in (*off, "validate")}, "select": {"select": True}}
     each |= {method: {"method": method} for method in ("ridge", "lasso", "pcr", "pls")}
@@ -148,11 +162,18 @@ def dask(setting: Setting) -> None:
     from mlrflow.data import Catalog
     from mlrflow.runner import analyse
 
-    data, commands = tall_parquet(setting, 5), {}
-    for engine in ("local", "dask"):
-        path = config(setting.folder, f"engine-{engine}", data, TALL, defaults={"se": "hc1"}, engine=engine)
-        commands[engine] = [*MLRFLOW, "run", path]
-    show("Engines, on 5 million rows of Parquet", commands, race(commands, 1))
+    works = {
+        "a logistic fit of 2 million rows of CSV": (logistic_csv(setting), {"m": LOGISTIC}, {}),
+        "5 million rows of Parquet": (tall_parquet(setting, 5), TALL, {"se": "hc1"}),
+    }
+    for title, (data, fits, defaults) in works.items():
+        commands = {}
+        for engine in ("local", "dask"):
+            path = config(setting.folder, f"{engine}-{data.stem}", data, fits, defaults=defaults, engine=engine)
+            commands[engine] = [*MLRFLOW, "run", path]
+        show(f"Engines, on {title}", commands, race(commands, setting.runs))
+        first = next(iter(fits))
+        np.testing.assert_allclose(*(slopes(command[-1], first) for command in commands.values()), rtol=1e-10)
 
     class Weighing:
         remote, memory = True, 0

@@ -1,25 +1,16 @@
 """The workloads that have a target."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benchmarks.inputs import config, correlated, estimates, once, terms
-from benchmarks.measure import MLRFLOW, race, show
+from benchmarks.inputs import Setting, config, correlated, once, simulated, slopes, terms
+from benchmarks.measure import MLRFLOW, PEERS, race, show
 
-PEERS = Path(__file__).with_name("peers")
 SOIL = Path(__file__).parents[2] / "shared" / "data" / "gp_soil_data.csv"
 TALL = {"five": terms(5), "twenty": "y ~ . - region - channel", "all": "y ~ ."}
-
-
-@dataclass(frozen=True)
-class Setting:
-    folder: Path
-    python: str  # the interpreter that has the Python peers
-    runs: int
 
 
 def _soil_config(folder: Path) -> Path:
@@ -44,11 +35,12 @@ def soil(setting: Setting) -> None:
         "R Markdown with easystats": ["Rscript", PEERS / "soil.R", PEERS / "soil.Rmd", SOIL],
     }
     timings = race(commands, setting.runs)
-    return show("Soil report", commands, timings, estimates(path, "terrain"))
+    return show("Soil report", commands, timings, slopes(path, "terrain"))
 
 
 def tall(setting: Setting) -> None:
-    data = once(setting.folder / "tall.csv", lambda seed: correlated(5_000_000, 20, seed, region=12, channel=5))
+    rows = setting.size(5_000_000)
+    data = once(setting.folder / "tall.csv", lambda seed: correlated(rows, 20, seed, region=12, channel=5))
     path = _tall_config(setting.folder, data)
     commands = {
         "mlrflow": [*MLRFLOW, "run", path],
@@ -57,11 +49,12 @@ def tall(setting: Setting) -> None:
         "statsmodels": [setting.python, PEERS / "tall.py", data, "statsmodels"],
     }
     timings = race(commands, setting.runs)
-    show("5 million rows from CSV, three models", commands, timings, estimates(path, "all")[:21])
+    show("5 million rows from CSV, three models", commands, timings, slopes(path, "all"))
 
 
 def groups(setting: Setting) -> None:
-    data = once(setting.folder / "groups.csv", lambda seed: correlated(1_000_000, 8, seed, store=2000))
+    rows, stores = setting.size(1_000_000), setting.size(2000)
+    data = once(setting.folder / "groups.csv", lambda seed: correlated(rows, 8, seed, store=stores))
     path = config(setting.folder, "groups", data, {"sales": {"formula": terms(8), "by": "store"}})
     commands = {
         "mlrflow": [*MLRFLOW, "run", path],
@@ -69,7 +62,7 @@ def groups(setting: Setting) -> None:
         "statsmodels": [setting.python, PEERS / "groups.py", data],
     }
     timings = race(commands, setting.runs)
-    show("2,000 groups, a million rows", commands, timings, estimates(path, "sales", "s0000"))
+    show("2,000 groups, a million rows", commands, timings, slopes(path, "sales", "s0000"))
 
 
 def drivers(setting: Setting) -> None:
@@ -82,8 +75,7 @@ def drivers(setting: Setting) -> None:
 
 
 def tall_parquet(setting: Setting, millions: int) -> Path:
-    path = setting.folder / f"tall{millions}.parquet"
-    return once(path, lambda seed: correlated(1_000_000, 20, seed, region=12, channel=5), millions)
+    return simulated(setting, f"tall{millions}", setting.size(millions * 1_000_000), 20, region=12, channel=5)
 
 
 def streaming(setting: Setting) -> None:
@@ -96,7 +88,8 @@ def lasso(setting: Setting) -> None:
     """The column `fold` gives everyone the same folds. Each ends its path elsewhere, so slopes agree only roughly."""
 
     def make(seed: int) -> pl.DataFrame:
-        return correlated(1_000_000, 100, seed).with_columns(fold=np.arange(1_000_000) % 10 + 1)
+        rows = setting.size(1_000_000)
+        return correlated(rows, 100, seed).with_columns(fold=np.arange(rows) % 10 + 1)
 
     data = once(setting.folder / "lasso.parquet", make)
     model = {"formula": "y ~ .", "method": "lasso"}
@@ -107,7 +100,7 @@ def lasso(setting: Setting) -> None:
         "R cv.glmnet": ["Rscript", PEERS / "lasso.R", data],
     }
     timings = race(commands, setting.runs)
-    show("Cross-validated lasso, a million rows by 100", commands, timings, estimates(path, "lasso"), tolerance=0.03)
+    show("Cross-validated lasso, a million rows by 100", commands, timings, slopes(path, "lasso"), tolerance=0.03)
 
 
 def selection(setting: Setting) -> None:

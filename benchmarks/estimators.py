@@ -1,0 +1,94 @@
+"""The estimators other than least squares, each beside the packages that specialize in it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.inputs import Setting, binary, config, correlated, labels, once, slopes, terms
+from benchmarks.measure import MLRFLOW, PEERS, race, show
+
+LOGISTIC = {"formula": "y ~ .", "family": "binomial"}
+
+
+def _against(setting: Setting, data: Path, title: str, model: object, peers: list[str], tolerance: float) -> None:
+    """The first peer is R's. `tolerance` allows for where each stops iterating."""
+    path = config(setting.folder, data.stem, data, {"m": model})
+    commands = {"mlrflow": [*MLRFLOW, "run", path], peers[0]: ["Rscript", PEERS / "estimators.R", data, data.stem]}
+    commands |= {peer: [setting.python, PEERS / "estimators.py", data, peer] for peer in peers[1:]}
+    timings = race(commands, setting.runs)
+    show(title, commands, timings, slopes(path, "m"), tolerance)
+
+
+def _csv(setting: Setting, name: str, make: Callable[[np.random.Generator], pl.DataFrame]) -> Path:
+    def rounded(seed: int) -> pl.DataFrame:
+        return make(np.random.default_rng(seed + 1)).with_columns(pl.col(pl.Float64).round(3))
+
+    return once(setting.folder / f"{name}.csv", rounded)
+
+
+def logistic_csv(setting: Setting) -> Path:
+    return _csv(setting, "logistic", lambda random: binary(correlated(setting.size(2_000_000), 20, region=12), random))
+
+
+def logistic(setting: Setting) -> None:
+    peers = ["fixest", "glum", "statsmodels"]
+    _against(setting, logistic_csv(setting), "Logistic, 2 million rows by 31", LOGISTIC, peers, 1e-5)
+
+
+def panel(setting: Setting) -> None:
+    """Each year one worker in ten moves to another firm, so the firms are only loosely connected."""
+    workers, firms = setting.size(400_000), setting.size(20_000)
+
+    def make(random: np.random.Generator) -> pl.DataFrame:
+        worker, year = np.divmod(np.arange(10 * workers), 10)
+        moves = (random.random((workers, 10)) < 0.1).cumsum(axis=1).ravel()
+        firm = random.integers(firms, size=(workers, 11))[worker, moves]
+        effect = pl.Series(random.normal(size=workers)[worker] + random.normal(size=firms)[firm] + year / 10)
+        shifted = pl.col("y") + effect, pl.col("x1") + effect / 2
+        return correlated(len(worker), 5).with_columns(*shifted, worker=worker, firm=firm, year=2015 + year)
+
+    model = {"formula": f"{terms(5)} | worker + firm + year", "se": {"cluster": "worker"}}
+    title = "4 million rows, 420,000 absorbed effects"
+    _against(setting, _csv(setting, "panel", make), title, model, ["fixest", "pyfixest"], 1e-5)
+
+
+def multilevel(setting: Setting) -> None:
+    rows, schools = setting.size(1_000_000), setting.size(20_000)
+
+    def make(random: np.random.Generator) -> pl.DataFrame:
+        school = random.integers(schools, size=rows)
+        level, slope = map(pl.Series, random.normal(size=(2, schools))[:, school])
+        y = pl.col("y") + 1.5 * level + pl.col("x1") * (0.5 * slope + 0.2 * level)
+        return correlated(rows, 6).with_columns(y, school=labels("s", school))
+
+    data, title = _csv(setting, "multilevel", make), "Random slopes, a million rows in 20,000 groups"
+    _against(setting, data, title, f"{terms(6)} + (x1 | school)", ["lme4", "mixedlm-rs"], 1e-4)
+
+
+def ratings(setting: Setting) -> None:
+    def make(random: np.random.Generator) -> pl.DataFrame:
+        frame = correlated(setting.size(100_000), 3)
+        for name, count, sd in (("student", setting.size(3000), 0.7), ("teacher", setting.size(1000), 1.0)):
+            codes = random.integers(count, size=len(frame))
+            effects = pl.Series(random.normal(0, sd, count)[codes])
+            frame = frame.with_columns(pl.col("y") + effects, labels(name[0], codes).alias(name))
+        return frame
+
+    model = f"{terms(3)} + (1 | student) + (1 | teacher)"
+    _against(setting, _csv(setting, "ratings", make), "Crossed effects, 3,000 by 1,000", model, ["lme4"], 1e-4)
+
+
+def with_gaps(frame: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """Six predictors are missing at random, more often where the outcome is high."""
+    y = frame["y"].to_numpy()
+    seen = random.logistic((y - y.mean()) / y.std(), size=(6, len(y))) < 2.8
+    return frame.with_columns(pl.when(pl.Series(one)).then(f"x{j}") for j, one in enumerate(seen, 1))
+
+
+def gaps(setting: Setting) -> None:
+    """Imputations are random, so slopes agree only to within a share of their standard errors."""
+    rows, model = setting.size(20_000), {"formula": "y ~ .", "impute": 20}
+    data = _csv(setting, "gaps", lambda random: with_gaps(correlated(rows, 12), random))
+    _against(setting, data, "20 imputations of 20,000 rows", model, ["mice"], 2 / rows**0.5)
