@@ -41,7 +41,7 @@ def multiplied(left: Array, right: Array) -> Array:
         return (few.tocsr() @ left.T).T
     result, step = np.empty((len(left), right.shape[1])), -(-len(left) // _PANELS)
     for rows in (slice(start, start + step) for start in range(0, len(left), step)):
-        filled = left[rows].any(axis=0)
+        filled: Any = left[rows].any(axis=0)
         span = slice(filled.argmax(), len(filled) - filled[::-1].argmax())
         np.matmul(left[rows, span], right[span], out=result[rows])
     return result
