@@ -79,6 +79,7 @@ class _Predicted:
         self.model, self.block = model, Block(selected.rows, selected.columns)
         self.columns, self.weights = model.design.predictors(self.block), model.design.weights_or_ones(self.block)
         self.eta = model.coefficients @ self.columns + model.design.offset(self.block) + model.group_effects(self.block)
+        self.sums: dict[tuple[Case, Predictor | None], Array] = {}  # for the scans of one pass to share
 
     @cached_property
     def slope_sums(self) -> tuple[Array, Array]:
@@ -90,7 +91,14 @@ class _Predicted:
 
 def _sums(block: Block, model: Model, cases: tuple[Case, ...], varied: Predictor | None) -> tuple[Array, float]:
     """For each case, the Jacobian and then the value, as weighted sums; and the sum of the weights."""
-    rows, design, link = block.shared(_Predicted, model), model.design, model.link
+    rows = block.shared(_Predicted, model)
+    if new := [case for case in dict.fromkeys(cases) if (case, varied) not in rows.sums]:
+        rows.sums |= zip([(case, varied) for case in new], _new_sums(rows, new, varied), strict=True)
+    return np.array([rows.sums[case, varied] for case in cases]), rows.weights.sum()
+
+
+def _new_sums(rows: _Predicted, cases: list[Case], varied: Predictor | None) -> Array:
+    model, design, link = rows.model, rows.model.design, rows.model.link
     slopes, sums = np.append(model.coefficients, 1.0), np.zeros((len(cases), design.width + 1))
     every, names = (*design.terms, *design.offset_terms), {one.name for one, _ in cases[0]}
     moving = [term for term in every if varied and varied.name in term.reads]
@@ -98,7 +106,7 @@ def _sums(block: Block, model: Model, cases: tuple[Case, ...], varied: Predictor
         (total, bends), at = rows.slope_sums, moving[0].start
         sums[0] = np.append(bends, total) * slopes[at]
         sums[0, at] += total
-        return sums, rows.weights.sum()
+        return sums
     changed = [term for term in every if term.reads & names]
     rest = rows.eta - sum(slopes[term.span] @ term.columns(rows.block) for term in changed)
     others = np.setdiff1d(np.arange(design.width), [at for term in changed for at in term.positions])
@@ -119,7 +127,7 @@ def _sums(block: Block, model: Model, cases: tuple[Case, ...], varied: Predictor
         for term, own in derivatives.items():
             row[term.span] += own @ steepness
         row[-1] = values @ rows.weights
-    return sums, rows.weights.sum()
+    return sums
 
 
 def _weighted_sum(columns: Array, factors: Array) -> Array:

@@ -93,7 +93,10 @@ class DelimitedReader(FileReader):
                 self.on_disk.unchanged()
                 pieces = [data, *self._rest_of_record(file, data)] if len(data) < left else [data]
                 stop = min(start + sum(map(len, pieces)), end)
-                yield Records(self.on_disk, start, stop, line, dialect.delimiter, tuple(self.names), wanted, numbers)
+                at_hand = [b"".join([b"\n", *pieces])[: stop - start + 1]]
+                yield Records(
+                    self.on_disk, start, stop, line, dialect.delimiter, tuple(self.names), wanted, numbers, at_hand
+                )
                 for piece in pieces:
                     digest.update(piece)
                 start, line = stop, line + sum(count_byte(piece, NEWLINE) for piece in pieces)

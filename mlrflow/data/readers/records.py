@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -25,15 +25,24 @@ class Records(FileChunk):
     names: tuple[str, ...]
     wanted: tuple[int, ...]
     numbers: dict[int, str]  # columns that are probably plain numbers, each with its usual code for missing
+    at_hand: list[bytes] = field(default_factory=list)  # the bytes as they were hashed, for the first reading only
 
     def read(self) -> tuple[Array, Sequence[RawValues]]:
-        with reading(self.file, "text"), self.on_disk.unchanged().open("rb") as file:
-            file.seek(self.start - 1)  # from the line feed before, or Polars may take the first bytes for compression
-            data = file.read(self.stop - self.start + 1)
+        data = self.at_hand.pop() if self.at_hand else self._bytes()
         data = data if data.endswith(b"\n") else data + b"\n"
         if not data.isascii():
             decode(data, self.file, self.first_line - 1)
         return self._with_polars(data) or self._row_by_row(data[1:].decode())
+
+    def _bytes(self) -> bytes:
+        with reading(self.file, "text"), self.on_disk.unchanged().open("rb") as file:
+            file.seek(self.start - 1)  # from the line feed before, or Polars may take the first bytes for compression
+            return file.read(self.stop - self.start + 1)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A remote worker reads the bytes for itself."""
+        self.at_hand.clear()
+        return vars(self)
 
     def _with_polars(self, data: bytes) -> tuple[Array, Sequence[RawValues]] | None:
         """Polars pads a short row, and cuts a long one unless it reads every column. Counting separators tells both:
@@ -66,6 +75,7 @@ class Records(FileChunk):
         return lines + self.first_line, [frame.get_column(str(index)) for index in self.wanted]
 
     def _parse(self, data: bytes, columns: set[int]) -> pl.DataFrame | None:
+        has_codes = b"N" in data  # comparing every cell with NA costs an eighth of the parse
         for numbers in (self.numbers, {}) if self.numbers else ({},):
             with suppress(pl.exceptions.PolarsError):
                 return pl.read_csv(
@@ -74,7 +84,7 @@ class Records(FileChunk):
                     skip_lines=1,
                     separator=self.delimiter,
                     schema={str(i): pl.Float64 if i in numbers else pl.String for i in range(len(self.names))},
-                    null_values={str(index): code for index, code in numbers.items()} or None,
+                    null_values={str(index): code for index, code in numbers.items() if has_codes} or None,
                     columns=sorted(columns) if len(columns) < len(self.names) else None,
                 )
         return None

@@ -113,6 +113,7 @@ def _indices(view: View) -> ReportTable:
     fit, values = view.fit, view.fit.performance.indices
     shown = [key for key in INDICES if key in values and not math.isnan(values[key])]
     shown = [key for key in shown if key != "rmse" or view.response.factor == 1]
+    shown = [key for key in shown if key != "pearson_dispersion" or "auc" not in values]  # single trials cannot show it
     note = ""
     if fit.residuals:
         five = [numbers.number(value) for value in vars(fit.residuals).values()]

@@ -228,5 +228,7 @@ async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Ind
     if added is None or not (count := added.directions.shape[1] + variances):
         return replace(result, nested=added is not None)
     ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), count)
-    wald = None if variances else large.inferred[1].joint_test(added)
+    # Wald's test loses power as a family's coefficients grow (Hauck and Donner 1977); the likelihood ratio does not.
+    by_ratio = large.estimator.tests_by_likelihood and large.inferred[1].is_textbook and not math.isnan(ratio.statistic)
+    wald = None if variances or by_ratio else large.inferred[1].joint_test(added)
     return replace(result, nested=True, f_test=wald, likelihood_ratio=None if math.isnan(ratio.statistic) else ratio)
