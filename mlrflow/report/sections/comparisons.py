@@ -46,22 +46,15 @@ def comparison(name: str, found: Comparison, metrics: Sequence[str], illustrated
     yield ReportTable("Fit indices", ["Model", *map(labels.__getitem__, metrics), "Score"], rows, note)
     tests = {model: one for model, one in found.tests.items() if not math.isnan(one.log_bayes_factor)}
     if tests:
-        note = (
-            "The Bayes factor comes from BIC; above 1 it favours the model named first. The nested test uses the larger"
-            " model's standard errors."
-        )
-        yield ReportTable(
-            "Tests",
-            [
-                "Models",
-                "ΔR²",
-                "Nested F" if all(one.fit.sums_of_squares for one in found.members.values()) else "Nested Wald test",
-                "Likelihood ratio",
-                "Bayes factor",
-            ],
-            [_test_row(*pair) for pair in tests.items()],
-            note,
-        )
+        note = "The Bayes factor comes from BIC; above 1 it favours the model named first."
+        wald = "Nested F" if all(one.fit.sums_of_squares for one in found.members.values()) else "Nested Wald test"
+        header = ["Models", "ΔR²", wald, "Likelihood ratio", "Bayes factor"]
+        rows = [_test_row(*pair) for pair in tests.items()]
+        if any(one.f_test for one in tests.values()):
+            note += " The nested test uses the larger model's standard errors."
+        else:
+            header, *rows = ([*row[:2], *row[3:]] for row in (header, *rows))
+        yield ReportTable("Tests", header, rows, note)
     views = [View(model, result) for model, result in found.members.items()]
     yield from regression_tables(views, "Coefficients side by side", found.tests)
     yield from standardized_tables(views, "Standardized coefficients side by side")
@@ -123,6 +116,6 @@ def _test_row(model: str, test: PairTest) -> list[str]:
         if factor < -math.log(1000)
         else numbers.number(math.exp(factor))
     )
-    absent = "random terms differ" if test.likelihood_ratio else "same columns" if test.nested else "not nested"
+    absent = numbers.UNDEFINED if test.likelihood_ratio else "same columns" if test.nested else "not nested"
     nested = [numbers.test(one) if one else absent for one in (test.f_test, test.likelihood_ratio)]
     return [f"{model} vs {test.against}", numbers.fixed(test.delta_r2, 3), *nested, odds]
