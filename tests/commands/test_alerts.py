@@ -116,3 +116,15 @@ def test_checks_can_name_a_columns_summaries():
     assert [one.passed for one in checks] == [True, False, True, False]
     expected = [rows.price.mean(), rows.price.std(), rows.price.median(), rows.price.min(), rows.spare.isna().mean()]
     assert [value for one in checks for value in one.values.values()] == pytest.approx(expected)
+
+
+def test_groups_that_no_model_names_are_allowed_for():
+    draw, shop = np.random.default_rng(0), np.arange(13 * 600) // 15
+    rent, luck = draw.normal(size=(2, shop.max() + 1))[:, shop]
+    days = pd.date_range("2020-01-01", periods=13, freq="MS").repeat(600)
+    rows = pd.DataFrame(
+        {"day": days, "shop": shop.astype(str), "rent": rent, "price": 9 + rent + luck + draw.normal(size=len(shop))}
+    )
+    found = each_period(rows, "price ~ rent", config={"defaults": {}})
+    assert {tuple(one.models["m"].baseline.clusters) for one in found.values()} == {("shop",)}
+    assert alerting([found])[0] <= 1

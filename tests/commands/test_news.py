@@ -102,11 +102,14 @@ def test_errors_by_day_against_statsmodels():
     rows = trade(1, 0)
     fit = smf.ols("price ~ rain + size", rows).fit
     by_day = fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(rows.day)[0]}).bse.rain ** 2
-    shares = np.square(smf.ols("rain ~ size", rows).fit().resid).groupby(rows.day).sum()
-    clusters = shares.sum() ** 2 / np.square(shares).sum()
-    added = by_day * (1 - 1 / 31) / (1 - 1 / clusters) - fit(cov_type="HC1").bse.rain ** 2
+    net = smf.ols("rain ~ size", rows).fit().resid
+    shares, pulls = (values.groupby(rows.day).sum().to_numpy() for values in (net**2, net * fit().resid))
+    clusters, r = shares.sum() ** 2 / np.square(shares).sum(), max(pulls[1:] @ pulls[:-1] / (pulls @ pulls), 0)
+    added = by_day * (1 - 1 / 31) / (1 - 1 / clusters) * (1 + r) / (1 - r) - fit(cov_type="HC1").bse.rain ** 2
     slope = each_period(rows, "price ~ rain + size")["2020-01"].models["m"].baseline.slopes["rain"]
-    assert (slope.std_error**2, slope.df) == approx((fit(cov_type="HC3").bse.rain ** 2 + added, clusters - 1))
+    assert (slope.std_error**2, slope.df) == approx(
+        (fit(cov_type="HC3").bse.rain ** 2 + added, clusters * (1 - r) / (1 + r) - 1)
+    )
 
 
 def test_a_rolling_slope_knows_its_part_from_between_periods():

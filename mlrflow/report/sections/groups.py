@@ -47,8 +47,8 @@ def standing_table(caption: str, groups: Sequence[GroupDigest], within: str = ""
     rows = [
         [
             Cell(one.name, link=one.folder and within + one.folder),
-            Cell(numbers.count(one.alerts, "alert"), "warn") if one.alerts else "None",
-            "; ".join(dict.fromkeys(one.cautions)) or "None",
+            Cell(numbers.count(one.alerts, "alert"), "warn") if one.alerts else "No alerts",
+            "; ".join(dict.fromkeys(one.cautions)) or "No cautions",
         ]
         for one in sorted(groups, key=lambda one: (not one.alerts, not one.cautions))
     ]

@@ -3,7 +3,3 @@
 `intake` and `baseline` summarize this period's data and models, and `history` reads those of earlier periods. `breaks`
 compares the data, `comparison` the slopes, and `bridge` the outcome's mean.
 """
-
-from mlrflow.steps.change.comparison import SlopeChange
-
-__all__ = ["SlopeChange"]

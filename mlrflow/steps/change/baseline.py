@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,8 +50,7 @@ class Baseline:
     grouping: str | None = None  # that factor's name, in brackets, even if it has too many levels to store
 
 
-async def baseline(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str] = ()) -> Baseline | None:
-    """`undeclared` are columns within which rows were found to be alike."""
+async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
     context, design = fit.context, fit.design
     if not design.formula.intercept:
         return None
@@ -73,7 +72,7 @@ async def baseline(fit: Fit, grouped: Grouped | None, undeclared: Sequence[str] 
 
     (means, spreads), errors, rolling, (grouping, sums) = await gather(
         fit.estimator.column_moments(fit.model),
-        slope_errors(fit, grouped, undeclared),
+        slope_errors(fit, grouped),
         rolling_slopes(fit),
         group_sums(),
     )

@@ -101,12 +101,18 @@ def _compare(now: Baseline | None, before: Baseline | None, level: float, overla
     seasonal = {
         name: late.between - early.between if early and late else 0.0 for name, (early, late) in rolling.items()
     }
-    lacks_clusters = not set(now.clusters) <= set(before.clusters)
+    old_lacks, new_lacks = (
+        not set(one.clusters) <= set(other.clusters) for one, other in ((now, before), (before, now))
+    )
     pairs: dict[tuple[str, str | None], tuple[Slope, Slope]] = {}
     for group, later in [(None, now.slopes), *now.groups.items()]:
         earlier = before.slopes if group is None else before.groups.get(group, {})
         for name in (name for name in same if name in earlier and name in later and correlations[name] < 1 - 1e-9):
-            pairs[name, group] = _like(earlier[name], later[name]) if lacks_clusters else earlier[name], later[name]
+            first, second = earlier[name], later[name]
+            pairs[name, group] = (
+                _like(first, second) if old_lacks else first,
+                _like(second, first) if new_lacks else second,
+            )
     tests = _welch(
         list(pairs.values()), [correlations[name] for name, _ in pairs], [seasonal[name] for name, _ in pairs], level
     )
@@ -119,10 +125,10 @@ def _compare(now: Baseline | None, before: Baseline | None, level: float, overla
     return Change(None, slopes, untested, drift, bridge(now, before, least_rows) if is_shown else None)
 
 
-def _like(earlier: Slope, later: Slope) -> Slope:
-    """An earlier slope whose error did not allow for some clusters borrows their effect from the later one."""
-    wider = math.sqrt(max(later.design_effect / earlier.design_effect, 1))
-    return replace(earlier, std_error=earlier.std_error * wider, df=min(earlier.df, later.df / 2))
+def _like(slope: Slope, other: Slope) -> Slope:
+    """A slope whose error did not allow for some clusters borrows their effect. Both then rest on one estimate."""
+    wider = math.sqrt(max(other.design_effect / slope.design_effect, 1))
+    return replace(slope, std_error=slope.std_error * wider, df=min(slope.df, other.df / 2))
 
 
 def _welch(
