@@ -13,6 +13,8 @@ from mlrflow.columns import Array
 
 Matrix = Any  # a NumPy array, or one of SciPy's sparse arrays
 _STRETCH_ELEMENTS = 1 << 21
+_EXACT_EFFECTS = 500
+_LEAST_CORRELATION = 0.02
 
 
 class NestedPart(NamedTuple):
@@ -49,7 +51,7 @@ class EffectCovariance:
         if self.crossed:
             first, rest = (sparse.hstack(parts, "csr") for parts in (rows[: len(left)], rows[len(left) :]))
             remainder = rest @ sparse.csr_array(self.crossed.loading) - first @ sparse.csr_array(self.crossed.passed)
-            forms.append(QuadraticForm(remainder, self.crossed.inverse))
+            forms.append(QuadraticForm(remainder, _thinned(self.crossed.inverse)))
         return forms
 
 
@@ -63,6 +65,17 @@ class QuadraticForm(NamedTuple):
         step = max(_STRETCH_ELEMENTS // (len(self.matrix) if isinstance(self.matrix, np.ndarray) else 8), 1)
         parts = (rows[start : start + step] @ self.through for start in range(0, rows.shape[0] or 1, step))
         return np.concatenate([(part * (part @ self.matrix)).sum(axis=1) for part in parts])
+
+
+def _thinned(covariance: Array) -> Matrix:
+    """A large one loses its slight correlations, since a stored model would grow as the square of the effects."""
+    from scipy import sparse
+
+    if len(covariance) <= _EXACT_EFFECTS:
+        return covariance
+    sds = np.sqrt(covariance.diagonal())
+    places = np.nonzero(np.abs(covariance) > np.outer(_LEAST_CORRELATION * sds, sds))
+    return sparse.csr_array((covariance[places], places), covariance.shape)
 
 
 def placed(blocks: Array, down: Array, across: Array, height: int, width: int) -> Matrix:

@@ -216,6 +216,23 @@ def test_a_mistake_names_its_fix(formula, options, hint):
     assert hint in str(raised.value)
 
 
+def test_the_shortcuts_of_a_large_crossed_model_change_little(monkeypatch):
+    random = np.random.default_rng(5)
+    a, b, x = random.integers(0, 900, 9000), random.integers(0, 520, 9000), random.normal(size=9000)
+    y = x + random.normal(size=900)[a] + random.normal(size=520)[b] + random.standard_t(4, size=9000)
+    rows = pd.DataFrame({"a": a, "b": b, "x": x, "y": y})
+
+    def fitted():
+        model = mlrflow.fit("y ~ x + (1 | a) + (1 | b)", rows)
+        trimmed, new = model.results["findings"]["x"]["variants"]["without influential rows"], model.predict(rows[:20])
+        return [trimmed["estimate"], trimmed["std_error"], *(new.conf_high - new.conf_low)]
+
+    quick = fitted()
+    monkeypatch.setattr("mlrflow.estimators.mixed.variances._SLOW_EFFECTS", 1000)
+    monkeypatch.setattr("mlrflow.linalg.effect_covariance._EXACT_EFFECTS", 1000)
+    assert quick == approx(fitted(), rel=5e-3)
+
+
 def test_only_crossing_is_limited():
     random, count = np.random.default_rng(1), limits.CROSSED_EFFECTS + 1
     inner = np.repeat(range(2 * count), 2)
