@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
+from mlrflow import limits
 from mlrflow.config import Config, Project
 from mlrflow.config.schema import Engine
 from mlrflow.data import Catalog, Needs, Table, UnknownColumn, Window, Workers
@@ -168,14 +169,15 @@ def _rows_to_score(project: Project, catalog: Catalog, context: Context, window:
 
 
 def _used(contexts: Mapping[str, Context], roles: bool = False) -> dict[Table, list[str]]:
-    """The columns of the formulas, and with `roles` the weights and groups too. A numeric id has no mean to show."""
+    """The columns of the formulas, and with `roles` the weights and groups too. Ids are not worth describing."""
     used: dict[Table, dict[str, None]] = {}
     for context in contexts.values():
         others = filter(
             None, [context.spec.weights, context.spec.by.column if context.spec.by else None] if roles else []
         )
         formula, infos = context.formula(), context.table.columns
-        ids = [name for name in formula.grouping if name in formula.group_columns and not infos[name].levels]
+        ids = [name for name in formula.grouping if name in formula.group_columns]
+        ids = [name for name in ids if not 0 < len(infos[name].levels) <= limits.FACTOR_LEVELS]
         columns = [name for name in formula.columns if roles or name not in ids]
         used.setdefault(context.table, {}).update(dict.fromkeys([*columns, *others]))
     return {table: list(names) for table, names in used.items()}

@@ -24,6 +24,13 @@ class Texts(Sequence[str]):
     def __iter__(self) -> Iterator[str]:
         return iter(self.series.to_list())
 
+    def __eq__(self, other: object) -> bool:
+        """So that a worker's copy of a column's levels is seen to need no recoding."""
+        return isinstance(other, Texts) and self.series.equals(other.series)
+
+    def __hash__(self) -> int:
+        return len(self.series)
+
 
 def as_series(levels: Sequence[str]) -> pl.Series:
     return levels.series if isinstance(levels, Texts) else pl.Series(values=list(levels), dtype=pl.String)

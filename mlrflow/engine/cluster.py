@@ -3,6 +3,7 @@
 import io
 import logging
 import pickle
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -73,7 +74,9 @@ class Cluster:
 
         from distributed import KilledWorker
 
-        shared = self.client.submit(pickle.loads, pickle.dumps(function), pure=False)
+        with warnings.catch_warnings():  # millions of absorbed effects are large, and no advice of Dask's can help that
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = self.client.submit(pickle.loads, pickle.dumps(function), pure=False)
 
         def submit(_: object, item: Item) -> Any:
             parcel, futures = _pack(item)

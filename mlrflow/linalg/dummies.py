@@ -32,8 +32,8 @@ class DummyEquations:
         self._codes, self._totals, self._weights = codes, totals, weights
         self._sizes = sizes = [len(one) for one in totals]
         self._largest, *self._others = np.argsort(np.negative(sizes), kind="stable").tolist()
-        self._inverse = _reciprocal(self._totals[self._largest])[:, None]
-        self._links = [self._crossed(self._largest, other) for other in self._others]
+        self._scale = np.sqrt(_reciprocal(totals[self._largest]))[:, None]
+        self._links = [_scaled(self._crossed(self._largest, other), self._scale) for other in self._others]  # T^-½ C
         self._starts = list(accumulate(sizes[other] for other in self._others))[:-1]
 
     def solve(self, sums: Sequence[Array], norms: Array) -> tuple[list[Array], list[Array]]:
@@ -41,18 +41,18 @@ class DummyEquations:
 
         Also gives a random v with Dv = 0. A sum of effects is determined only if the same sum of v is zero.
         """
-        means = sums[self._largest] * self._inverse
+        own = sums[self._largest] * self._scale
         if not self._others:
-            return [means], [np.zeros(len(means))]
+            return [own * self._scale], [np.zeros(len(own))]
         apply, preconditioner = self._reduced_system()
-        right = np.vstack([sums[other] - link.T @ means for other, link in zip(self._others, self._links, strict=True)])
+        right = np.vstack([sums[other] - link.T @ own for other, link in zip(self._others, self._links, strict=True)])
         start = np.random.default_rng(0).standard_normal((len(right), 1))
         right = np.hstack([right, apply(start)])
         rest = _conjugate_gradients(apply, preconditioner, right, np.append(norms, np.sqrt(self._totals[0].sum())))
         rest[:, -1:] -= start
         first = self._spread(rest)
-        first *= -self._inverse
-        first[:, :-1] += means
+        first[:, :-1] -= own
+        first *= -self._scale
         found = dict(zip([self._largest, *self._others], [first, *np.split(rest, self._starts)], strict=True))
         ordered = [found[factor] for factor in range(len(sums))]
         return [one[:, :-1] for one in ordered], [one[:, -1].copy() for one in ordered]
@@ -69,7 +69,7 @@ class DummyEquations:
         return np.bincount(pairs, self._weights, height * width).reshape(height, width)
 
     def _spread(self, rest: Array) -> Array:
-        """C a₂."""
+        """T^-½ C a₂."""
         total, *others = (link @ part for link, part in zip(self._links, np.split(rest, self._starts), strict=True))
         for other in others:
             total += other
@@ -80,25 +80,33 @@ class DummyEquations:
         links, count = self._links, len(self._others)
         fill = sum(np.square(np.diff(link.indptr), dtype=float).sum() for link in links if sparse.issparse(link))
         is_formed = fill <= _MOST_FILL * len(self._weights)
-        scaled = [link * self._inverse for link in links]
         blocks: list[list[Any]] = [[None] * count for _ in range(count)]
         for row, column in combinations_with_replacement(range(count), 2):
             block = self._crossed(self._others[row], self._others[column])
-            block = sparse.csr_array(block - links[row].T @ scaled[column] if is_formed else block)
+            block = sparse.csr_array(block - links[row].T @ links[column] if is_formed else block)
             blocks[column][row], blocks[row][column] = block.T, block
         matrix = sparse.block_array(blocks, format="csr")
         totals = diagonal = np.concatenate([self._totals[other] for other in self._others])
         if is_formed:
             diagonal = matrix.diagonal()
         else:
-            diagonal = totals - np.concatenate([(a * b).sum(axis=0) for a, b in zip(links, scaled, strict=True)])
+            diagonal = totals - np.concatenate([(link * link).sum(axis=0) for link in links])
 
         def in_two_steps(rest: Array) -> Array:
-            means = self._spread(rest) * self._inverse
-            return matrix @ rest - np.vstack([link.T @ means for link in links])
+            spread = self._spread(rest)
+            return matrix @ rest - np.vstack([link.T @ spread for link in links])
 
         preconditioner = _reciprocal(np.where(diagonal > 1e-11 * totals, diagonal, 0.0))
         return matrix.dot if is_formed else in_two_steps, preconditioner[:, None]
+
+
+def _scaled(matrix: Any, factors: Array) -> Any:
+    """Each row times its factor, in place."""
+    if sparse.issparse(matrix):
+        matrix.data *= np.repeat(factors, np.diff(matrix.indptr))
+    else:
+        matrix *= factors
+    return matrix
 
 
 def _reciprocal(values: Array) -> Array:

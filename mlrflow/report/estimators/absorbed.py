@@ -59,6 +59,22 @@ class AbsorbedWording(Wording[dict[str, AbsorbedFactor]]):
                 " error of measurement is a larger part of what remains, and pulls a slope towards zero."
             )
 
+    def after(self, section: str) -> Iterator[Element]:
+        notes = {
+            "coefficients": "Correlations, and slopes before adjustment, are within the effects too.",
+            "anova": "The sums of squares are of what the absorbed effects leave.",
+            "diagnostics": (
+                "Fitted values include the absorbed effects. Leverage and Cook's distance measure a row's pull on the"
+                " slopes."
+            ),
+            "validate": (
+                "This is the error on new rows of known groups. Each group's effect rests on few rows, which widens the"
+                " gap from the fitted rows' error without casting doubt on the slopes."
+            ),
+        }
+        if section in notes and (section != "coefficients" or self.view.result.slopes):
+            yield Paragraph(notes[section], "small")
+
     def table_rows(self) -> dict[str, str]:
         opening, within = self.view.names.opening, numbers.fixed(self.view.fit.performance.explained, 3)
         effects = {f"{opening(label)} effects": f"yes ({one.levels:,})" for label, one in self._factors.items()}

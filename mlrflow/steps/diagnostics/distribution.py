@@ -91,7 +91,7 @@ def _counts(model: LinearizedModel, block: Block) -> tuple[Array, Array]:
 
 def _sums(block: Block, model: LinearizedModel, centre: float, spread: float) -> tuple[Array, Array, Array]:
     rows, design, family = model.residuals(block), model.design, model.family
-    outcome, weights = design.outcome.values(rows.block), design.weights_or_ones(rows.block)
+    outcome, weights = design.outcome.values(rows.block), design.precisions(rows.block)
     eta = (model.link.of(rows.fitted) - design.offset(rows.block) - centre) / spread
     extra = np.array([*(power * rows.root_weights for power in rows.powers(eta)), rows.values])
     inner, squares = np.count_nonzero(outcome * (1 - outcome)), np.square(rows.values)
