@@ -125,7 +125,7 @@ for (const panel of document.querySelectorAll(".what-if")) {
     output.dataset.values = JSON.stringify(values);
     output.replaceChildren();
     if (!raw.every(Number.isFinite)) return output.append("The formula is undefined at these values.");
-    element(output, "b", { textContent: `Predicted ${model.outcome}: ${estimate} ${model.unit}` });
+    element(output, "b", { textContent: `Predicted ${model.outcome.replace(/^the /, "")}: ${estimate} ${model.unit}` });
     output.append(`${model.level} interval for the mean: ${ends[0]} to ${ends[1]}. `);
     if (ends.length > 2) output.append(`For one new ${model.row}: ${ends[2]} to ${ends[3]}. `);
     const warning = impossible ? "Impossible value" : unusual || outside ? `No ${model.row} in the data is like this` : "";

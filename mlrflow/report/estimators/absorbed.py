@@ -29,6 +29,9 @@ class AbsorbedWording(Wording[dict[str, AbsorbedFactor]]):
         alike = " that are alike in the other predictors" if so_far else ""
         return f"rows within the same {first}{alike}" + (f", net of {listing(others)} effects" if others else "")
 
+    def scope(self) -> str:
+        return f"Within the same {next(iter(self._factors))}"
+
     def facts(self) -> list[tuple[str, str]]:
         return [(f"{one.levels:,}", f"{label} effects") for label, one in islice(self._factors.items(), 2)]
 
@@ -43,7 +46,7 @@ class AbsorbedWording(Wording[dict[str, AbsorbedFactor]]):
         ]
         note = (
             "Each level has its own intercept, so whatever is constant within a level is allowed for, measured or not."
-            " What changes within it is not. Predictions that name no level are for the average one."
+            " What changes within it is not."
         )
         yield ReportTable(
             "Absorbed effects", ["Factor", "Levels", "Fewest rows", "Median rows", "Most rows"], rows, note
@@ -67,6 +70,7 @@ class AbsorbedWording(Wording[dict[str, AbsorbedFactor]]):
                 "Fitted values include the absorbed effects. Leverage and Cook's distance measure a row's pull on the"
                 " slopes."
             ),
+            "predict": f"A prediction that names no {' or '.join(self._factors)} is for an average one.",
             "validate": (
                 "This is the error on new rows of known groups. Each group's effect rests on few rows, which widens the"
                 " gap from the fitted rows' error without casting doubt on the slopes."

@@ -23,6 +23,10 @@ class Wording(Generic[Detail]):
         """Which rows a slope compares, from "rows that are alike in the other predictors"."""
         return so_far
 
+    def scope(self) -> str:
+        """Where the findings hold, if not among all rows. It opens the headline."""
+        return ""
+
     def distribution(self, so_far: str) -> str:
         """Of the tests, from "t distribution on 97 degrees of freedom" or "normal distribution"."""
         return so_far

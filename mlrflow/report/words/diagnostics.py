@@ -268,6 +268,8 @@ def _independence(view: View, found: Diagnostics) -> Advice:
         return _persistence(view, time, evidence)
     if groups:
         return _groups(view, sorted(groups, key=lambda one: not one.is_firm), evidence)
+    if errors and errors.sampling:
+        return Advice("Independence", f"The errors follow from how the sample was drawn. {evidence}.")
     if allowed := [*(errors.columns if errors else ()), *(name for part in formula.random for name in part.factor)]:
         within = listing(dict.fromkeys(allowed))
         return Advice("Independence", f"The model allows for correlation within {within}. {evidence}.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from mlrflow.errors import listing
+from mlrflow.report.estimators import wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import findings, numbers, verdicts
 from mlrflow.report.words.findings import Statement
@@ -25,6 +26,9 @@ def headline(view: View) -> str:
     doubts = list(_doubts(view, [one for one in found if one.subject not in stated], alone=not parts))
     if not parts and not any(one.finding.verdict == "fragile" for one in found):
         parts = list(_nothing_clear(view, [one for one in found if not (one.finding.reason or _is_curved(one))]))
+    if parts and (scope := next(filter(None, (one.scope() for one in wordings(view))), "")):
+        lowered = re.sub(r"^(No|There|Together)\b", lambda word: word[0].lower(), view.names.inline(parts[0]))
+        parts[0] = f"{scope}, {lowered}"
     return " ".join([*parts, *doubts])
 
 

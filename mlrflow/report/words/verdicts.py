@@ -64,7 +64,8 @@ def _bound(view: View, statement: Statement) -> str:
 def groups_name(view: View) -> str:
     """Of those that a finding may have too few of."""
     threats = view.result.threats
-    columns = [*(view.fit.se.columns if view.fit.se else ()), *(threats.dependence.columns if threats else ())]
+    own = [way[-1] for way in view.fit.se.ways] if view.fit.se else []
+    columns = [*own, *(threats.dependence.columns if threats else ())]
     return f"groups ({view.names.column(columns[0])})" if columns else "groups"
 
 
