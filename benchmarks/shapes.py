@@ -160,6 +160,7 @@ def dask(setting: Setting) -> None:
     """Times a local cluster, then counts what would cross the network by pickling each task and its result."""
     from mlrflow.config import load_project
     from mlrflow.data import Catalog
+    from mlrflow.engine.workers import quietly
     from mlrflow.runner import analyse
 
     works = {
@@ -176,7 +177,10 @@ def dask(setting: Setting) -> None:
         np.testing.assert_allclose(*(slopes(command[-1], first) for command in commands.values()), rtol=1e-10)
 
     class Weighing:
-        remote, memory = True, 0
+        remote, memory, progress = True, 0, staticmethod(quietly)
+
+        def keep(self, partition):
+            return partition
 
         def map(self, function, items, label=""):
             sent = received = count = 0

@@ -5,8 +5,11 @@ A computation is a coroutine that reads as plain code: `await scan(table, functi
 that are waiting in one pass. There is no event loop, so this also works inside a notebook.
 """
 
+import time
 import types
 from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from contextlib import closing
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import count
@@ -23,6 +26,8 @@ Task = Coroutine[Any, Any, T]
 Work = Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]  # functions of a block, with their further arguments
 _CACHE_ELEMENTS = 1_300_000
 _MOST_ELEMENTS = 1 << 24
+_LONG_SECONDS = 5  # after which a run names the work between its passes too
+_announce: ContextVar[Callable[[str], None]] = ContextVar("announce", default=lambda label: None)
 
 
 class Scan(NamedTuple):
@@ -78,6 +83,20 @@ async def gather(*tasks: Task[Any]) -> list[Any]:
             task.close()
 
 
+@types.coroutine
+def labelled(label: str, task: Task[T]) -> Generator[list[Scan], Any, T]:
+    """The task, shown as progress whenever it has its turn."""
+    summaries = None
+    with closing(task):
+        while True:
+            _announce.get()(label)
+            try:
+                scans = task.send(summaries)
+            except StopIteration as stop:
+                return stop.value
+            summaries = yield scans
+
+
 async def until(is_ready: Callable[[], bool]) -> None:
     """Lets passes go by until another computation has made `is_ready` true."""
     while not is_ready():
@@ -104,13 +123,18 @@ async def gather_named(tasks: Mapping[Any, Task[T]]) -> dict[Any, T]:
 
 
 def run(task: Task[T], workers: Workers) -> T:
-    numbers = count(1)
+    numbers, start, context = count(1), time.monotonic(), copy_context()
+
+    def announce(label: str) -> None:
+        if time.monotonic() > start + _LONG_SECONDS:
+            workers.progress(label, 0, None)
 
     def serve(table: Table, work: Work) -> tuple[Any, ...]:
         label = f"Pass {next(numbers)} over the rows"
         return reduce(merge, workers.map(partial(_summarize_partition, work), table.partitions, label))
 
-    return _drive(task, serve)
+    context.run(_announce.set, announce)
+    return context.run(_drive, task, serve)
 
 
 def run_on(task: Task[T], block: Block) -> T:

@@ -218,8 +218,9 @@ class LinearizedModel(Model, ABC):
         A group without the reference level would silently compare with another, so those coefficients are NaN.
         """
         solution, unit = self.solution, np.eye(self.design.width)
-        stored = solution.r_factor[..., :-1] + solution.r_factor[..., :1] * solution.shift[:-1]
-        absent = (np.abs(stored).sum(axis=-2) == 0) & ~self.kept
+        absent = ~self.kept
+        lacking = solution.r_factor[some := absent.any(axis=-1)]
+        absent[some] &= ~(lacking[..., :-1] + lacking[..., :1] * solution.shift[:-1]).any(axis=-2)
         estimable = self.kept & ((self.kept == usual).all() or solution.estimable(unit, usual & ~absent))
         return np.where(estimable, self.coefficients, np.nan), absent
 

@@ -6,7 +6,7 @@ Q'z, which stays well conditioned however collinear the columns are.
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from mlrflow.columns import Array
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest, Test, as_estimates, t_table
 from mlrflow.inference.spread import Spread
-from mlrflow.linalg.solution import Solution
+from mlrflow.linalg.solution import Solution, batches
 from mlrflow.linalg.triangles import invert
 from mlrflow.linalg.wide import WIDE, multiplied, sandwiched
 
@@ -96,6 +96,8 @@ class Inference:
 
     def standard_errors(self, jacobian: Array) -> Array:
         """NaN where the model absorbs the residuals that a robust error rests on, as fixed effects do a cluster's."""
+        if self._solution.kept.ndim > 1 and len(parts := list(batches(self._solution.inverse))) > 1:
+            return np.concatenate([self._of_groups(part).standard_errors(jacobian) for part in parts])
         shifted = self._solution.to_shifted(jacobian)
         used = np.flatnonzero(shifted.any(axis=0))
         inverse, half_product = self._solution.inverse, self._half_product
@@ -147,6 +149,10 @@ class Inference:
     def portable(self) -> Portable:
         solution = self._solution
         return Portable(solution.shift, solution.shifted, solution.inverse, self._covariance.matrix)
+
+    def _of_groups(self, at: slice) -> "Inference":
+        covariance = replace(self._covariance, matrix=self._covariance.matrix[at])
+        return Inference(self._solution.of_groups(at), covariance, self._dispersion[at], self.level)
 
     @cached_property
     def _half_product(self) -> Array:

@@ -1,5 +1,6 @@
 """Least squares from the triangle of [X y]. Every array may have leading axes: one fit, or one for each group."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,13 @@ from mlrflow.linalg.triangles import invert, is_moderate
 
 _DEPENDENT = 1e-9  # of a column's centred norm. NIST's Filip problem has a true pivot of 6e-8
 _ROUNDING = 2e-14  # of its norm as stored or as shifted, below which a difference is rounding error
+_BATCH_ELEMENTS = 500_000
+
+
+def batches(stack: Array) -> Iterator[slice]:
+    """Of a stack of groups' matrices, so that what is worked out from them never takes as much room again."""
+    step = max(_BATCH_ELEMENTS // stack[0].size, 1)
+    return (slice(start, start + step) for start in range(0, len(stack), step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +67,9 @@ class Solution(Coefficients):
         inflation = np.square(self.inverse).sum(axis=-1) * np.square(self.r_factor[..., :-1]).sum(axis=-2)
         return is_moderate(inflation)
 
+    def of_groups(self, at: slice | tuple[int, ...]) -> "Solution":
+        return Solution(self.shift, self.shifted[at], self.kept[at], self.r_factor[at], self.inverse[at], self.rss[at])
+
     @property
     def effects(self) -> Array:
         """Q'y. The square of each is the sum of squares that its column adds to those before it."""
@@ -75,7 +86,8 @@ class Solution(Coefficients):
         return np.where(noise & self.kept[..., :, None], 0.0, combinations)
 
     def aliases(self, at: tuple[int, ...] = ()) -> Array | None:
-        return None if self.kept[at].all() else self.dependencies[at][:, ~self.kept[at]]
+        own = self.of_groups(at) if at else self
+        return None if own.kept.all() else own.dependencies[:, ~own.kept]
 
     def estimable(self, contrasts: Array, among: Array | bool = True) -> Array:
         """Whether each contrast is the same whichever of the dependent columns is left out: c'd = 0 for each d.
@@ -84,6 +96,9 @@ class Solution(Coefficients):
         """
         if self.kept.all():
             return super().estimable(contrasts)
+        if self.kept.ndim > 1 and len(parts := list(batches(self.r_factor))) > 1:
+            each = np.broadcast_to(among, self.kept.shape)
+            return np.concatenate([self.of_groups(part).estimable(contrasts, each[part]) for part in parts])
         dependencies = self.dependencies * np.atleast_1d(among)[..., None, :]
         size = (np.abs(contrasts) + np.abs(contrasts[..., :1] * self.shift[:-1])) @ np.abs(dependencies)
         return (np.abs(self.to_shifted(contrasts) @ dependencies) <= 1e-7 * size).all(axis=-1)
@@ -94,6 +109,15 @@ def solve(r_factor: Array, shift: Array, intercept: bool, noise: Array | float =
 
     `noise` bounds the norm of any error that each column had before it was factored.
     """
+    if r_factor.ndim == 3 and np.ndim(noise) < 2 and len(parts := list(batches(r_factor))) > 1:
+        count, width = len(r_factor), len(shift) - 1
+        shifted, kept, rss = np.empty((count, width)), np.empty((count, width), bool), np.empty(count)
+        reduced, inverse = np.empty_like(r_factor), np.empty((count, width, width))
+        for at in parts:
+            one = solve(r_factor[at], shift, intercept, noise)
+            shifted[at], kept[at], rss[at] = one.shifted, one.kept, one.rss
+            reduced[at], inverse[at] = one.r_factor, one.inverse
+        return Solution(shift, shifted, kept, reduced, inverse, rss)
     stored = np.maximum(
         np.linalg.norm(r_factor + r_factor[..., :1] * shift, axis=-2), np.linalg.norm(r_factor, axis=-2)
     )

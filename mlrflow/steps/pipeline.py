@@ -9,7 +9,7 @@ from typing import Any
 from mlrflow.config import Config, ModelSpec
 from mlrflow.data import ColumnInfo
 from mlrflow.design import Design, Rows
-from mlrflow.engine.passes import Task, gather, gather_named, until
+from mlrflow.engine.passes import Task, gather, gather_named, labelled, until
 from mlrflow.errors import ModelError
 from mlrflow.estimators import Estimation, estimate
 from mlrflow.estimators.context import Context, NotApplicable
@@ -173,7 +173,7 @@ async def _dispatch(estimation: Estimation, steps: Mapping[str, Step]) -> dict[s
                 reason := next((why for need in step.needs if (why := need(estimation)) is not None), None)
             ) is not None:
                 raise NotApplicable(reason)
-            done[name] = await step.run(*map(done.get, step.takes))
+            done[name] = await labelled(f"Working on {name}", step.run(*map(done.get, step.takes)))
         except NotApplicable as error:
             done[name], skipped[name] = None, str(error)
         except (NoConvergence, ArithmeticError, LookupError, ValueError) as error:

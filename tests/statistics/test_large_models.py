@@ -8,7 +8,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import mlrflow
-from mlrflow.linalg import subset_search
+from mlrflow.engine import passes
+from mlrflow.engine.workers import Threads
+from mlrflow.linalg import solution, subset_search
 from mlrflow.linalg.subset_search import Search
 from mlrflow.linalg.subsets import correlations, subset_rss
 from mlrflow.linalg.wide import leading_eigenpairs, multiplied
@@ -41,6 +43,33 @@ def test_a_factor_of_many_levels_matches_statsmodels(se, covariance):
     tests = theirs.wald_test_terms(scalar=True).table["statistic"]
     for term, test in ours.results["anova"]["type2"].items():
         assert test["statistic"] == pytest.approx(tests[term], rel=1e-8)
+
+
+@pytest.mark.parametrize("se", ["classical", "hc1"])
+def test_groups_solved_in_batches_match_statsmodels(se, monkeypatch):
+    monkeypatch.setattr(solution, "_BATCH_ELEMENTS", 100)
+    frame = pd.DataFrame(np.random.default_rng(1).standard_normal((600, 3)), columns=["y", "x", "z"])
+    frame["store"] = [f"s{row % 20}" for row in range(600)]
+    frame.loc[frame["store"] == "s7", "z"] = 0.0
+    groups = mlrflow.fit("y ~ x + z", frame, by="store", se=se).results["groups"]
+    for store, rows in frame.groupby("store"):
+        theirs = smf.ols("y ~ x" if store == "s7" else "y ~ x + z", rows).fit(
+            "pinv", "HC1" if se == "hc1" else "nonrobust"
+        )
+        ours = groups[store]["coefficients"]["x"]
+        assert (ours["estimate"], ours["std_error"]) == pytest.approx((theirs.params["x"], theirs.bse["x"]))
+    assert "does not vary: z" in groups["s7"]["note"]
+
+
+def test_a_long_run_names_its_steps(monkeypatch):
+    monkeypatch.setattr(passes, "_LONG_SECONDS", -1)
+    shown = []
+
+    async def work():
+        return await passes.labelled("Working on anova", passes.gather())
+
+    assert passes.run(work(), Threads(1, 0, lambda *progress: shown.append(progress))) == []
+    assert shown == [("Working on anova", 0, None)]
 
 
 def test_products_that_skip_zeros_equal_the_full_ones():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array
-from mlrflow.design import TermColumns
+from mlrflow.design import Design, TermColumns
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.linalg.triangles import triangle
 from mlrflow.linalg.wide import leading_eigenpairs
@@ -62,7 +62,7 @@ def collinearity(model: LinearizedModel, level: float) -> Collinearity:
     for term in design.terms:
         own = _slopes([term])
         gvif, df = float(np.exp(_log_volume(columns[:, own]) + _log_volume(inverse[own].T))), len(own)
-        structural = gvif ** (1 / df) >= SEVERAL_TIMES and _is_structural(term, design.terms, columns)
+        structural = gvif ** (1 / df) >= SEVERAL_TIMES and _is_structural(term, design, columns)
         interval = _interval(gvif, int(model.n), design.width, level)
         inflation[term.label] = Inflation(gvif, df, gvif ** (0.5 / df), *interval, structural)
     sizes, axes = leading_eigenpairs(inverse, _MOST_DEPENDENCIES)
@@ -89,11 +89,12 @@ def _log_volume(columns: Array) -> float:
     return 2 * float(np.log(np.abs(triangle(columns).diagonal())).sum())
 
 
-def _is_structural(term: TermColumns, terms: Sequence[TermColumns], columns: Array) -> bool:
+def _is_structural(term: TermColumns, design: Design, columns: Array) -> bool:
     """Whether the inflation goes once the other terms built on the same data columns are set aside."""
-    unrelated = [other for other in terms if not other.reads & term.reads]
-    if len(unrelated) == len(terms) - 1:
+    related = {other for column in term.reads for other in design.readers[column]}
+    if len(related) == 1:
         return False
+    unrelated = [other for other in design.terms if other not in related]
     own, rest = _slopes([term]), _slopes(unrelated)
     log_gvif = _log_volume(columns[:, own]) + _log_volume(columns[:, rest]) - _log_volume(columns[:, own + rest])
     return log_gvif / len(own) < math.log(SEVERAL_TIMES)
