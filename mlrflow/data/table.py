@@ -20,7 +20,10 @@ class Workers(Protocol):
 
     remote: bool  # if so, functions, items and results are pickled, and each worker reads its own partitions
     memory: int  # bytes of parsed data that may be kept between passes
-    progress: Callable[[str, int, int | None], None]  # a label, the items done, and their total if it is known
+
+    @property
+    def progress(self) -> Callable[[str, int, int | None], None]:
+        """Takes a label, the items done, and their total if it is known."""
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item], label: str = "") -> Iterator[Result]:
         """Results in the order of `items`, of which only a few are in flight at once."""

@@ -22,9 +22,10 @@ Files = dict[str, bytes | Iterable[bytes]]
 
 def render(results: Results) -> Files:
     project, options = results.project, results.project.config.report
+    models = _stored_models(results)  # first, since with many groups both this and the tables take much room
     tables = tidy(results.stored)
     files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tables.items()}
-    files[MODELS], slugs = _stored_models(results), Slugs()
+    files[MODELS], slugs = models, Slugs()
     for name, model in results.models.items():
         slug = slugs(name)
         if model.scores and options.row_level:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from statsmodels.genmod.families import Poisson
 
 import mlrflow
 from mlrflow.engine import passes
@@ -43,6 +44,15 @@ def test_a_factor_of_many_levels_matches_statsmodels(se, covariance):
     tests = theirs.wald_test_terms(scalar=True).table["statistic"]
     for term, test in ours.results["anova"]["type2"].items():
         assert test["statistic"] == pytest.approx(tests[term], rel=1e-8)
+
+
+def test_a_family_with_many_levels_matches_statsmodels():
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame({"x": random.normal(size=1300), "site": [f"s{row % 260:03}" for row in range(1300)]})
+    frame["y"] = random.poisson(np.exp(2 + frame["x"] / 3))
+    ours = mlrflow.fit("y ~ x + site", frame, family="poisson", se="hc0").coefficients.loc["x"]
+    theirs = smf.glm("y ~ x + site", frame, family=Poisson()).fit(cov_type="HC0", tol=1e-12)
+    assert (ours["estimate"], ours["std_error"]) == pytest.approx((theirs.params["x"], theirs.bse["x"]))
 
 
 @pytest.mark.parametrize("se", ["classical", "hc1"])

@@ -23,7 +23,8 @@ from mlrflow.errors import listing
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working, WorkingRows
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.linalg.solution import Solution, solve
-from mlrflow.linalg.triangles import triangle
+from mlrflow.linalg.triangles import from_products, products, triangle
+from mlrflow.linalg.wide import WIDE
 
 MOST_STEPS = 150
 COLLAPSED = 1e-9  # of the first pass's information along a step
@@ -90,8 +91,17 @@ def completed(step: Solution, shifted: Array) -> Solution:
 
 async def linearize(table: Table, problem: Working) -> tuple[Array, Array]:
     """The problem's triangle, and the deviance at its coefficients."""
+    if problem.width >= WIDE and not problem.groups:  # as in `whole_triangle`
+        gram, deviance = await scan(table, _products, problem)
+        if (quick := from_products(gram)) is not None:
+            return finite(quick), np.asarray(deviance)
     summary, deviance = await scan(table, _linearize, problem)
     return finite(summary.stacked(problem.groups.count) if problem.groups else summary.r_factor), np.asarray(deviance)
+
+
+def _products(block: Block, problem: Working) -> tuple[Array, float]:
+    rows = WorkingRows(problem, problem.rows.select(block))
+    return products(rows.matrix), rows.deviances.sum()
 
 
 def _linearize(block: Block, problem: Working) -> tuple:
