@@ -28,6 +28,6 @@ else:
     import mixedlm_rs
 
     fit = mixedlm_rs.mixedlm(formula, data, groups=data["school"], re_formula="~x1").fit()
-    estimates, errors = fit.fe_params, fit.bse_fe
+    estimates, errors = dict(zip(x, fit.fe_params[1:], strict=True)), fit.bse_fe
 print(errors)
 print([float(estimates[name]) for name in x])

@@ -44,6 +44,9 @@ class Serial:
     remote = False
     memory = 0
 
+    def progress(self, label: str, done: int, total: int | None) -> None:
+        """Shows none."""
+
     def keep(self, partition: Partition) -> Partition:
         return partition
 
