@@ -1,4 +1,4 @@
-"""python launch.py MEMORY_CAP COMMAND...: runs the command, then prints its seconds and peak megabytes.
+"""python launch.py MEMORY_CAP COMMAND...: runs the command, then prints its seconds, CPU seconds and peak megabytes.
 
 A child's peak memory starts from its parent's, so the parent has to be this small process.
 """
@@ -12,6 +12,7 @@ if cap := int(sys.argv[1]):
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 start = time.perf_counter()
 code = subprocess.call(sys.argv[2:])
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-print(f"\n{time.perf_counter() - start} {peak}")
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+print(f"\n{time.perf_counter() - start} {used.ru_utime + used.ru_stime} {peak}")
 sys.exit(code)

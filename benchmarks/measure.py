@@ -16,11 +16,12 @@ _SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 @dataclass(frozen=True)
 class Timing:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.2f} s {self.megabytes:6.0f} MB"
+        return f"{self.seconds:7.2f} s {self.cpu_seconds:7.2f} CPU s {self.megabytes:6.0f} MB"
 
 
 def timed(command: list, memory_cap: int = 0) -> Timing | None:
