@@ -49,6 +49,7 @@ async def missing_slope(table: Table, model: MixedModel, at: int) -> MissingSlop
         products.fixed[at][factor.names.index(INTERCEPT)][list(columns), ::stride] / products.totals[at][0, ::stride]
     )
     sums, spreads, squares = await scan(table, _sums, _Probe(model, at, columns, stride, means))
+    sums -= spreads * (sums.sum(axis=1) / spreads.sum(axis=1))[:, None]  # what all groups share is no difference
     informative = spreads > 1e-12 * np.square(products.r_factor[:, columns]).sum(axis=0)[:, None] / len(factor.groups)
     statistics = np.where(informative, sums**2 / spreads, 0.0).sum(axis=1) / model.dispersion
     counts = informative.sum(axis=1)
