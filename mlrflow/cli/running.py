@@ -9,6 +9,7 @@ from mlrflow.cli.terminal import DIFFERS, Status, say, warn
 from mlrflow.commands.notify import Notifier
 from mlrflow.commands.run import FinishedRun, outcomes
 from mlrflow.config import Project
+from mlrflow.report.words.numbers import count
 
 _MOST_CAUTIONS = 5
 _PAGES = ("report.html", "report.md", "report.docx")
@@ -45,7 +46,7 @@ def _tell(finished: FinishedRun, page: Path, strict: bool) -> int:
     shown = cautions if len(cautions) <= _MOST_CAUTIONS else cautions[: _MOST_CAUTIONS - 1]
     warn("\n".join(shown))
     if len(shown) < len(cautions):
-        warn(f"the report has {len(cautions) - len(shown)} more cautions.")
+        warn(f"the report has {count(len(cautions) - len(shown), 'more caution')}.")
     warn("\n".join(alerts), "alert")
     return len(alerts + cautions if strict else alerts)
 

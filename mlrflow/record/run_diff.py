@@ -94,7 +94,8 @@ def _data_causes(old: Json, new: Json) -> Iterator[tuple[str, bool]]:
         before = old["sources"].get(name)
         if before is None or (after["sha256"] and after["sha256"] == before["sha256"] and "inputs" not in after):
             continue
-        where, read = after["location"], _changed(before, after, "columns")
+        where = after["location"] + (f" (with {listing(after['inputs'])})" if "inputs" in after else "")
+        read = _changed(before, after, "columns")
         counts = "spans_periods" not in after  # otherwise the source that reads it tells
         if before["rows"] != after["rows"]:
             yield f"{where} gives {after['rows']:,} rows, and gave {before['rows']:,}", counts

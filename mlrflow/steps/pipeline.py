@@ -92,7 +92,10 @@ STEPS = {
     "what_if": Step(what_if, needs=(_unsaid(_standard_errors),)),
     "grouped": Step(fit_groups, scope=("pool",)),
     "baseline": Step(
-        baseline, ("fit", "grouped"), lambda c: c.config.period and c.config.period.changes, scope=_NOT_ON_PAGES
+        baseline,
+        ("fit", "grouped", "threats"),
+        lambda c: c.config.period and c.config.period.changes,
+        scope=_NOT_ON_PAGES,
     ),
     "fitted_rows": Step(
         fitted_rows, ("fit",), lambda c: "r" in c.config.report.formats, (_unsaid(_standard_errors),), _NOT_ON_PAGES

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlrflow.columns import Array, Block, next_summary
+from mlrflow.columns import Array, Block
 from mlrflow.config import Source
 from mlrflow.design import Design, TermColumns
 from mlrflow.design.grouping import Grouping, learn_grouping
@@ -18,6 +18,7 @@ from mlrflow.steps.change.rolling import RollingSlope, rolling_slopes
 from mlrflow.steps.change.slope_errors import Slope, slope_errors
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
+from mlrflow.steps.threats import Threats
 
 OFFSET = "(offset)"
 _MOST_GROUPS = 300  # whose effects are stored
@@ -50,7 +51,7 @@ class Baseline:
     grouping: str | None = None  # that factor's name, in brackets, even if it has too many levels to store
 
 
-async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
+async def baseline(fit: Fit, grouped: Grouped | None, threats: Threats | None) -> Baseline | None:
     context, design = fit.context, fit.design
     if not design.formula.intercept:
         return None
@@ -58,7 +59,7 @@ async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
     learned = {
         name: context.table.columns[name].fingerprint
         for name in design.formula.columns
-        if any(next_summary(parse_expression(text)) for text in _derivation(source, [name]).values())
+        if context.table.preparation.learns(name)
     }
     estimates = grouped.group_average if grouped else fit.coefficients
     coefficients = np.array([estimates[name].estimate if name in estimates else np.nan for name in design.names])
@@ -72,7 +73,7 @@ async def baseline(fit: Fit, grouped: Grouped | None) -> Baseline | None:
 
     (means, spreads), errors, rolling, (grouping, sums) = await gather(
         fit.estimator.column_moments(fit.model),
-        slope_errors(fit, grouped),
+        slope_errors(fit, grouped, threats),
         rolling_slopes(fit),
         group_sums(),
     )

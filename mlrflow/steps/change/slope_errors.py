@@ -29,7 +29,7 @@ from mlrflow.estimators.models import LinearizedModel
 from mlrflow.steps.change.days import DAY, midnight
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.groups import Grouped
-from mlrflow.steps.threats import dependence
+from mlrflow.steps.threats import Threats, dependence
 
 _MOST_PERSISTENT = 0.8
 _FEWEST_CLUSTERS = 1.5  # G / (G - 1) has no bound below this
@@ -59,13 +59,15 @@ class _Way:
     persistence: Array | float = 1.0  # what the likeness of neighbouring clusters multiplies the variance by
 
 
-async def slope_errors(fit: Fit, grouped: Grouped | None) -> SlopeErrors:
+async def slope_errors(fit: Fit, grouped: Grouped | None, threats: Threats | None) -> SlopeErrors:
     if not fit.inference:
         return SlopeErrors({}, {}, [])
     (model, inference), design, period = fit.inferred, fit.design, fit.context.config.period
     assert period
     declared, each_row = inference.errors.columns, fit.estimator.unpooled(model)
-    (total, squares), ways = await gather(scan(fit.context.table, _row_information, each_row), _ways(fit, each_row))
+    (total, squares), ways = await gather(
+        scan(fit.context.table, _row_information, each_row), _ways(fit, each_row, threats)
+    )
     most_df = np.fmax(total**2 / squares - 1, 1)
     values = np.array(
         [fit.coefficients[name].estimate if name in fit.coefficients else np.nan for name in design.names]
@@ -85,13 +87,14 @@ async def slope_errors(fit: Fit, grouped: Grouped | None) -> SlopeErrors:
     return SlopeErrors(_slopes(design.names, whole), groups, list(ways))
 
 
-async def _ways(fit: Fit, model: LinearizedModel) -> dict[str, _Way]:
+async def _ways(fit: Fit, model: LinearizedModel, threats: Threats | None) -> dict[str, _Way]:
     """Days, and the undeclared groups within which the residuals are alike."""
     table, period = fit.context.table, fit.context.config.period
     assert period
     names = [DAY] if DAY in table.columns else []
     with suppress(NotApplicable):
-        names += [one.column for one in (await dependence(fit.estimation)).groups if one.column != period.column]
+        found = threats.dependence if threats else await dependence(fit.estimation)
+        names += [one.column for one in found.groups if one.column != period.column]
     ways = {}
     for name, summary in zip(
         names, await gather(*(scan(table, _by_cluster, model, one) for one in names)), strict=True
