@@ -114,7 +114,8 @@ class Cell:
     level: Literal["heading", "member", "foot", ""] = ""  # in the first column; "foot" has a rule above its row
 
     def __str__(self) -> str:
-        return f"{self.text}: {self.detail}" if self.detail else self.text
+        joint = ", " if self.detail.startswith("though ") else ": "
+        return f"{self.text}{joint}{self.detail}" if self.detail else self.text
 
 
 @dataclass(frozen=True)
@@ -127,11 +128,18 @@ class Bar:
     zero: float
 
 
+@dataclass(frozen=True)
+class Axis:
+    """Under a table's bars."""
+
+    ticks: Sequence[tuple[float, str]]  # a place, and its label
+    note: str = ""
+
+
 class ReportTable:
     """`align` has "l" or "r" for the first columns; the rest are to the right.
 
-    `total` is the number of rows in all, where only the first were formatted. `ticks` are the places and labels of
-    the axis under the bars.
+    `total` is the number of rows in all, where only the first were formatted.
     """
 
     kind: ClassVar = "table"
@@ -146,9 +154,9 @@ class ReportTable:
         bars: Sequence[Bar | None] = (),
         total: int = 0,
         most: int = MOST_ROWS,
-        ticks: Sequence[tuple[float, str]] = (),
+        axis: Axis | None = None,
     ) -> None:
-        self.caption, self.header, self.note, self.bars, self.ticks = caption, header, note, bars, ticks
+        self.caption, self.header, self.note, self.bars, self.axis = caption, header, note, bars, axis
         self.align = align.ljust(len(header), "r")
         self.rows = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows[:most]]
         if (total := max(total, len(rows))) > most:

@@ -24,7 +24,7 @@ _MOST_NARRATED = 5
 
 def sections(results: Results, views: Mapping[str, View]) -> list[Section]:
     lead, described = views[results.primary], results.table1
-    sample: list[Element] = [Paragraph(table1.flow_sentence(lead, described))]
+    sample: list[Element] = [Paragraph(f"{model.flow_sentence(lead)} {table1.group_sizes(lead, described)}".strip())]
     sample += [table1.characteristics(views[described.model], described)] if described else []
     found = [
         Section(f"The {lead.noun} analysed", sample, "data"),
@@ -37,7 +37,9 @@ def sections(results: Results, views: Mapping[str, View]) -> list[Section]:
 def _methods(lead: View, views: Mapping[str, View], described: Table1 | None) -> Iterator[Paragraph]:
     """The main model in full, and each other one by how it differs."""
     others = [view for view in views.values() if view is not lead]
-    yield Paragraph(f"The main model is {quoted(lead.name)}. " * bool(others) + model.methods_paragraph(lead))
+    yield Paragraph(
+        f"The main model is {quoted(lead.name)}. " * bool(others) + model.methods_paragraph(lead, with_flow=False)
+    )
     if others:
         yield Paragraph(" ".join([*(_difference(view, lead) for view in others), "The supplement has each in full."]))
     if described:
@@ -79,7 +81,13 @@ def _phrases(view: View) -> list[str]:
 
 def _findings(results: Results, view: View) -> Iterator[Element]:
     shown = summary.strongest([one for one in findings.statements(view) if one.stands_alone], _MOST_NARRATED)
-    sentences = [summary.headline(view), *(findings.narrate(view, one) for one in shown), *findings.shapes(view)]
+    opening = [] if shown and not view.predicting else [summary.headline(view)]  # it would repeat the findings
+    sentences = [
+        *opening,
+        *(findings.narrate(view, one) for one in shown),
+        *summary.raw_and_adjusted(view),
+        *findings.shapes(view),
+    ]
     found = view.result.effects.predictors if view.result.effects else {}
     sentences += [
         interactions.regions_sentence(view, name, *band)

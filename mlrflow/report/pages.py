@@ -133,7 +133,7 @@ def paper(results: Results) -> dict[str, Page]:
         *(section for section in _opening(results, views) if section.key != "summary"),
         Section("Checks", list(summary.checks(results)), "summary"),
         *_data(results, views, with_table1=False),
-        *(_model(view, {}, view is lead) for view in views.values()),
+        *(_model(view, {}, view is lead, has_first_screen=False) for view in views.values()),
         *_comparisons(results),
         _methods(views.values()),
         _provenance(results),
@@ -224,15 +224,16 @@ def _data(results: Results, views: Mapping[str, View], with_table1: bool = True)
         yield Section("Data" if len(results.data) == 1 else f"Data: {name}", blocks, "data")
 
 
-def _model(view: View, pages: Mapping[str, str], lead: bool) -> Section:
-    """The lead model's cautions are on the first screen already."""
+def _model(view: View, pages: Mapping[str, str], lead: bool, has_first_screen: bool = True) -> Section:
+    """Of the cautions that are on the first screen, only those with a fix are repeated."""
     result = view.result
     blocks: list[Element] = [
         Paragraph(view.fit.formula if len(view.fit.formula) < 1000 else f"{view.fit.formula[:1000]} …", "formula")
     ]
     if not result.grouped:
         blocks.append(Paragraph(model.fit_sentence(view)))
-    blocks += [] if lead else cautions.cautions(view) if view.brief else cautions.about_the_fit(view)
+    own = cautions.cautions(view) if view.brief and not lead else cautions.about_the_fit(view)
+    blocks += [one for one in own if one.fix or not (lead and has_first_screen)]
     if result.grouped:
         blocks.append(Section("Groups", list(groups.overview(view, result.grouped, pages)), "coefficients"))
     elif view.brief and not lead:

@@ -34,7 +34,7 @@ def summary(results: Results) -> str:
             f"{name}: {numbers.count(view.fit.n, 'row')}, {fit}"
             + (f", {numbers.count(count, 'caution')}" if count else "")
         )
-    lines += [f"and {len(views) - _MOST_MODELS} more models"] * (len(views) > _MOST_MODELS)
+    lines += [f"and {numbers.count(len(views) - _MOST_MODELS, 'more model')}"] * (len(views) > _MOST_MODELS)
     lines += [f"{comparison.verdict(name, one).title}" for name, one in results.comparisons.items()]
     return "\n  ".join(one_line(line).strip() for line in lines)
 

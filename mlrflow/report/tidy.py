@@ -46,7 +46,7 @@ def model_rows(model: Mapping[str, Any]) -> Iterator[tuple[str, Row]]:
     for factor, one in model.get("random", {}).items():
         for effect, sd in one["sd"].items():
             yield "variance_components", {"factor": factor, "effect": effect, "sd": sd, "groups": one["groups"]}
-    yield from (("crude", {"term": term, **one}) for term, one in model.get("crude", {}).items())
+    yield from (("crude", {"term": term, **_scalars(one)}) for term, one in model.get("crude", {}).items())
     for kind, terms in model.get("standardized", {}).items():
         yield from (("standardized", {"kind": kind, "term": term, **one}) for term, one in terms.items())
     yield from (("correlations", {"term": term, **one}) for term, one in model.get("correlations", {}).items())

@@ -1,9 +1,12 @@
 """A model as the report sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from mlrflow.design import INTERCEPT
 from mlrflow.estimators.penalized import Tuning
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.words.english import singular
 from mlrflow.report.words.names import Names, level_percent
 from mlrflow.report.words.scale import Scale
@@ -85,6 +88,17 @@ class View:
     def coefficients(self) -> dict[str, str]:
         """Labels by key, including any that selection left out."""
         return self.names.coefficients(self.result.candidates) | self.names.coefficients(self.fit.design)
+
+    def tested(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+        """By coefficient, without the errors that are not valid: those of the clusters' own terms and the intercept."""
+        controls = self.fit.cluster_controls
+        void = {key for name in controls for term in self.fit.design.readers[name] for key in term.names}
+        void |= {INTERCEPT} if controls else set()
+        return {key: Estimate(one.estimate) if key in void else one for key, one in estimates.items()}
+
+    def mean(self, estimate: Estimate) -> Estimate:
+        """In the outcome's own units. Where the intercept has no valid error, neither has a mean."""
+        return self.response.level(Estimate(estimate.estimate) if self.fit.cluster_controls else estimate)
 
     def mention(self, key: str) -> str:
         """A term or a coefficient in the middle of a sentence."""

@@ -1,14 +1,25 @@
 """Each predictor fitted alone, by the model's own estimator and on its rows."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from mlrflow.engine.passes import gather
+from mlrflow.engine.passes import gather, gather_named
+from mlrflow.estimands.increments import plain_difference
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.inference.estimates import Estimate
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.sensitivity import Finding
+from mlrflow.storing import INLINE
 
 _MOST_PREDICTORS = 40  # each costs a fit
+
+
+@dataclass(frozen=True)
+class Crude:
+    value: Estimate = field(metadata=INLINE)
+    difference: Estimate | None = None  # as a finding's: under a curved link, in the outcome's own units
 
 
 def crude_predictors(context: Context) -> list[str]:
@@ -18,11 +29,11 @@ def crude_predictors(context: Context) -> list[str]:
     return list(dict.fromkeys(name.strip("`") for name in (*focal[: len(focal) == 1], *listed)))[:_MOST_PREDICTORS]
 
 
-async def crude(fit: Fit) -> dict[str, Estimate] | None:
+async def crude(fit: Fit, findings: dict[str, Finding] | None) -> dict[str, Crude] | None:
     """By coefficient. A predictor keeps the terms that read nothing else, so a curve stays a curve."""
-    design, estimator = fit.design, fit.estimator
+    design, estimator, context = fit.design, fit.estimator, fit.context
 
-    async def alone(name: str) -> dict[str, Estimate]:
+    async def alone(name: str) -> dict[str, Crude]:
         if not (own := [at for at, term in enumerate(design.terms) if term.reads == {name}]):
             return {}
         try:
@@ -32,7 +43,23 @@ async def crude(fit: Fit) -> dict[str, Estimate] | None:
         assert inference
         values = np.where(model.kept, model.coefficients, np.nan)
         found = dict(zip(model.design.names, inference.estimates(values, np.eye(len(values))), strict=True))
-        return {key: found[key] for term in model.design.terms for key in term.names}
+        keys, declared = [key for term in model.design.terms for key in term.names], context.config.variables.get(name)
+        in_units = await gather_named(
+            {
+                key: plain_difference(
+                    context.stacked,
+                    model,
+                    fit.sample,
+                    one.quantity,
+                    fit.predictors[name],
+                    declared.per if declared else None,
+                )
+                for key, one in (findings or {}).items()
+                if key in keys and one.difference
+            }
+        )
+        differences = {key: one.estimates(inference)[0] for key, one in in_units.items() if one}
+        return {key: Crude(found[key], differences.get(key)) for key in keys}
 
     each = await gather(*map(alone, crude_predictors(fit.context)))
     return {key: one for found in each for key, one in found.items()} or None

@@ -75,6 +75,12 @@ class Fit:
         return [self.coefficients.get(name, Estimate(np.nan)) for name in self.design.names]
 
     @property
+    def cluster_controls(self) -> list[str]:
+        """The formula's factors that the errors are clustered by. Those errors are not valid for their terms."""
+        ways = self.inference.errors.ways if self.inference else ()
+        return [name for name, one in self.predictors.items() if one.levels and (name,) in ways]
+
+    @property
     def inferred(self) -> tuple[LinearizedModel, Inference]:
         """For a step that has declared its need of standard errors."""
         assert isinstance(self.model, LinearizedModel) and self.inference

@@ -16,12 +16,11 @@ from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import Selection
-from mlrflow.inference.estimates import Estimate
 from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.steps.advice import Advice, advice
 from mlrflow.steps.anova import Anova, anova
 from mlrflow.steps.change.baseline import Baseline, baseline
-from mlrflow.steps.crude import crude, crude_predictors
+from mlrflow.steps.crude import Crude, crude, crude_predictors
 from mlrflow.steps.diagnostics import Diagnostics, diagnose
 from mlrflow.steps.effects import Effects, effects
 from mlrflow.steps.fit import Fit, fit
@@ -74,7 +73,7 @@ STEPS = {
     "findings": Step(findings, needs=(_unsaid(_standard_errors),)),
     "anova": Step(anova, wanted=lambda c: c.spec.anova, needs=(_standard_errors,)),
     "slopes": Step(slopes, needs=(_divisible_variance,)),
-    "crude": Step(crude, wanted=crude_predictors, needs=(_unsaid(_standard_errors),), scope=_EVERYWHERE),
+    "crude": Step(crude, ("fit", "findings"), crude_predictors, (_unsaid(_standard_errors),), _EVERYWHERE),
     "effects": Step(effects, wanted=lambda c: c.spec.effects, needs=(_standard_errors,)),
     "importance": Step(importance, wanted=lambda c: c.spec.importance, needs=(_standard_errors,)),
     "threats": Step(
@@ -117,7 +116,7 @@ class ModelResult:
     diagnostics: Diagnostics | None = None
     anova: Anova | None = None
     slopes: Slopes | None = field(default=None, metadata=INLINE)
-    crude: dict[str, Estimate] | None = None
+    crude: dict[str, Crude] | None = None
     effects: Effects | None = None
     importance: Importance | None = None
     threats: Threats | None = None

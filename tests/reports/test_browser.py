@@ -176,3 +176,16 @@ def test_the_panel_flags_a_value_beyond_the_data_and_rounds_one_that_it_must_loo
     page.fill("input[name=bill_len]", "60")
     expect(page.locator("output .badge")).to_be_visible()
     page.close()
+
+
+def test_a_caution_leads_to_its_plot_and_a_verdict_to_its_variants(browser, cli):
+    done = cli.run("data: penguins.csv\nmodels: {m: body_mass ~ flipper_len + bill_len + bill_dep + sex}")
+    page = browser.new_page(viewport={"width": 360, "height": 700})
+    page.goto((done.folder / "report.html").as_uri())
+    page.click("#summary .callout:has-text('curve') a")
+    expect(page.locator("figure:target")).to_contain_text("Linearity")
+    expect(page.locator("figure:target")).to_be_in_viewport()
+    page.go_back()
+    page.click("#summary a.badge")
+    expect(page.locator("#model-m-does-it-hold-up > :first-child")).to_be_in_viewport()
+    page.close()

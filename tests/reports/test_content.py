@@ -53,7 +53,7 @@ def test_sentences_quote_the_stored_numbers(cli):
         done, r"# g higher for each increase of 10 mm in flipper length \(90% CI of the difference # to #"
     )
     assert three(male) == quoted(
-        done, r"Body mass is # g higher where sex is male rather than female \(90% CI of the difference # to #"
+        done, r"Body mass is # g higher for males than for females \(90% CI of the difference # to #"
     )
     fit = [100 * model["performance"]["r2"], model["performance"]["r2_adjusted"], model["f_test"]["statistic"]]
     assert fit == quoted(
@@ -92,7 +92,7 @@ def test_a_slope_inside_an_interaction_or_a_curve_is_not_narrated_alone(cli):
 def test_only_focal_predictors_are_narrated(cli):
     done = cli.run(LABELLED % "{formula: body_mass ~ flipper_len + sex, focal: sex}")
     male = done.results["models"]["m"]["coefficients"]["sex[male]"]
-    assert [male["estimate"]] == quoted(done, r"Body mass is # g higher where sex is male rather than female\.")
+    assert [male["estimate"]] == quoted(done, r"Body mass is # g higher for males than for females\.")
     assert "for each increase of" not in text_of(done)
 
 

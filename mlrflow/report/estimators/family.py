@@ -65,5 +65,5 @@ class FamilyWording(Wording[FamilyDetails]):
 
 
 def _bounds(statement: findings.Statement) -> tuple[float, float, float]:
-    value = statement.finding.value
+    value = statement.finding.shown
     return value.estimate, value.conf_low, value.conf_high

@@ -16,6 +16,8 @@ def effect(view: View, curves: Curves) -> Figure:
     names, name, second = view.names, curves.predictor.name, curves.second
     scale = view.response
     outcome, values = names.opening(scale.subject_axis if scale.base else scale.axis), curves.values * scale.factor
+    if is_bare := bool(view.fit.cluster_controls):  # a mean then has no valid interval
+        values = values * [1, np.nan, np.nan]
     labels = [marks.shortened(moderator_value(view, second, line), 24) if second else None for line in curves.lines]
     points = curves.points[:, : view.points] if curves.points is not None and view.points else None
     binned = curves.binned
@@ -57,6 +59,7 @@ def effect(view: View, curves: Curves) -> Figure:
     look_for = (
         f"Predictions averaged over the {view.noun}, with {view.level} intervals{', on a log axis' * bool(scale.base)}."
     )
+    look_for = look_for.replace(f"with {view.level}", "without") if is_bare else look_for
     if second:
         look_for += " Lines that are not parallel show an interaction." * (
             view.fit.model.link.is_linear and not curves.predictor.levels

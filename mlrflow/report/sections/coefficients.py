@@ -82,7 +82,7 @@ def with_references(view: View) -> Iterator[tuple[str, str | None]]:
 
 def coefficient_table(view: View) -> ReportTable:
     fit, scale, entries = view.fit, view.outcome, list(with_references(view))
-    estimates = dict(zip(fit.design.names, fit.by_column, strict=True))
+    estimates = view.tested(dict(zip(fit.design.names, fit.by_column, strict=True)))
     rows = [
         [label, *(estimate_cells(estimates[key]) if key else ["reference", "", "", "", ""])]
         for label, key in entries[:MOST_ROWS]
@@ -132,12 +132,13 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
     """A spline's columns have no scale to compare."""
     plain = (term for term in view.fit.design.terms if not any(one.basis and one.basis.knots for one, _ in term.parts))
     keys, standardized = [key for term in plain for key in term.names], slopes.standardized
+    refit, adjusted = view.tested(standardized.refit), view.tested(view.fit.coefficients)
     if not keys:
         return
     rows = [
         [
             view.coefficients[key],
-            numbers.with_interval(standardized.refit[key]),
+            numbers.with_interval(refit[key]),
             numbers.point(standardized.predictors[key]),
             *(map(numbers.fixed, vars(slopes.correlations[key]).values()) if slopes.correlations else ()),
         ]
@@ -155,7 +156,7 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
             [
                 view.coefficients[key],
                 numbers.with_interval(one.unadjusted),
-                numbers.with_interval(view.fit.coefficients[key]),
+                numbers.with_interval(adjusted[key]),
             ]
             for key, one in islice(slopes.adjustment.items(), MOST_ROWS)
         ]
@@ -176,11 +177,9 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
             text for key in ranked[:4] if (text := model.adjustment_sentence(view, key, slopes.adjustment[key]))
         ]:
             yield Bullets(moved)
-    largest = set(sorted(keys, key=lambda key: -abs(standardized.refit[key].estimate))[: marks.MOST_BARS])
+    largest = set(sorted(keys, key=lambda key: -abs(refit[key].estimate))[: marks.MOST_BARS])
     if view.illustrated and len(shown := [key for key in keys if key in largest]) > 1:
-        values = np.array(
-            [(one.estimate, one.conf_low, one.conf_high) for one in map(standardized.refit.__getitem__, shown)]
-        )
+        values = np.array([(one.estimate, one.conf_low, one.conf_high) for one in map(refit.__getitem__, shown)])
         look_for = f"With {view.level} intervals. One that crosses zero is compatible with no association."
         yield Figures(
             [

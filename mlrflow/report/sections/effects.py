@@ -18,15 +18,18 @@ _MOST_CONTRASTS = 15
 def effects(view: View) -> Iterator[Element]:
     if not (found := view.result.effects):
         return
+    controls = view.fit.cluster_controls
     if view.illustrated:
-        figures = [plots.effect(view, curves) for curves in found.curves]
+        figures = [plots.effect(view, curves) for curves in found.curves if curves.predictor.name not in controls]
         figures += [plots.added_variable(view, plot) for plot in found.added_variables if view.points]
         yield Figures(figures + ([plots.plane(view, found.plane)] if found.plane else []))
-    focal = {name: one for name, one in found.predictors.items() if view.result.spec.is_focal(name)}
+    focal = {
+        name: one for name, one in found.predictors.items() if view.result.spec.is_focal(name) and name not in controls
+    }
     yield from interactions(view, focal)
     factors = {view.names.opening(view.names.column(name)): one for name, one in focal.items() if one.means}
     means = [
-        [f"{label}: {level}", numbers.with_interval(view.response.level(mean))]
+        [f"{label}: {level}", numbers.with_interval(view.mean(mean))]
         for label, one in factors.items()
         for level, mean in (one.means or {}).items()
     ]

@@ -95,4 +95,6 @@ def _importance_text(view: View, found: Importance, metric: str, name: str, rank
     unique = f" The terms' unique parts add up to {own} of the {view.explained_by_terms[1]}"
     if shared < -1e-9:
         return f"{text}{unique}, which is more than the model explains: the terms suppress noise in each other."
+    if shared < 0.001:
+        return f"{text}{unique}, and they share next to nothing."
     return f"{text}{unique}, and a further {numbers.percent(shared)} is shared between them."

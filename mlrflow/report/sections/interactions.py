@@ -61,7 +61,7 @@ def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]
 def _cell_means(view: View, name: str, other: str, cells: Mapping[str, Mapping[str, Estimate]]) -> ReportTable:
     first, second = view.names.column(name), view.names.column(other)
     rows = [
-        [_where(view, other, value), level, numbers.with_interval(view.response.level(mean))]
+        [_where(view, other, value), level, numbers.with_interval(view.mean(mean))]
         for value, means in cells.items()
         for level, mean in means.items()
     ]

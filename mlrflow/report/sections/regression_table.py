@@ -23,6 +23,7 @@ from mlrflow.steps.compare_performance.verdict import PairTest
 _MOST_LINES = 80
 _MOST_CELLS = {"ci": 3, "se": 5}  # columns of estimates in one table
 _PER_TENTH = ", per 10% more"
+_CRUDE = "Crude"
 _PLAIN = Scale("", "", "", "")
 
 
@@ -53,12 +54,12 @@ def regression_tables(
         return view.outcome if options.cells == "ci" else _PLAIN
 
     crude_of = lead or views[-1]
-    crude = crude_of.result.crude if options.crude else None
-    columns = [_Column(crude_of, "Crude", crude, scale(crude_of), False)] if crude else []
+    crude = {key: one.value for key, one in (crude_of.result.crude or {}).items() if options.crude}
+    columns = [_Column(crude_of, _CRUDE, crude_of.tested(crude), scale(crude_of), False)] if crude else []
     for view in views:
         title = view.name if len(views) > 1 else "Adjusted" if crude else ""
         pooled = " (groups pooled)" if view.result.grouped else ""
-        columns.append(_Column(view, (title + pooled).strip(), view.fit.coefficients, scale(view)))
+        columns.append(_Column(view, (title + pooled).strip(), view.tested(view.fit.coefficients), scale(view)))
     yield from _tables(columns, caption, options, tests or {}, in_units=True)
 
 
@@ -74,7 +75,7 @@ def all_models(results: Results, views: Mapping[str, View]) -> Iterator[ReportTa
 
 def standardized_tables(views: Sequence[View], caption: str) -> Iterator[ReportTable]:
     """Nothing unless every model has standardized slopes."""
-    columns = [_Column(view, view.name, _standardized(view), _PLAIN, False) for view in views]
+    columns = [_Column(view, view.name, view.tested(_standardized(view)), _PLAIN, False) for view in views]
     if all(column.values for column in columns):
         yield from _tables(columns, caption, views[0].result.config.report.table, {}, in_units=False)
 
@@ -261,7 +262,7 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
         yield f"Outcome: {outcomes.pop()}."
     if others := told(hidden):
         yield f"Also adjusted for {others}."
-    if chunk[0].values is views[0].result.crude:
+    if chunk[0].title is _CRUDE:
         which = f" as {quoted(views[0].name)}" * (len(views[0].result.config.models) > 1)
         yield f"Crude: each predictor alone, in the same {views[0].noun}{which}."
     if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):

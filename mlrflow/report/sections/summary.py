@@ -3,18 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mlrflow.errors import listing
 from mlrflow.estimators.penalized import Tuning
-from mlrflow.report.document import Bar, Cell, Element, Facts, Paragraph, ReportTable
-from mlrflow.report.estimators import method_name, wordings
+from mlrflow.report.document import Cell, Element, Facts, Paragraph, ReportTable
+from mlrflow.report.estimators import compared_rows, wordings
 from mlrflow.report.sections import groups
+from mlrflow.report.sections.interval_plot import interval_plot
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers, verdicts
 from mlrflow.report.words import headline as of_findings
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.held_out import typical_error
-from mlrflow.report.words.model import fit_sentence, scheme_name
+from mlrflow.report.words.model import fit_sentence, outcome_name
 from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scale import Scale, difference_of
 from mlrflow.report.words.scoring import forecast_sentence
@@ -23,6 +25,7 @@ from mlrflow.steps.validate import HeldOut
 
 _MOST_FINDINGS = 12
 _MOST_PARTS = 5
+_MOST_RAW = 3  # differences of one factor
 
 
 def lead(results: Results, views: Mapping[str, View]) -> View:
@@ -33,14 +36,15 @@ def summary(results: Results, views: Mapping[str, View]) -> Iterator[Element]:
     view = lead(results, views)
     yield from first_screen(view, f"From model {quoted(view.name)}, one of {len(views)}." if len(views) > 1 else "")
     yield from cautions.about_the_data(results)
-    yield from (comparison.verdict(name, one) for name, one in results.comparisons.items())
+    yield from (comparison.plain_verdict(name, one) for name, one in results.comparisons.items())
     counts = {other.name: len(cautions.cautions(other)) for other in views.values() if other is not view}
-    if others := [f"{name} ({count})" for name, count in counts.items() if count]:
-        yield Paragraph(f"Other models have cautions of their own, in their sections: {listing(others, 10)}.", "small")
+    if others := [quoted(name) for name, count in counts.items() if count]:
+        yield Paragraph(f"There are also cautions about model{'s' * (len(others) > 1)} {listing(others, 10)}.", "small")
 
 
 def first_screen(view: View, source: str = "") -> Iterator[Element]:
     yield Paragraph(headline(view), "lead")
+    yield from map(Paragraph, raw_and_adjusted(view))
     if source:
         yield Paragraph(source, "small")
     yield Facts(facts(view))
@@ -55,8 +59,8 @@ def first_screen(view: View, source: str = "") -> Iterator[Element]:
                 yield Paragraph(text, "small")
     elif view.tuning:
         yield _largest_slopes(view, view.tuning)
-    yield from cautions.cautions(view)
-    yield from diagnostics.hints(view)
+    for caution in (*cautions.cautions(view), *diagnostics.hints(view)):  # the YAML of a fix is one click down
+        yield replace(caution, fix="", see=caution.see or f"Model: {view.name}" * bool(caution.fix))
 
 
 def _largest_slopes(view: View, tuning: Tuning) -> ReportTable:
@@ -66,10 +70,16 @@ def _largest_slopes(view: View, tuning: Tuning) -> ReportTable:
         [view.coefficients[key], numbers.number(view.fit.coefficients[key].estimate), numbers.fixed(sizes[key])]
         for key in shown
     ]
-    note = "Shrunk slopes have no intervals, and so no verdicts." + (
-        f" The {len(shown)} largest of {len(sizes):,}." if len(shown) < len(sizes) else ""
+    note = (
+        "These are shrunk towards zero to predict better, so they have no intervals or verdicts. Strengths can be"
+        " compared: each is the difference for a standard deviation of its predictor."
+    ) + (f" The {len(shown)} largest of {len(sizes):,}." if len(shown) < len(sizes) else "")
+    return ReportTable(
+        "",
+        ["Predictor", f"Difference in {view.outcome.axis} for each unit", "Strength"],
+        rows or [["Every slope is zero", "", ""]],
+        note,
     )
-    return ReportTable("", ["Term", "Per unit", "Standardized"], rows or [["Every slope is zero", "", ""]], note)
 
 
 def headline(view: View) -> str:
@@ -79,23 +89,34 @@ def headline(view: View) -> str:
     if held_out and (view.predicting or not result.findings):
         return _held_out_headline(view, held_out)
     tested = any(one.reason != "undefined" for one in (result.findings or {}).values())
-    return (tested and of_findings.headline(view)) or fit_sentence(view)
+    return (tested and of_findings.headline(view)) or _share_headline(view)
+
+
+def _share_headline(view: View) -> str:
+    """Where there is no finding to state."""
+    fit = view.fit
+    if not fit.design.terms or fit.performance.r2_kind == "uncentred":
+        return fit_sentence(view)
+    share = numbers.percent(fit.performance.r2)
+    return f"In these {view.noun}, the model accounts for {share} of the variation in {outcome_name(view)}."
 
 
 def _held_out_headline(view: View, held_out: HeldOut) -> str:
     opening, error = (
-        f"On held-out {view.noun} the model predicts {view.response.subject}",
+        f"For {view.noun} that it has not seen, the model predicts {view.response.subject}",
         typical_error(view, held_out),
     )
     r2 = held_out.own.r2 if view.predicting else held_out.r2
     useful = r2.estimate > 2 * (0 if math.isnan(r2.std_error) else r2.std_error)
     if area := held_out.losses.get("auc"):
-        ranked = f"a row with the event above one without it in {numbers.percent(area.estimate)} of pairs (AUC)"
+        ranked = (
+            f"the {view.one_row} with the event above the one without it in {numbers.percent(area.estimate)} of pairs"
+        )
         if not useful:
             return f"{opening} no better than the overall rate does. It ranks {ranked}, where chance gives 50%."
         return f"{opening} better than the overall rate does, and ranks {ranked}."
     if not useful:
-        return f"{opening} no better than its mean does, with a typical error of {error}."
+        return f"{opening} no better than the plain average does, with a typical error of {error}."
     share = numbers.percent(r2.estimate)
     return f"{opening} with a typical error of {error}, and accounts for {share} of its variation."
 
@@ -107,19 +128,26 @@ def facts(view: View) -> list[tuple[str, str]]:
     if grouped := view.result.grouped:
         items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
     else:
-        explained = "uncentred R²" if indices.r2_kind == "uncentred" else f"{view.explained_by_terms[1]} explained"
+        explained = (
+            "of the size explained, counting from zero"
+            if indices.r2_kind == "uncentred"
+            else f"{view.explained_by_terms[1]} explained"
+        )
         explained = explained.replace("deviance", "variation").replace("variance", "variation")
         items.append((numbers.percent(indices.explained), explained + f" in the fitted {view.noun}" * bool(held_out)))
         if held_out and (area := held_out.losses.get("auc")):
-            items.append((numbers.fixed(area.estimate), f"AUC, by {scheme_name(view)}"))
+            items.append(
+                (
+                    numbers.percent(area.estimate),
+                    "of unseen pairs, one with the event and one without, are ranked right",
+                )
+            )
         elif held_out:
-            items.append((_give_or_take(typical_error(view, held_out)), f"typical error, by {scheme_name(view)}"))
+            items.append((_give_or_take(typical_error(view, held_out)), f"typical error on an unseen {view.one_row}"))
         elif not math.isnan(indices.loo_rmse) and not view.result.selection and not _has_dependence(view):
             items.append(
                 (_give_or_take(view.response.error(indices.loo_rmse)), f"typical error on an unseen {view.one_row}")
             )
-    if not fit.se or not fit.model.link.is_linear:
-        items.append((numbers.sentence(method_name(view)), "method"))
     return items
 
 
@@ -129,7 +157,7 @@ def _has_dependence(view: View) -> bool:
 
 
 def _give_or_take(error: str) -> str:
-    return numbers.sentence(error) if error.startswith("a factor") else f"±{error}"
+    return numbers.sentence(error) if error.startswith("a factor") else f"±{error.removeprefix('about ')}"
 
 
 def change_header(view: View, scale: Scale) -> str:
@@ -192,30 +220,43 @@ def findings_table(view: View, most: int) -> ReportTable:
         notes.append("The interval of a widest gap allows for its being picked from many.")
     first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
     header = [first, change_header(view, scale), *[change_header(view, view.response)] * plainly, "Holds up?"]
-    bars = _bars(view, shown)
-    return ReportTable("", header, rows, " ".join(filter(None, notes)), "lrrl" if plainly else "lrl", bars)
+    bars, axis = interval_plot(view, [one if one.step and one.key not in opened else None for one in shown])
+    note = " ".join(filter(None, [*_glosses(view, scale), *notes]))
+    return ReportTable("", header, rows, note, "lrrl" if plainly else "lrl", bars, axis=axis)
 
 
-def _bars(view: View, shown: Sequence[Statement]) -> list[Bar | None]:
-    """One axis for all, since each is a difference in the outcome. For ratios it is logarithmic."""
-    opened = {one.finding.part_of for one in shown}
-    drawn = {
-        one.key: view.outcome.scaled(one.finding.shown, one.size) if view.outcome.ratio else one.change
-        for one in shown
-        if one.step and one.key not in opened and math.isfinite(one.change.conf_low + one.change.conf_high)
-    }
-    if not drawn:
-        return []
-    low, high = (
-        min(0.0, *(one.conf_low for one in drawn.values())),
-        max(0.0, *(one.conf_high for one in drawn.values())),
-    )
+def _glosses(view: View, scale: Scale) -> Iterator[str]:
+    if rows := compared_rows(view):
+        yield f"Each line compares {rows}."
+    if scale.ratio:
+        article = "An" if scale.ratio[0] in "aeiou" else "A"
+        yield f"{article} {scale.ratio} of 1 is no difference; above 1 is higher, and below 1 lower."
+    yield f"In brackets is the range that the data support (CI: {view.level} confidence interval)."
+    if view.result.sensitivity:
+        yield "A finding holds up if other reasonable ways to analyse the data agree."
 
-    def place(value: float) -> float:
-        return round(4 + 92 * (value - low) / (high - low or 1), 1)
 
-    bars = {key: Bar(*map(place, (one.conf_low, one.estimate, one.conf_high, 0))) for key, one in drawn.items()}
-    return [bars.get(one.key) for one in shown]
+def raw_and_adjusted(view: View) -> Iterator[str]:
+    """For one focal predictor, such as the gender in a pay gap."""
+    focal, crude = [name.strip("`") for name in view.result.spec.focal or ()], view.result.crude or {}
+    formula = view.fit.design.formula
+    controls = [*formula.predictors, *(name for factor in formula.absorbed for name in factor)]
+    others = [view.names.column(name) for name in dict.fromkeys(controls) if name not in focal]
+    found = [one for one in findings.statements(view) if one.stands_alone and one.key in crude]
+    for one in found if len(focal) == 1 and others and len(found) <= _MOST_RAW else ():
+        alone = replace(one.finding, difference=crude[one.key].difference, reason=None, cured_by=None)
+        raw = replace(one, finding=alone, change=findings.scale_of(view).change(crude[one.key].value, one.size))
+        (subject, before, unit), (_, after, own_unit) = (findings.in_plain_units(view, each) for each in (raw, one))
+        if unit != own_unit or math.isnan(before.estimate + after.estimate):
+            continue
+        before = replace(before, conf_low=after.conf_low, conf_high=after.conf_high)  # for the same decimals
+        unclear = "" if after.side or math.isnan(after.conf_low) else ", which could be chance"
+        unclear = unclear or ", though this is fragile" * (one.finding.verdict == "fragile")
+        yield (
+            f"Before any adjustment, {subject} {findings.verb_for(subject)} {findings.higher_by(before, unit)}"
+            f" {one.comparison}. After allowing for {listing(others, 6)}, it is"
+            f" {findings.higher_by(after, unit)}{unclear}."
+        )
 
 
 def checks(results: Results) -> Iterator[Element]:

@@ -8,7 +8,7 @@ from mlrflow.report.document import Cell, ReportTable
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.names import quoted
-from mlrflow.steps.table1 import Characteristic, Flow, Summary, Table1
+from mlrflow.steps.table1 import MOST_GROUPS, Characteristic, Flow, Summary, Table1
 
 _MOST_LINES = 300
 
@@ -115,12 +115,9 @@ def flow(view: View, table: Table1) -> ReportTable | None:
     return ReportTable(f"From {view.noun} read to {view.noun} analysed", ["Stage", "All", *flows], rows, note)
 
 
-def flow_sentence(view: View, table: Table1 | None) -> str:
-    counts = view.fit.rows
-    dropped = listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in counts.dropped.items())
-    text = f"Of {view.rows(counts.read)}, we left out {dropped}, and analysed {counts.used:,}"
-    text = text if dropped else f"We analysed all {view.rows(counts.used)}"
-    if table and table.by and table.groups and table.model == view.name:
-        sizes = listing((f"{name} {flow.analysed:,}" for name, flow in table.groups.items()), 12)
-        text += f" (by {view.names.column(table.by)}: {sizes})"
-    return f"{text}."
+def group_sizes(view: View, table: Table1 | None) -> str:
+    """A sentence, if the table divides this model's rows."""
+    if not (table and table.by and table.groups and table.model == view.name):
+        return ""
+    sizes = listing((f"{flow.analysed:,} for {name}" for name, flow in table.groups.items()), MOST_GROUPS)
+    return f"By {view.names.column(table.by)}, there were {sizes}."

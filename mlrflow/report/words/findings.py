@@ -15,6 +15,10 @@ from mlrflow.steps.sensitivity import Finding
 
 RELATIVE = "% of itself"  # the unit of a change in proportion
 _YES_NO = {("TRUE", "FALSE"), ("YES", "NO")}
+_VAGUE = {
+    "TRUE", "FALSE", "YES", "NONE", "OTHER", "LOW", "MID", "MEDIUM", "HIGH", "SMALL", "LARGE", "GOOD", "FAIR", "POOR",
+    "BAD", "OLD", "NEW", "OFF", "PRE", "POST", "NEVER", "OFTEN", "AGREE",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,9 @@ def _between(subject: str, level: str, reference: str) -> str:
     pair = level.upper(), reference.upper()
     if _YES_NO & {pair, pair[::-1]} and subject.replace(" ", "").replace("_", "").isalnum():
         return f"with {subject} than without" if pair in _YES_NO else f"without {subject} than with it"
-    if all(len(one) > 4 and one[0].isalpha() and one.upper() != "FALSE" for one in (level, reference)):
+    if set(pair) == {"MALE", "FEMALE"}:
+        return f"for {level.lower()}s than for {reference.lower()}s"
+    if all(len(one) > 2 and one[0].isalpha() and one not in _VAGUE for one in pair):
         return f"for {level} than for {reference}"
     return f"where {subject} is {level} rather than {reference}"
 

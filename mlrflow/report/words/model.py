@@ -70,7 +70,7 @@ def intercept_sentence(view: View) -> str:
             "The model has no intercept, so its R² is uncentred and cannot be compared with that of a model that has"
             " one."
         )
-    value = next(iter(fit.coefficients.values()))
+    value = next(iter(view.tested(fit.coefficients).values()))
     encoders = [fit.design.encoders[variable] for variable in fit.design.formula.variables]
     numeric = [one for one in encoders if not one.levels and (not one.basis or one.basis.is_raw)]
     what = "prediction" if fit.model.link.is_linear else outcome.label
@@ -102,7 +102,13 @@ def _origin(view: View, encoder: Encoder) -> str | None:
     """The value at which a variable's columns are all zero."""
     if not encoder.basis:
         return encoder.levels[0] if encoder.levels else "0"
+    if encoder.basis.knots and _hides_extremes(view):
+        return "at its lowest"
     return None if encoder.basis.origin is None else _along(view, encoder, encoder.basis.origin)
+
+
+def _hides_extremes(view: View) -> bool:
+    return view.result.config.report.smallest_cell > 1
 
 
 def _along(view: View, encoder: Encoder, value: float) -> str:
@@ -116,7 +122,8 @@ def _knot_sentences(view: View) -> Iterator[str]:
             low, *inner, high = (_along(view, one, knot) for knot in one.basis.knots)
             knots = f"{'knots' if inner[1:] else 'a knot'} at {listing(inner, 12)}, and " if inner else ""
             name = view.names.variable(one.argument)
-            yield f"For {name} we used a {one.basis.name} with {knots}boundary knots at {low} and {high}."
+            ends = "the ends of its range" if _hides_extremes(view) else f"{low} and {high}"
+            yield f"For {name} we used a {one.basis.name} with {knots}boundary knots at {ends}."
 
 
 def equation(view: View) -> str | None:
@@ -197,18 +204,21 @@ def scheme_name(view: View) -> str:
     )
 
 
-def methods_paragraph(view: View) -> str:
+def flow_sentence(view: View) -> str:
+    counts = view.fit.rows
+    if dropped := listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in counts.dropped.items()):
+        return f"Of {view.rows(counts.read)}, we left out {dropped} and analysed {counts.used:,}."
+    return f"We analysed all {view.rows(counts.used)}."
+
+
+def methods_paragraph(view: View, with_flow: bool = True) -> str:
     result, fit, design = view.result, view.fit, view.fit.design
     terms = listing([view.names.term(term) for term in result.candidates.terms], 15) or "a constant"
     kind = "sampling" if design.sampling_weights else "precision"
     weights = f", with {view.names.column(design.weights)} as {kind} weights" if design.weights else ""
     each = f", separately for each {view.names.column(result.grouped.by)}" if result.grouped else ""
     parts = [f"We regressed {outcome_name(view)} on {terms} by {method_name(view)}{weights}{each}."]
-    dropped = listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in fit.rows.dropped.items())
-    parts.append(
-        f"Of {view.rows(fit.rows.read)}, "
-        + (f"we left out {dropped} and analysed {fit.n:,}." if dropped else "all were analysed.")
-    )
+    parts += [flow_sentence(view)] * with_flow
     references = [
         f"{one.levels[0]} for {view.names.variable(one.written)}" for one in design.encoders.values() if one.levels
     ]

@@ -121,7 +121,11 @@ class Names:
         design, written = model.design, model.design.formula.outcome
         if model.family.bounds[1] == 1:
             name = self.variable(bind(written)["successes"] if design.trials and isinstance(written, Call) else written)
-            event = f"that {name} is {design.event}" if design.event else f"of {name}"
+            event = (
+                f"that {name} is {design.event}"
+                if (design.event or "yes").lower() not in ("yes", "true")
+                else f"of {name}"
+            )
             return Scale(f"probability {event}", "%", f"the probability {event}", "%", factor=100.0)
         if model.link.is_linear and (logged := logarithm(written)):
             return Scale(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])

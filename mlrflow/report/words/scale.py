@@ -34,9 +34,10 @@ class Scale:
         return with_unit(numbers.number(value * self.factor, decimals), self.unit)
 
     def error(self, value: float) -> str:
-        """On a log scale an error is a factor."""
+        """On a log scale an error is a factor, which is about the same percentage either way if it is small."""
         if self.base:
-            return f"a factor of {numbers.number(self.raw(value))}"
+            factor = self.raw(value)
+            return f"about {numbers.percent(factor - 1)}" if factor < 1.25 else f"a factor of {numbers.number(factor)}"
         return difference_of(numbers.number(value * self.factor), self.unit)
 
     def scaled(self, estimate: Estimate, step: float = 1.0) -> Estimate:

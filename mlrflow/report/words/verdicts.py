@@ -53,7 +53,7 @@ def reasons(view: View, statement: Statement) -> Iterator[str]:
         yield f"the data allow as much as {_bound(view, statement)}"
     adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
     if adjustment and adjustment.pattern == "reversed" and finding.shown.side and not finding.part_of:
-        yield "it has the opposite sign when unadjusted"
+        yield "though it goes the other way before adjusting for the others"
 
 
 def _bound(view: View, statement: Statement) -> str:

@@ -1,0 +1,71 @@
+"""What a reader with no statistics meets."""
+
+import re
+
+import pandas as pd
+import pytest
+from pytest import approx
+from support import PENGUINS, ROOT
+from test_tables import printed
+
+CLINICS = ROOT / "tests" / "reference" / "clinics.csv"
+LABELLED = """
+data: penguins.csv
+variables: {body_mass: {label: body mass, unit: g}, flipper_len: {label: flipper length, unit: millimetres}}
+report: {rows: penguins}
+"""
+
+
+def first_screen(done):
+    assert done.code == 0, done.stderr
+    return (done.folder / "report.md").read_text(encoding="utf-8").split("## Summary")[1].split("Contents:")[0]
+
+
+def test_one_focal_predictor_has_its_raw_and_its_adjusted_difference(cli):
+    done = cli.run(LABELLED + "models: {m: {formula: body_mass ~ sex + flipper_len, focal: sex}}")
+    assert (  # R: 683.4 alone, and 347.9 adjusted
+        "Before any adjustment, body mass is 683 g higher for males than for females. After allowing for flipper"
+        " length, it is 348 g higher."
+    ) in first_screen(done)
+
+
+def test_the_raw_difference_in_a_yes_no_outcome_is_that_of_the_two_rates(cli):
+    done = cli.run("data: d.csv\nmodels: {m: {formula: relapse ~ smoker + age, focal: smoker}}", {"d.csv": CLINICS})
+    rates = pd.read_csv(CLINICS).groupby("smoker").relapse.agg(lambda values: 100 * (values == "yes").mean())
+    said = re.search(r"adjustment, the probability of relapse is (\S+) percentage points higher", first_screen(done))
+    assert said and float(said[1]) == approx(rates[1] - rates[0], abs=0.051)
+
+
+@pytest.mark.parametrize("more", ["", "goal: predict", "defaults: {method: ridge}"])
+def test_formulas_tests_and_yaml_are_one_click_down(cli, more):
+    models = "{a: body_mass ~ flipper_len, b: body_mass ~ flipper_len + bill_dep + sex}"
+    done = cli.run(f"{LABELLED}models: {models}\ncomparisons: {{c: [a, b]}}\n{more}")
+    text = first_screen(done)
+    assert not re.findall(r"AIC|RMSE|R²|(?i:hc3)|~|`|\bp [<=]|F\(|cross-validation|\brows?\b|1 millimetres", text)
+    assert "Use model ‘b’" in text
+
+
+def test_the_interval_plot_takes_each_number_over_two_standard_deviations(cli):
+    done = cli.run(LABELLED + "models: {m: body_mass ~ flipper_len + sex}")
+    html = (done.folder / "report.html").read_text(encoding="utf-8")
+    (zero, _), (place, label) = re.findall(r'<text x="([\d.]+)%" y="14">(.*?)<', html)
+    per_percent = float(label) / (float(place) - float(zero))
+    drawn = [(float(at) - float(zero)) * per_percent for at in re.findall(r'<circle cx="([\d.]+)%', html)]
+    spread = pd.read_csv(PENGUINS).dropna().flipper_len.std()
+    assert drawn == approx([46.982 * 2 * spread, 347.85], rel=0.01)  # R's coefficients
+
+
+def test_the_clusters_own_dummies_and_the_means_get_no_interval(cli):
+    config = "data: d.csv\nmodels: {m: {formula: score ~ arm + district, se: {cluster: district}}}\n"
+    done = cli.run(config + "report: {table: {cells: se}}", {"d.csv": CLINICS})
+    rows, _ = printed(done, "Regression estimates")
+    assert "(" in rows["high"][0] and not re.search(r"[(*]", rows["d02"][0] + rows["Intercept"][0])
+    assert printed(done, "Estimates")[0]["district: d02"][1:] == ["–"] * 4
+    means, _ = printed(done, "Adjusted means")
+    assert "(" not in means["arm: high"][0] and "district: d02" not in means
+
+
+def test_under_min_cell_no_page_gives_a_splines_outer_knots(cli):
+    done = cli.run("data: penguins.csv\nmodels: {m: 'body_mass ~ ns(bill_len, 3)'}\nreport: {min_cell: 5}")
+    html = re.sub(r'src="data:.*?"', "", (done.folder / "report.html").read_text(encoding="utf-8"))
+    assert "natural cubic spline" in html and not re.findall(r"\b(?:32\.1|59\.6)\b", html)
