@@ -84,7 +84,8 @@ def _findings(results: Results, view: View) -> Iterator[Element]:
     opening = [] if shown and not view.predicting else [summary.headline(view)]  # it would repeat the findings
     sentences = [
         *opening,
-        *(findings.narrate(view, one) for one in shown),
+        *_narrated(view, shown),
+        verdicts.cure_note(view, shown),
         *summary.raw_and_adjusted(view),
         *findings.shapes(view),
     ]
@@ -95,7 +96,9 @@ def _findings(results: Results, view: View) -> Iterator[Element]:
         for band in (effect.johnson_neyman or {}).items()
         if view.result.spec.is_focal(name) and len(band[1].regions) > 1
     ]
-    yield Paragraph(" ".join(dict.fromkeys([*sentences, *[model.fit_sentence(view)] * (not view.result.grouped)])))
+    yield Paragraph(
+        " ".join(dict.fromkeys([*filter(None, sentences), *[model.fit_sentence(view)] * (not view.result.grouped)]))
+    )
     if view.result.grouped:
         yield from (block for block in summary.first_screen(view) if isinstance(block, ReportTable))
     if doubts := [*_robustness(view, shown), *(f"{one.title}. {one.text}" for one in cautions.cautions(view))]:
@@ -103,6 +106,15 @@ def _findings(results: Results, view: View) -> Iterator[Element]:
     for name, one in results.comparisons.items():
         verdict = comparison.verdict(name, one)
         yield Paragraph(f"{verdict.title}. {verdict.text}")
+
+
+def _narrated(view: View, shown: Sequence[Statement]) -> Iterator[str]:
+    """A sentence with the same subject as the last starts with "It"."""
+    last = ""
+    for one in shown:
+        text, opening = findings.narrate(view, one), view.names.opening(findings.in_plain_units(view, one)[0]) + " is "
+        yield f"It is {text.removeprefix(opening)}" if text.startswith(opening) and last.startswith(opening) else text
+        last = text
 
 
 def _robustness(view: View, shown: Sequence[Statement]) -> Iterator[str]:

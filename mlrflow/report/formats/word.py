@@ -140,7 +140,7 @@ class _Writer:
         for block in blocks:
             match block:
                 case Section(title, inner) if block.in_print:
-                    self.paragraph(title, f"Heading {depth}")
+                    self.paragraph(title + f" · {block.model}" * bool(block.model and depth > 1), f"Heading {depth}")
                     self.write(inner, depth + 1)
                 case Paragraph(text, "formula"):
                     self.paragraph(RichText([Span(text, code=True)]), points=9)

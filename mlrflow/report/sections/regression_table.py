@@ -265,6 +265,10 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
     if chunk[0].title is _CRUDE:
         which = f" as {quoted(views[0].name)}" * (len(views[0].result.config.models) > 1)
         yield f"Crude: each predictor alone, in the same {views[0].noun}{which}."
+    joint = [view for view in views if view.result.anova and any(len(term.names) > 1 for term in view.fit.design.alone)]
+    if joint and not stars and any(column.is_whole for column in chunk):
+        by_likelihood = all(view.fit.estimator.tests_by_likelihood for view in joint)
+        yield f"Beside a factor's name is the {'likelihood-ratio ' * by_likelihood}test of all its levels."
     if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):
         yield "A predictor in an interaction is shown where the others in it are zero or at their reference."
     yield f"Standard errors: {told(lambda v: errors_of(v) if v.fit.se else f'none for {method_name(v)}')}."
