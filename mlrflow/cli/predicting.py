@@ -1,5 +1,6 @@
 """What `predict` says."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,23 @@ from typing import Any
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import say, warn
 from mlrflow.commands.predict import Scoring, check_output
+from mlrflow.errors import DataError
 from mlrflow.prediction.stored import StoredRun
+
+_READING_KEY = re.compile(r"`(sheet|encoding|delimiter|decimal|skip_\w+|header_rows|date_format|earliest_year|missing)")
 
 
 def predict_aloud(folder: Path, data: str, output: Path, name: str | None, reading: Mapping[str, Any]) -> None:
     check_output(output, data)
     run = StoredRun(folder)
     model = run.model(name)
-    with Meter() as meter, Scoring(model, data, reading, meter) as scoring:
-        scoring.write(output)
+    try:
+        with Meter() as meter, Scoring(model, data, reading, meter) as scoring:
+            scoring.write(output)
+    except DataError as error:
+        if key := _READING_KEY.search(str(error)):
+            raise DataError(f"{error} Here, give `{key[1]}` as --{key[1].replace('_', '-')}.") from None
+        raise
     rows = f"{scoring.rows:,} row{'s' * (scoring.rows > 1)}"
     say(
         f"Predicted {model.forecaster.units.outcome} for {rows}, by model '{model.name}' of {run.path}.\nWrote {output}"

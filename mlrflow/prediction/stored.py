@@ -52,7 +52,7 @@ def stored_model(forecaster: Forecaster, table: Table, source: Source, config: C
     """All that is written of one model. What `report.min_cell` and `report.row_level` hide is taken out here."""
     preparation, notes = _used_part(table.preparation, forecaster.inputs), []
     least = config.report.smallest_cell
-    if least > 1 and (reason := _gives_away_rows(forecaster, preparation)):
+    if not config.report.row_level and (reason := _gives_away_rows(forecaster, preparation)):
         return {"formula": forecaster.formula, "withheld": reason}
     if not config.report.row_level and (
         tables := [one for fit in forecaster.fits.values() for one in fit.equation.effects]

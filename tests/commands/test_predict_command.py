@@ -169,6 +169,12 @@ def test_every_column_is_kept_with_its_type(cars):
     assert "\n1,007,2026-01-31,2026-01-31 08:30:00,Van ,3,41000.5,12%,'=1+1,12345678901234567890,x," in text
 
 
+def test_options_say_how_to_read_the_rows(cars):
+    cars.write({"new.csv": 'age,km,body\n3,"58,200",van\n?,"1,000",van\n'})
+    found = predict(cars, "new.csv", "--decimal", ".", "--missing", "?")
+    assert (list(found.km), list(found.prediction.isna())) == ([58200, 1000], [False, True])
+
+
 def test_typed_files_and_frames_pass_through_unchanged(cars):
     frame = pl.DataFrame(
         {
@@ -227,6 +233,7 @@ def test_labelled_answers_may_come_as_labels_or_codes(cli):
         ("age,kms,body\n3,100,van\n", [], "no column 'km'. Did you mean 'kms'?"),
         ("age,km,body\n3,100,van\nthree,100,van\n", [], "line 3: column 'age' has 'three', which is not a number"),
         ("age,km,body\n2026-01-01,100,van\n", [], "column 'age' has '2026-01-01'"),
+        ('age,km,body\n3,"58,200",van\n', [], "give `decimal` as --decimal"),
         ("age,km,body\n", [], "no rows"),
         ("age,km,body\n3,100,van\n", ["--model", "n"], "has no model 'n'. Its models are m."),
         ("age,km,body\n3,100,van\n", ["-o", "out.txt"], "must end in one of .csv, .parquet and .xlsx"),
