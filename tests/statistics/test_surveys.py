@@ -43,6 +43,7 @@ def test_each_group_is_a_domain_and_clusters_are_numbered_within_strata(cli):
         events: {{formula: relapse ~ dose, by: setting, survey: {{weights: weight, strata: district}}}}
     """
     found = run(cli, models, rows).results["models"]
+    assert found["scores"]["groups"]["rural"]["performance"]["sigma"] == pytest.approx(7.1364131187)
     expected = {"scores": (0.38891933242, 9.5169555534e-03), "events": (0.11055336346, 0.0060983726935)}
     for name, model in found.items():
         for group in (model["groups"]["rural"], model["group_details"]["rural"]):

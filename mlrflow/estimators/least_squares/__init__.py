@@ -97,7 +97,7 @@ class LeastSquares(Estimator[LeastSquaresModel]):
     async def fit_groups(self, pooled: LeastSquaresModel, groups: Buckets) -> GroupFits:
         r_factors, counts = await bucket_triangles(self.table, pooled.design, groups)
         each = LeastSquaresModel.solved(pooled.design, r_factors, groups=groups, counts=counts)
-        return self.batched_groups(pooled, each, each.r2, np.sqrt(each.deviance / each.df))
+        return self.batched_groups(pooled, each, each.r2, np.sqrt(each.deviance / each.df / each.weight_scale))
 
 
 def _omitted_triangle(block: Block, design: Design, omitted: Omitted) -> Triangle:

@@ -36,7 +36,13 @@ class LeastSquaresModel(LinearizedModel):
 
     @property
     def noise_variance(self) -> float:
-        return self.dispersion[()]  # type: ignore[return-value]  # an array, where there are groups
+        return (self.dispersion / self.weight_scale)[()]  # type: ignore[return-value]  # an array, where there are groups
+
+    @property
+    def weight_scale(self) -> Array:
+        """Sampling weights have a mean of 1 over the whole model's rows, but have this in one group or fold of them."""
+        is_known = self.design.sampling_weights and self.design.formula.intercept
+        return self.solution.r_factor[..., 0, 0] ** 2 / self.n if is_known else np.ones(())
 
     def make_residuals(self, block: Block) -> Residuals:
         return LeastSquaresResiduals(block, self)
