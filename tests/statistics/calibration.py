@@ -150,9 +150,11 @@ def staggered(rng: Generator) -> pd.DataFrame:
     return rows.assign(z=1 * ((np.arange(320) < 160) & (rows.year > 3)))
 
 
-def few_sites(rng: Generator) -> pd.DataFrame:
+def few_sites(rng: Generator, within: float) -> pd.DataFrame:
     site, rows = rng.integers(0, 8, 400), plain(rng, 400)
-    return rows.assign(site=[f"s{k}" for k in site], z=rng.normal(size=8)[site], y=rows.y + rng.normal(size=8)[site])
+    return rows.assign(
+        site=[f"s{k}" for k in site], z=rng.normal(size=8)[site] + within * rows.z, y=rows.y + rng.normal(size=8)[site]
+    )
 
 
 def shared_days(rng: Generator) -> pd.DataFrame:
@@ -193,7 +195,8 @@ SCENARIOS = {
     "sampling_weights": Scenario(sampling_weights, options={"weights": "w"}),
     "tiny": Scenario(lambda rng: plain(rng, 15, 2.0), cautions=0.15),
     "repeated": Scenario(repeated, false_yes=0.07),
-    "few_sites": Scenario(few_sites),
+    "few_sites": Scenario(lambda rng: few_sites(rng, 0.0)),
+    "few_sites_mixed": Scenario(lambda rng: few_sites(rng, 1.0), false_yes=0.07),
     "staggered": Scenario(staggered, "y ~ t + z + state + factor(year)", {"focal": ["t", "z"]}, false_yes=0.07),
     "mildly_persistent": Scenario(lambda rng: persistent(rng, 0.4), false_yes=0.07),
     "persistent": Scenario(lambda rng: persistent(rng, 0.8), false_yes=0.07),

@@ -183,7 +183,7 @@ def test_a_curve_is_told_by_differences_along_it_whatever_its_basis():
 def test_a_flat_line_through_a_u_is_not_called_no_association():
     z = np.tile(np.linspace(-2, 2, 100), 2)
     analysis, model = analysed("y ~ z", pd.DataFrame({"z": z, "y": z**2 + plain(200).z}).sample(frac=1, random_state=1))
-    assert model["findings"]["z"]["verdict"] == "depends" and "is curved" in headline(analysis)
+    assert model["findings"]["z"]["verdict"] == "depends" and "is a curve" in headline(analysis)
 
 
 def test_a_trend_beside_month_effects_is_no_curve():

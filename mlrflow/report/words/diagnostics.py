@@ -68,9 +68,9 @@ def callouts(view: View) -> list[Callout]:
 
 
 def hints(view: View, urgent: bool = True) -> list[Callout]:
-    """A column that the model could adjust for. It is urgent if that would overturn a finding."""
+    """A column that the model could adjust for. It is urgent if that would overturn a finding or explain much."""
     found = view.result.advice and view.result.advice.covariate
-    if not found or (urgent and not found.overturned):
+    if not found or (urgent and not found.overturned and found.explained < 0.25):
         return []
     name = view.names.column(found.column)
     text = (
@@ -132,11 +132,14 @@ def _linearity(view: View, found: Diagnostics) -> Advice:
         f"{name} ({numbers.percent(one.share)}, {numbers.p_is(one.p_value)})"
         for name, one in zip(names, curves, strict=True)
     )
+    several = len(names) > 1
     harm = "its predictions are off in a regular way" if view.predicting else "each slope is an average over a curve"
     return Advice(
         "Linearity",
         evidence + f" Curves in single predictors: {listing(each)}." * bool(curves),
-        f"The association with {listing(names, 3)} is curved" if curves else "The relationship is curved",
+        f"The association{'s' * several} with {listing(names, 3)} {'are' if several else 'is'} curved"
+        if curves
+        else "The relationship is curved",
         f"The model misses a bend, so {harm}.",
         fixes.from_trials(view, "linearity", "curvature falls", numbers.percent),
     )
@@ -319,7 +322,7 @@ def _persistence(view: View, time: Persistence, evidence: str) -> Advice:
     if not time.wanders:
         problem, harm = (
             "Errors persist over time" if time.column else f"Neighbouring {view.noun} are alike",
-            "so its own intervals are too narrow",
+            "so its own intervals cannot be trusted",
         )
         return Advice(
             "Independence",
@@ -334,7 +337,7 @@ def _persistence(view: View, time: Persistence, evidence: str) -> Advice:
         "The series wander",
         f"The model's errors drift {along}. Series that drift often look related when they are not, so the verdicts"
         " rest on the changes from one time to the next.",
-        Fix(fixes.agreement(view, named.DIFFERENCES, "Analysing those")),
+        Fix(fixes.agreement(view, named.DIFFERENCES, "That")),
     )
 
 
@@ -350,7 +353,7 @@ def _collinearity(view: View, found: Diagnostics) -> Advice:
         kept, dropped = view.mention(trial.change[0]), view.mention(trial.options["drop"])
         fix = Fix("No single one of them is the cause, so combine them, or judge them together.")
         if trial.helps:
-            factor = numbers.fixed(1 / trial.after, 1)
+            factor = numbers.fixed(1 / trial.after, int(trial.after > 0.1))
             did = f"Without {dropped}, the interval for {kept} is about {factor} times narrower"
             fix = Fix(f"{did}, but it then speaks for both.", fixes.placed(view, trial.options))
     return Advice(

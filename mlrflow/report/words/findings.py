@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlrflow.errors import listing
 from mlrflow.estimands.increments import LOGGED_INCREASE, logarithm
-from mlrflow.formula import Call, Expression, Name
+from mlrflow.formula import Call, Constant, Expression, Name
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -64,7 +64,11 @@ def scale_of(view: View) -> Scale:
     ) * (1 - 1e-10)
     if not (is_yes_no and view.fit.model.link.is_linear):
         return scale
-    return Scale(f"probability of {scale.label}", "%", f"the probability of {scale.label}", "%", factor=100.0)
+    event = f"of {scale.label}"
+    match outcome.written:
+        case Call("I", (Call("==", (Name(name), Constant(str(level)))),)):
+            event = f"that {view.names.column(name)} is {level}"
+    return Scale(f"probability {event}", "%", f"the probability {event}", "%", factor=100.0)
 
 
 def statements(view: View) -> list[Statement]:

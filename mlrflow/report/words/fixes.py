@@ -37,9 +37,8 @@ def from_trials(view: View, check: str, measure: str, spell: Callable[[float], s
     if not trials:
         return Fix()
     if not (last := trials[-1]).helps:
-        return Fix(
-            f"Nothing that was tried helps: {listing(dict.fromkeys(' with '.join(one.change) for one in trials), 4)}."
-        )
+        tried = dict.fromkeys(term for one in trials for term in one.change)
+        return Fix(f"Nothing that was tried helps: {listing(tried, 4)}.")
     did = f"With {listing(last.change, 4)}, {measure} from {spell(last.before)} to {spell(last.after)}"
     return Fix(f"{did}{', and held-out error falls too' * view.predicting}.", placed(view, last.options))
 

@@ -24,8 +24,12 @@ def headline(view: View) -> str:
     parts = [*_associations(view, main, every), *_interactions(view, [one for one in firm if one not in main])]
     stated = {one.subject for one in firm}
     doubts = list(_doubts(view, [one for one in found if one.subject not in stated], alone=not parts))
-    if not parts and not any(one.finding.verdict == "fragile" for one in found):
-        parts = list(_nothing_clear(view, [one for one in found if not (one.finding.reason or _is_curved(one))]))
+    if not parts:
+        assessed = [one for one in found if not (one.finding.reason or _is_curved(one))]
+        if together := _together(view, assessed):
+            parts = [together]
+        elif not any(one.finding.verdict == "fragile" for one in found):
+            parts = list(_nothing_clear(view, assessed))
     if parts and (scope := next(filter(None, (one.scope() for one in wordings(view))), "")):
         lowered = re.sub(r"^(No|There|Together)\b", lambda word: word[0].lower(), view.names.inline(parts[0]))
         parts[0] = f"{scope}, {lowered}"
@@ -56,7 +60,7 @@ def _associations(view: View, firm: Sequence[Statement], every: Sequence[Stateme
     subject, others = "", dict[str, list[str]]()
     for one in firm:
         spans = [part for part in every if part.finding.part_of == one.key and _is_firm(view, part)]
-        told = spans if one.finding.kind == "whole_curve" else [one]
+        told = spans if one.finding.kind == "whole_curve" else [one] * bool(one.change.side)
         if told and len(sized) < (_MOST_SIZES if len(firm) <= _MOST_SIZES else 2):
             units = [findings.in_plain_units(view, part) for part in told]
             if (subject := subject or units[0][0]) == units[0][0]:
@@ -99,7 +103,7 @@ def _interactions(view: View, firm: Sequence[Statement]) -> Iterator[str]:
 
 def _doubts(view: View, found: Sequence[Statement], alone: bool) -> Iterator[str]:
     if curved := [one.subject for one in found if _is_curved(one)]:
-        yield f"The association with {listing(curved, 3)} is curved, and a straight line does not describe it."
+        yield f"The association with {listing(curved, 3)} is a curve, which a straight line does not describe."
     fragile = [one for one in found if one.finding.verdict == "fragile" and not _is_curved(one)]
     withheld = [one for one in found if one.finding.reason and (alone or view.result.spec.focal)]
     for own, verbs in ((fragile, ("is fragile", "are fragile")), (withheld, ("cannot be assessed",) * 2)):
@@ -114,21 +118,32 @@ def _doubts(view: View, found: Sequence[Statement], alone: bool) -> Iterator[str
             yield f"{text}: {cause}." if cause else f"{text}."
 
 
+def _names(view: View, found: Sequence[Statement]) -> list[str]:
+    columns = {name for one in found for name in one.finding.quantity.columns}
+    return [view.names.column(name) for name in view.fit.predictors if name in columns]
+
+
+def _together(view: View, found: Sequence[Statement]) -> str | None:
+    """Beside a fragile finding, only where overlap is the reason that none holds."""
+    result, names = view.result, _names(view, found)
+    test = result.sensitivity.together if result.sensitivity else None if result.spec.focal else view.fit.f_test
+    overlap = result.advice and result.advice.entangled
+    if len(names) < 2 or not (test and test.p_value < 1 - (view.fit.level or 0)):
+        return None
+    if not overlap and any(one.verdict == "fragile" or one.reason for one in (result.findings or {}).values()):
+        return None
+    share = f", and account for {numbers.percent(view.fit.performance.explained)} of its variation"
+    why = "they overlap too much to tell which of them matters" if overlap else "none is clear by itself"
+    return (
+        f"Together, {listing(names, 4)} are clearly associated with {view.response.subject}"
+        f"{share * (not result.spec.focal)}, but {why}."
+    )
+
+
 def _nothing_clear(view: View, found: Sequence[Statement]) -> Iterator[str]:
     if not found:
         return
-    subject, checked, result = view.response.subject, view.result.sensitivity, view.result
-    columns = {name for one in found for name in one.finding.quantity.columns}
-    names = [view.names.column(name) for name in view.fit.predictors if name in columns]
-    together = checked.together if checked else None if result.spec.focal else view.fit.f_test
-    if len(names) > 1 and together and together.p_value < 1 - (view.fit.level or 0):
-        share = f", and account for {numbers.percent(view.fit.performance.explained)} of its variation"
-        overlap = result.advice and result.advice.entangled
-        yield (
-            f"Together, {listing(names, 4)} are clearly associated with {subject}{share * (not result.spec.focal)}, but"
-            + (" they overlap too much to tell which of them matters." if overlap else " none is clear by itself.")
-        )
-        return
+    subject, result, names = view.response.subject, view.result, _names(view, found)
     if (
         len(names) == 1
         or result.spec.focal

@@ -92,6 +92,8 @@ def under(view: View, name: str) -> str:
     if name == named.SPLINE and threats:
         curved = (view.names.variable(one.encoder.written) for one in threats.curves.values())
         return f"once {listing(curved, 3)} may follow a curve"
+    if name == named.FEW_GROUPS and threats and (groups := threats.dependence.covariate):
+        return f"once {view.noun} with the same {view.names.column(groups.column)} are not counted as independent"
     count = sum(one.p_adjusted is not None for one in (view.result.findings or {}).values())
     return {
         named.ROBUST: "once uneven scatter is allowed for",

@@ -67,6 +67,8 @@ async def advice(
         trials |= {
             check: list(tried(bench)) for check, tried in _TRIALS.items() if check in cautions and bench.as_fitted
         }
+        if any(one.helps for one in trials.get("linearity", ())):  # one new formula at a time
+            trials = {check: own for check, own in trials.items() if check not in ("variance", "normality")}
         covariate = _covariate(bench, found)
     return Advice(trials, covariate, {term.label: one[0] for term, one in overlaps.items()}, verdicts)
 
@@ -78,7 +80,7 @@ def _predicts_no_worse(bench: Workbench, sketch: Sketch) -> bool:
 
 
 def _straightening(bench: Workbench) -> Iterator[Trial]:
-    """The first that leaves no curve; else the best of those that halve it."""
+    """The first that leaves no curve; else the best of those that remove a third of it."""
     assert bench.as_fitted
     before, partial = bench.as_fitted.curvature[0], []
     for new, formula in bench.straighteners():
@@ -86,7 +88,7 @@ def _straightening(bench: Workbench) -> Iterator[Trial]:
             continue
         after, remains = sketch.curvature
         trial = Trial(list(map(str, new)), {"formula": str(formula)}, before, after, False)
-        if after < before / (2 if remains else 1) and _predicts_no_worse(bench, sketch):
+        if after < before * (2 / 3 if remains else 1) and _predicts_no_worse(bench, sketch):
             if not remains:
                 yield replace(trial, helps=True)
                 return

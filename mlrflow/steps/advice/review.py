@@ -23,6 +23,12 @@ def reviewed(
         verdicts["collinearity"] = "minor"
     if verdicts["influence"] == "caution" and fit.context.config.goal == "explain" and _are_unmoved(findings):
         verdicts["influence"] = "minor"
+    if (
+        verdicts.get("outcome") == verdicts.get("variance") == "caution"
+        and found.outcome
+        and found.outcome.kind in ("binary", "count")
+    ):
+        verdicts["variance"] = "minor"  # it follows from the outcome's own caution
     if not threats:
         return verdicts
     verdicts["independence"] = _independence(fit, verdicts["independence"], threats)
@@ -67,7 +73,7 @@ def _matters(fit: Fit, threats: Threats) -> bool:
 
 
 def entangled(fit: Fit, findings: Mapping[str, Finding]) -> dict[TermColumns, tuple[float, TermColumns, float]]:
-    """The findings that do not hold and overlap with other findings, beyond any overlap with controls or factors.
+    """The findings that do not hold and overlap with others that do not, beyond any overlap with controls or factors.
 
     For each, the worst first: its variance inflation, the term that it overlaps most, and their squared correlation.
     """
@@ -90,4 +96,5 @@ def entangled(fit: Fit, findings: Mapping[str, Finding]) -> dict[TermColumns, tu
         terms[at]: (float(inflation[at]), terms[overlap[at].argmax()], float(overlap[at].max()))
         for at in np.argsort(-inflation)
         if inflation[at] >= SEVERAL_TIMES and verdicts[terms[at].parts[0][0].reads] != "holds"
+        if verdicts[terms[overlap[at].argmax()].parts[0][0].reads] != "holds"
     }

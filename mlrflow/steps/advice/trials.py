@@ -30,6 +30,7 @@ from mlrflow.steps.threats.examined import Examined
 from mlrflow.steps.validate import paired_difference, validate
 
 _FEW_VALUES = 5
+_SKEWED = 20  # times the median
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +135,9 @@ class Workbench:
         logs: dict[Expression, Expression] = {
             one.encoder.written: Call("log", (one.encoder.written,)) for one in plain if one.encoder.moments.min > 0
         }
+        for encoder, values in self.threats.examined.numbers.items():
+            if isinstance(encoder.written, Name) and 0 < values.min() < _SKEWED * np.median(values) < values.max():
+                logs[encoder.written] = Call("log", (encoder.written,))
         flexible: dict[Expression, Expression] = {
             one.encoder.written: one.flexible(min(self.fit.n, 199)) for one in curves
         }
@@ -158,3 +162,8 @@ class Workbench:
         if len(strongest := sorted(strengths, key=lambda term: -np.nan_to_num(strengths[term]))[:2]) == 2:
             pair = tuple(term.parts[0][0].written for term in strongest)
             yield [Call(":", pair)], replace(formula, terms=(*formula.terms, pair))
+            if flexible:
+                yield (
+                    [*flexible.values(), Call(":", pair)],
+                    with_terms(replace(formula, terms=(*formula.terms, pair)), flexible, True),
+                )

@@ -183,10 +183,9 @@ def _collinearity(context: Context, design: Collinearity) -> Status:
 
 def _influence(extremes: Influence, model: LinearizedModel) -> Status:
     """With few rows or a skewed predictor some row is bound to be influential, so it must also be out of line."""
-    distance = extremes.max_cooks_distance
-    if distance > (0.2 if model.link.is_linear else 0.5) and influence_p_value(extremes, model) < _OUT_OF_LINE:
+    if influence_p_value(extremes, model, 0.2 if model.link.is_linear else 0.5) < _OUT_OF_LINE:
         return "caution"
-    return "minor" if distance > 0.5 or extremes.bonferroni_p_value < ALPHA else "ok"
+    return "minor" if extremes.max_cooks_distance > 0.5 or extremes.bonferroni_p_value < ALPHA else "ok"
 
 
 def _points(model: LinearizedModel, drawn: Block, seed: int) -> Points:

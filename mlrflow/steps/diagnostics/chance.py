@@ -24,12 +24,12 @@ def allowing_for_width(tests: ResidualTests, model: LinearizedModel) -> Residual
     return replace(tests, variance_p_value=float(np.minimum(2 * np.fmin(*p_values), 1.0)))
 
 
-def influence_p_value(extremes: Influence, model: LinearizedModel) -> float:
-    """Of the most influential row's residual, by Bonferroni's bound with each row weighted by its leverage."""
-    standardized, leverage = extremes.points[2:, 0].tolist()
-    df = float(model.df)
+def influence_p_value(extremes: Influence, model: LinearizedModel, distance: float) -> float:
+    """The least among the rows beyond a Cook's distance, by Bonferroni's bound with rows weighted by leverage."""
+    (standardized, leverage), df, rank = extremes.points[2:], float(model.df), model.solution.rank
+    beyond = np.square(standardized) * leverage / (1 - leverage) / rank > distance
     if model.link.is_linear:
-        standardized *= math.sqrt((df - 1) / max(df - standardized**2, 1e-12))
+        standardized = standardized * np.sqrt((df - 1) / np.maximum(df - np.square(standardized), 1e-12))
     else:
-        standardized /= math.sqrt(max(float(model.pearson / model.dispersion) / df, 1.0))
-    return min(2 * float(special.stdtr(df - 1, -abs(standardized)) * model.solution.rank / np.float64(leverage)), 1.0)
+        standardized = standardized / math.sqrt(max(float(model.pearson / model.dispersion) / df, 1.0))
+    return float((2 * special.stdtr(df - 1, -np.abs(standardized)) * rank / leverage)[beyond].min(initial=1.0))

@@ -61,6 +61,7 @@ async def sensitivity(
 
     results = await gather_named({name: attempt(name) for name in tasks})
     variants = {name: variant for result in results.values() for name, variant in result.items()}
+    variants |= information.allowing_for_few_groups(case)
     withheld: dict[str, Reason] = {}
     if any(name.startswith(named.CLUSTERED) or name == named.DIFFERENCES for name in left_out):
         withheld = dict.fromkeys(found, "no_cure")
@@ -92,7 +93,9 @@ def _variants(
 ) -> dict[str, Task[Variant | Mapping[str, Variant] | None]]:
     found, chosen, time = case.threats.dependence, case.fit.context.spec.sensitivity, case.threats.dependence.time
     assert chosen
-    tasks: dict[str, Task[Variant | Mapping[str, Variant] | None]] = {named.ROBUST: refits.robust(case, is_uneven)}
+    tasks: dict[str, Task[Variant | Mapping[str, Variant] | None]] = {
+        named.ROBUST: refits.robust(case, is_uneven and not found.errors)
+    }
     columns = {one.column: one.is_firm for one in found.groups}
     if time and time.column and found.errors and time.column in found.errors.columns:
         columns.setdefault(time.column, time.is_firm)
@@ -102,12 +105,12 @@ def _variants(
     if not case.threats.wanders:
         tasks |= {
             named.TRIMMED: refits.trimmed(case, diagnostics),
+            named.IMPUTED: refits.imputed(case),
             named.SPLINE: refits.curved(case),
             named.LOGGED: refits.rescaled(case, diagnostics, logged=True),
             named.FAMILY: refits.rescaled(case, diagnostics, logged=False),
         }
     tasks |= {
-        named.IMPUTED: refits.imputed(case),
         named.RIVAL: refits.rival(case),
         named.CORRECTED: refits.corrected(case),
     }

@@ -17,10 +17,10 @@ from mlrflow.engine.summaries import Keyed
 from mlrflow.estimands.quantities import Quantity
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Factor
-from mlrflow.inference.estimates import Estimate, FTest, t_table
+from mlrflow.inference.estimates import Estimate, FTest, as_estimates, t_table
 from mlrflow.inference.wald import Inference
-from mlrflow.linalg.distinct import numbered
-from mlrflow.steps.sensitivity.variant import Case
+from mlrflow.linalg.distinct import numbered, sums_at
+from mlrflow.steps.sensitivity.variant import FEW_GROUPS, Case, Variant
 from mlrflow.steps.threats.examined import Examined
 
 TOO_FEW_CLUSTERS = 4.0  # effective ones, below which no clustered error can be trusted
@@ -50,6 +50,32 @@ def between_few_groups(case: Case) -> set[str]:
         return len(numbered(np.column_stack([columns[one].values for one in (groups.column, name)]))[0]) <= groups.count
 
     return {key for key, one in case.quantities.items() if all(map(is_constant, one.columns))}
+
+
+def allowing_for_few_groups(case: Case) -> dict[str, Variant]:
+    """Groups that are too few to cluster by still share their errors, with a correlation r.
+
+    That multiplies a variance by Moulton's factor, 1 + r (Σ_g (Σ a)² / Σ a² - 1), whose excess has G - 1 degrees of
+    freedom. Two to four groups are more likely kinds than a sample of sites, and are only offered as a covariate.
+    """
+    groups, examined, (_, inference) = case.threats.dependence.covariate, case.threats.examined, case.fit.inferred
+    contrasts = _contrasts({key: one for key, one in case.quantities.items() if one.tested is None})
+    if not (groups and groups.is_firm and groups.count > TOO_FEW_CLUSTERS and contrasts) or inference.errors.ways:
+        return {}
+    keys = list(contrasts)[:_MOST_FINDINGS]
+    pulls = examined.pulls(np.array([contrasts[key] for key in keys]))[0]
+    distinct, codes = numbered(examined.block.columns[groups.column].values)
+    between = np.square(sums_at(codes, pulls, len(distinct))).sum(axis=0) / np.vecdot(pulls, pulls)
+    factors = 1 + groups.correlation * np.maximum(between - 1, 0) * case.fit.n / len(examined)
+    df = np.minimum((groups.count - 1) / np.square(1 - 1 / factors), inference.df)
+    values, errors = np.array(
+        [(case.findings[key].value.estimate, case.findings[key].value.std_error) for key in keys]
+    ).T
+    estimates = dict(
+        zip(keys, as_estimates(t_table(values, errors * np.sqrt(factors), df, inference.level)), strict=True)
+    )
+    description = f"errors that allow for the {groups.count} groups of {groups.column}, by Moulton's factor"
+    return {FEW_GROUPS: Variant(description, case.fit.n, case.fit.model, True, estimates, can_reveal=False)}
 
 
 async def effective_clusters(case: Case, way: Factor) -> dict[str, float]:

@@ -23,7 +23,7 @@ from mlrflow.storing import HIDDEN
 ROBUST, CLUSTERED, FEW_CLUSTERS = "robust errors", "clustered by ", "few clusters"
 TRIMMED, SPLINE, IMPUTED, CORRECTED = "without influential rows", "curves", "imputed", "measurement error"
 LOGGED, FAMILY, RIVAL = "logged outcome", "matching family", "rival model"
-DIFFERENCES = "differences"
+FEW_GROUPS, DIFFERENCES = "few groups", "differences"
 DIFFERENCES_TRIMMED, DIFFERENCES_CURVED = "differences without influential rows", "differences with curves"
 
 

@@ -83,7 +83,7 @@ def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0)
     found = find_groups(examined, names, [*own.ways, *modelled], focal, max(searched, len(names), 1))
     if own.sampling:  # a survey's errors follow from how its rows were drawn, whatever they share
         found = []
-    groups = sorted((one for one in found if one.can_cluster), key=lambda one: -one.design_effect)
+    groups = sorted((one for one in found if one.can_cluster), key=lambda one: (not one.is_firm, -one.design_effect))
     covariate = next((one for one in found if not one.can_cluster), None)
     grouped = [*(one.column for one in found), *own.columns, *design.formula.grouping]
     grouped += [name for one in design.encoders.values() if one.levels for name in one.reads]
@@ -95,9 +95,9 @@ def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0)
         columns = examined.block.columns
         groups = [one for one in groups if np.mean(np.diff(columns[one.column].values[sorting]) == 0) < 0.5]
         errors = None if own.newey_west else OrderedErrors(newey_west=time.lags(design.n), along=time.column)
-    elif time and time.is_tied and time.column and not groups and not own.ways:
+    elif time and time.is_tied and time.column and not (groups and groups[0].is_firm) and not own.ways:
         errors = StandardErrors(cluster=time.column)
-    if groups and not errors:
+    if groups and groups[0].is_firm and not errors:
         errors = StandardErrors(cluster=groups[0].column)
     return Dependence(groups, covariate, time, bool(order) and is_tied(periods_of(examined, order)), errors)
 

@@ -56,11 +56,19 @@ class Examined:
 
     def weighted(self, columns: Array) -> Array:
         """New columns as the model would see them: under its weights, and within any groups that it has effects for."""
-        formula, roots = self.model.design.formula, self.rows.root_weights
+        design, roots = self.model.design, self.rows.root_weights
+        columns = self._within_groups(columns)
+        if design.formula.random:  # a slope that differs within groups from between them is no curve
+            own = self._within_groups(design.predictors(self.block, design.shift))
+            columns = columns - np.linalg.lstsq(own.T, columns.T)[0].T @ own
+        return columns if roots is None else columns * roots
+
+    def _within_groups(self, columns: Array) -> Array:
+        formula = self.model.design.formula
         for factor in (*formula.absorbed, *(part.factor for part in formula.random)):
             keys, codes = numbered(np.column_stack([self.block.columns[name].values for name in factor]))
             columns = columns - (sums_at(codes, columns, len(keys)).T / np.bincount(codes))[:, codes]
-        return columns if roots is None else columns * roots
+        return columns
 
     def unexplained(self, columns: Array) -> Array:
         """What the model's own columns leave of these."""

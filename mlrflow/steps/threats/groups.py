@@ -59,11 +59,14 @@ def find_groups(
         can_cluster = count >= ENOUGH_GROUPS and sizes.sum() ** 2 >= 5 * (sizes @ sizes)
         if not can_cluster and (name in predictors or count > 2 * ENOUGH_GROUPS):
             return None
-        values = _without_trend(scores if can_cluster else scores[:1], column, 3 if can_cluster else 1)
+        # Rows that share a predictor's value show any misfit along it, so only a firm pattern in residuals counts.
+        is_slope = name in predictors and (name,) not in fitted
+        values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, 3 if can_cluster else 1)
         tests = [_alike(values, codes, within, (name,) in fitted) for within in given if can_cluster]
         p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None, (name,) in fitted)
         found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
-        return found if p_value < SEARCH_LEVEL / searched and effect > 1.1 else None
+        is_shown = p_value < SEARCH_LEVEL / searched and effect > 1.1
+        return found if is_shown and (found.is_firm or not is_slope) else None
 
     def by_evidence(one: Groups) -> tuple[float, bool, bool]:
         """Of two columns with the same groups, the one that names them comes before one that measures them."""

@@ -55,11 +55,7 @@ def find_persistence(
         for name in _counters(examined, [name for name in names if name not in calendars]):
             order = np.argsort(columns[name].values if name else examined.block.rows)
             runs = (np.mean(np.diff(columns[other].values[order]) == 0) > 0.5 for other in grouped)
-            if (
-                not any(runs)
-                and not _is_sorted(examined.outcome[order])
-                and (one := _along(examined, name, 1e-3, 0.25))
-            ):
+            if not any(runs) and not _is_listing(examined, order) and (one := _along(examined, name, 1e-3, 0.25)):
                 return one
     return min(found, key=lambda one: (one.is_tied, one.p_value), default=None)
 
@@ -100,8 +96,17 @@ def _counters(examined: Examined, names: Collection[str]) -> Iterator[str | None
 
 
 def _is_sorted(values: Array) -> bool:
+    """Wholly, or in a few long pieces. A series that trends also falls back now and then, but by little."""
     steps = np.diff(values)
-    return bool(max(np.mean(steps >= 0), np.mean(steps <= 0)) > 0.9)
+    steps = steps if np.mean(steps >= 0) >= np.mean(steps <= 0) else -steps
+    back = -steps[steps < 0]
+    return len(back) < 0.1 * len(steps) and (not len(back) or bool(np.median(back) > 3 * steps[steps >= 0].mean()))
+
+
+def _is_listing(examined: Examined, order: Array) -> bool:
+    """Whether the rows were sorted by the outcome, or by a measurement, whose ties show that it is no clock."""
+    measures = (one for one in examined.numbers.values() if _LEAST_ROWS < len(np.unique(one)) < _UNTIED * len(one))
+    return any(_is_sorted(values[order]) for values in (examined.outcome, *measures))
 
 
 def _along(examined: Examined, name: str | None, level: float, least: float) -> Persistence | None:
