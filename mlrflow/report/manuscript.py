@@ -48,6 +48,7 @@ def _methods(lead: View, views: Mapping[str, View], described: Table1 | None) ->
             f"The {lead.noun} are described by counts and percentages, and by the mean and standard deviation or, where"
             f" marked, the median and quartiles{compared}."
         )
+    yield Paragraph(model.SOFTWARE)
 
 
 def _difference(view: View, lead: View) -> str:

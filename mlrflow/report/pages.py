@@ -276,7 +276,10 @@ def _methods(views: Iterable[View]) -> Section:
     named = len(paragraphs) > 1
     return Section(
         "Methods",
-        [Paragraph((f"Model {quoted(name)}. " if named else "") + text) for name, text in paragraphs.items()],
+        [
+            *(Paragraph((f"Model {quoted(name)}. " if named else "") + text) for name, text in paragraphs.items()),
+            Paragraph(model.SOFTWARE),
+        ],
         "methods",
     )
 

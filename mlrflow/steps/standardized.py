@@ -8,6 +8,7 @@ import numpy as np
 
 from mlrflow.design import Encoder
 from mlrflow.estimators.context import NotApplicable
+from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Call, Constant
 from mlrflow.inference.estimates import Estimate, as_estimates, t_table
 from mlrflow.linalg.triangles import invert, triangle
@@ -40,14 +41,22 @@ class Slopes:
     standardized: Standardized
     correlations: dict[str, Correlation]
     adjustment: dict[str, Adjustment] = field(default_factory=dict)
+    refit_correlations: dict[str, Correlation] | None = None  # where centring changes what a coefficient means
 
 
 async def slopes(fit: Fit) -> Slopes:
     design, (model, _) = fit.design, fit.inferred
     if not design.terms or not design.formula.intercept or not model.kept.all() or design.offsets:
         raise NotApplicable("it needs an intercept, a predictor, no offset and no aliased column")
+    standardized, refit = await _standardized(fit)
     if not fit.sums_of_squares:  # the rest divides them
-        return Slopes(await _standardized(fit), {})
+        return Slopes(standardized, {})
+    return Slopes(
+        standardized, _correlations(model), _adjustment(fit), None if refit is model else _correlations(refit)
+    )
+
+
+def _correlations(model: LinearizedModel) -> dict[str, Correlation]:
     centred = model.centred_triangle
     norms = np.linalg.norm(centred, axis=0)
     unique = model.coefficients[1:] / np.linalg.norm(model.centred_inverse, axis=1)  # signed roots of sums of squares
@@ -58,11 +67,10 @@ async def slopes(fit: Fit) -> Slopes:
             unique / norms[-1],
         ]
     )
-    correlations = {name: Correlation(*row) for name, row in zip(design.names[1:], rows.tolist(), strict=True)}
-    return Slopes(await _standardized(fit), correlations, _adjustment(fit))
+    return {name: Correlation(*row) for name, row in zip(model.design.names[1:], rows.tolist(), strict=True)}
 
 
-async def _standardized(fit: Fit) -> Standardized:
+async def _standardized(fit: Fit) -> tuple[Standardized, LinearizedModel]:
     """Numeric variables are standardized as the formula writes them, so log(x) is standardized after the log."""
     design, (model, inference), scaled = fit.design, fit.inferred, {}
     means, spreads = await fit.estimator.column_moments(model)
@@ -87,7 +95,7 @@ async def _standardized(fit: Fit) -> Standardized:
         dict(compress(zip(design.names, as_estimates(table), strict=True), model.reported))
         for table in (both, inference.table(values, contrasts))
     )
-    return Standardized(*tables)
+    return Standardized(*tables), model
 
 
 def _rescaled(encoder: Encoder, weighted: tuple[float, float] | None) -> Encoder:

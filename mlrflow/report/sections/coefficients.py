@@ -140,7 +140,11 @@ def _comparable(view: View, slopes: Slopes) -> Iterator[Element]:
             view.coefficients[key],
             numbers.with_interval(refit[key]),
             numbers.point(standardized.predictors[key]),
-            *(map(numbers.fixed, vars(slopes.correlations[key]).values()) if slopes.correlations else ()),
+            *(
+                map(numbers.fixed, vars((slopes.refit_correlations or slopes.correlations)[key]).values())
+                if slopes.correlations
+                else ()
+            ),
         ]
         for key in keys[:MOST_ROWS]
     ]

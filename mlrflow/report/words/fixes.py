@@ -96,6 +96,8 @@ def agreement(view: View, name: str, what: str) -> str:
     """How the conclusions fared in a variant."""
     if not (view.result.sensitivity and name in view.result.sensitivity.variants):
         return ""
+    if all(one.reason for one in (view.result.findings or {}).values()):
+        return ""
     changed = [
         one.subject for one in findings.statements(view) if name in one.finding.breaks and not one.finding.part_of
     ]

@@ -14,7 +14,9 @@ from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.report.words.scale import with_unit
 from mlrflow.steps.standardized import Adjustment
+from mlrflow.version import VERSION
 
+SOFTWARE = f"The analysis was made with mlrflow {VERSION}."
 _MOST_IN_EQUATION = 12
 _CHECKS = {
     "linearity": "linearity (RESET)",
@@ -204,6 +206,14 @@ def scheme_name(view: View) -> str:
     )
 
 
+def _about_verdicts(view: View) -> Iterator[str]:
+    checked, found = view.result.sensitivity, (view.result.findings or {}).values()
+    if (count := sum(one.p_adjusted is not None for one in found)) > 1:
+        yield f"We controlled the false discovery rate across {count} findings (Benjamini-Hochberg)."
+    if checked and (cures := {checked.variants[one.cured_by].description: None for one in found if one.cured_by}):
+        yield f"The intervals in the text come from {listing(cures)}, and those in the tables from the model as fitted."
+
+
 def flow_sentence(view: View) -> str:
     counts = view.fit.rows
     if dropped := listing(f"{count:,} ({view.names.reason(reason)})" for reason, count in counts.dropped.items()):
@@ -237,11 +247,13 @@ def methods_paragraph(view: View, with_flow: bool = True) -> str:
         checks = _CHECKS | {"normality": f"normality ({'Shapiro-Wilk' if found.shapiro_wilk else 'Jarque-Bera'})"}
         checks |= {"linearity": "linearity (a link test)"} if found.distribution else {}
         made = [checks[key] for key, status in found.verdicts.items() if key in checks and status != "not_assessed"]
-        parts.append(f"We checked {listing(made, 10)}.")
+        made += ["the residuals for groups, an order in time and a curve in each predictor"] * bool(result.threats)
+        parts += [f"We checked {listing(made, 10)}."] * bool(made)
     if result.sensitivity and result.sensitivity.variants:
         parts.append(
             f"Sensitivity analyses were: {'; '.join(one.description for one in result.sensitivity.variants.values())}."
         )
+    parts += _about_verdicts(view)
     if result.validate:
         parts.append(
             f"Predictive error was estimated by {scheme_name(view)}, with every data-driven choice made inside each"

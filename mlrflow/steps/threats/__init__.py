@@ -15,7 +15,7 @@ from mlrflow.linalg.distinct import numbered
 from mlrflow.steps.threats.curves import Curvature, curvatures, fitted_p_value, worth_a_variant
 from mlrflow.steps.threats.examined import Examined, examine
 from mlrflow.steps.threats.groups import Groups, find_groups
-from mlrflow.steps.threats.persistence import Persistence, find_persistence, is_tied, periods_of
+from mlrflow.steps.threats.persistence import Persistence, find_persistence, is_calendar, is_tied, periods_of
 from mlrflow.storing import HIDDEN, INLINE
 
 
@@ -79,15 +79,18 @@ def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0)
         for term in design.terms
         if len(term.positions) == 1 and examined.model.kept[term.start] and any(map(context.spec.is_focal, term.reads))
     ]
+    order = context.spec.order
+    times = periods_of(
+        examined, order or next((name for name in names if is_calendar(examined.block.columns[name])), None)
+    )
     modelled = [part.factor for part in design.formula.random]
-    found = find_groups(examined, names, [*own.ways, *modelled], focal, max(searched, len(names), 1))
+    found = find_groups(examined, names, [*own.ways, *modelled], focal, max(searched, len(names), 1), times)
     if own.sampling:  # a survey's errors follow from how its rows were drawn, whatever they share
         found = []
     groups = sorted((one for one in found if one.can_cluster), key=lambda one: (not one.is_firm, -one.design_effect))
     covariate = next((one for one in found if not one.can_cluster), None)
     grouped = [*(one.column for one in found), *own.columns, *design.formula.grouping]
     grouped += [name for one in design.encoders.values() if one.levels for name in one.reads]
-    order = context.spec.order
     time = None if own.sampling else find_persistence(examined, names, order, grouped)
     errors: StandardErrors | None = None
     if time and not time.is_tied and not (own.ways or design.formula.grouping):
@@ -95,7 +98,7 @@ def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0)
         columns = examined.block.columns
         groups = [one for one in groups if np.mean(np.diff(columns[one.column].values[sorting]) == 0) < 0.5]
         errors = None if own.newey_west else OrderedErrors(newey_west=time.lags(design.n), along=time.column)
-    elif time and time.is_tied and time.column and not (groups and groups[0].is_firm) and not own.ways:
+    elif time and time.is_tied and time.is_firm and time.column and not (groups and groups[0].is_firm) and not own.ways:
         errors = StandardErrors(cluster=time.column)
     if groups and groups[0].is_firm and not errors:
         errors = StandardErrors(cluster=groups[0].column)

@@ -42,7 +42,12 @@ class Groups:
 
 
 def find_groups(
-    examined: Examined, names: Collection[str], allowed_for: Iterable[Factor], focal: list[int], searched: int
+    examined: Examined,
+    names: Collection[str],
+    allowed_for: Iterable[Factor],
+    focal: list[int],
+    searched: int,
+    times: Array,
 ) -> list[Groups]:
     """The clearest first. Each must show beyond the clusters that are `allowed_for`, and beyond those before it."""
     columns, predictors = examined.block.columns, examined.model.design.formula.predictors
@@ -61,9 +66,14 @@ def find_groups(
             return None
         # Rows that share a predictor's value show any misfit along it, so only a firm pattern in residuals counts.
         is_slope = name in predictors and (name,) not in fitted
-        values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, 3 if can_cluster else 1)
+        degree = min(count // 5, 10) if is_slope else 3 if can_cluster else 1
+        values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, degree)
         tests = [_alike(values, codes, within, (name,) in fitted) for within in given if can_cluster]
         p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None, (name,) in fitted)
+        if can_cluster and (name,) in fitted and not given:
+            p_value, correlation, effect = min(
+                (p_value, correlation, effect), _in_runs(examined.residuals, codes, times)
+            )
         found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
         is_shown = p_value < SEARCH_LEVEL / searched and effect > 1.1
         return found if is_shown and (found.is_firm or not is_slope) else None
@@ -150,3 +160,20 @@ def _alike(values: Array, codes: Array, within: Array | None, has_effects: bool)
     if len(values) > 1:  # the residuals get half of the chance, and the slopes share the rest
         p_values *= np.append(2, np.full(len(values) - 1, 2 * (len(values) - 1)))
     return min(float(p_values.min()), 1.0), float(correlation[0]), float(np.nanmax(1 + pairs / total))
+
+
+def _in_runs(residuals: Array, codes: Array, times: Array) -> tuple[float, float, float]:
+    """As `_alike`, for groups that have their own effects, from each residual and the next in its group.
+
+    Such errors are what misleads a difference in differences (Bertrand, Duflo and Mullainathan 2004). The effects alone
+    make the residuals of m rows correlate at -1 / (m - 1).
+    """
+    order, sizes = np.lexsort((times, codes)), np.bincount(codes)
+    values, own = residuals[order], codes[order]
+    follows = (own[1:] == own[:-1]) & (sizes[own[1:]] > 2)
+    spread = (np.bincount(codes, np.square(residuals)) / np.maximum(sizes, 1))[own[1:]][follows]
+    products = (values[1:] * values[:-1])[follows] + spread / (sizes[own[1:]][follows] - 1)
+    if len(products) < ENOUGH_GROUPS or not products.std():
+        return 1.0, 0.0, 1.0
+    r = min(max(float(products.sum() / spread.sum()), 0.0), 0.95)
+    return 2 * float(special.ndtr(-products.sum() / np.linalg.norm(products))), r, (1 + r) / (1 - r)

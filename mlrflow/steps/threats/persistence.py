@@ -49,7 +49,7 @@ def find_persistence(
 ) -> Persistence | None:
     """A counter or the file's order may follow anything, so it counts only where no `grouped` column runs with it."""
     columns = examined.block.columns
-    calendars = [declared] if declared else [name for name in names if _is_calendar(columns[name])]
+    calendars = [declared] if declared else [name for name in names if is_calendar(columns[name])]
     found = [one for name in calendars if (one := _along(examined, name, 0.05 / len(calendars), 0.1))]
     if not found and not declared:
         for name in _counters(examined, [name for name in names if name not in calendars]):
@@ -74,7 +74,7 @@ def is_tied(periods: Array) -> bool:
     return bool(periods.max() + 1 < _UNTIED * np.count_nonzero(periods >= 0))
 
 
-def _is_calendar(column: Column) -> bool:
+def is_calendar(column: Column) -> bool:
     """Dates, or years that follow each other at a steady pace."""
     if column.kind != "number" or column.missing.all():
         return column.kind == "date"
