@@ -89,8 +89,8 @@ def _is_steady(values: Array) -> bool:
 def _counters(examined: Examined, names: Collection[str]) -> Iterator[str | None]:
     for name in names:
         column = examined.block.columns[name]
-        is_steady = column.kind == "number" and not column.missing.any() and _is_steady(column.values)
-        if is_steady and not is_tied(periods_of(examined, name)):
+        is_whole = column.kind == "number" and not (column.values[:100] % 1).any() and not column.missing.any()
+        if is_whole and _is_steady(column.values) and not is_tied(periods_of(examined, name)):
             yield name
     yield None
 
