@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -25,6 +26,12 @@ def require(condition: object, reason: str) -> None:
     """Skips where something is absent, except in CI, which must have everything."""
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require_r(*packages: str) -> None:
+    loading = "".join(f"library({package});" for package in ("stats", *packages))
+    found = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", loading], capture_output=True).returncode
+    require(found, f"R is absent, or one of its packages {packages}")
 
 
 def contents(folder: Path) -> dict[str, bytes]:

@@ -94,7 +94,7 @@ class FactorErrors(StandardErrors):
 class OrderedErrors(StandardErrors):
     """Newey-West errors along a column that was found, and not declared."""
 
-    along: str | None = Field(exclude=True)
+    along: str | None = Field(exclude=True, description="The column; the rows' own order where there is none.")
 
 
 class ScreeningErrors(StandardErrors):

@@ -1,6 +1,5 @@
 """Absorbed effects against the same models with every dummy. tests/reference has fixest's own numbers."""
 
-import shutil
 import subprocess
 from collections import Counter
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import ROOT
+from support import ROOT, require_r
 
 from mlrflow.linalg.dummies import DummyEquations
 
@@ -203,9 +202,7 @@ def test_bad_input_is_named(cli, model, message):
 
 
 def test_r_refits_them(cli):
-    has_fixest = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(fixest)"]).returncode
-    if not has_fixest:
-        pytest.skip("R's fixest package is absent; Debian has none for CI to install")
+    require_r("fixest")
     config = """
         data: firms.csv
         report: {formats: [r]}

@@ -84,8 +84,7 @@ def test_every_step_runs_or_says_why_not_and_every_format_shows_it(cli, name):
     assert cli("verify").code == 0
     require(shutil.which("Rscript"), "R is not installed")
     refit = subprocess.run(["Rscript", "refit.R"], cwd=done.folder / "r", capture_output=True, text=True)
-    if name.startswith("absorbed") and "there is no package called" in refit.stderr:
-        pytest.skip("R's fixest package is absent; Debian has none for CI to install")
+    require("there is no package called" not in refit.stderr, refit.stderr)
     assert refit.returncode == 0, refit.stdout + refit.stderr
     assert f"agree on {2 * ('se' in model)} models" in refit.stdout
 

@@ -1,6 +1,5 @@
 """Mixed models against dense textbook formulas and R. tests/reference/cases/models/multilevel* have whole models."""
 
-import shutil
 import subprocess
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy import stats
-from support import ROOT, require
+from support import ROOT, require_r
 
 import mlrflow
 from mlrflow import limits
@@ -88,7 +87,7 @@ def test_neither_row_order_nor_a_slopes_origin_and_units_matter():
 
 
 def test_r_refits_weights_clusters_and_uncorrelated_slopes(cli):
-    require(shutil.which("Rscript"), "R is absent")
+    require_r("lme4")
     config = """
         data: clinics.csv
         report: {formats: [r]}

@@ -1,11 +1,10 @@
 """Survey designs. Every expected number is from R's survey package; tests/reference has the coefficients."""
 
-import shutil
 import subprocess
 
 import pandas as pd
 import pytest
-from support import ROOT, require
+from support import ROOT, require_r
 
 ROWS = pd.read_csv(ROOT / "tests" / "reference" / "clinics.csv")
 DESIGN = "{weights: weight, strata: district, cluster: clinic}"
@@ -91,8 +90,7 @@ def test_bad_input_is_named(cli, keys, rows, message):
 
 
 def test_r_refits_a_domain(cli):
-    has_survey = shutil.which("Rscript") and not subprocess.run(["Rscript", "-e", "library(survey)"]).returncode
-    require(has_survey, "R's survey package is absent")
+    require_r("survey")
     models = f"""
         finite: {{formula: score ~ dose + arm, survey: {DESIGN[:-1]}, fpc: clinics_in_district}}}}
         events: {{formula: relapse ~ dose, survey: {{weights: weight}}}}
