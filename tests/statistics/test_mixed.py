@@ -165,6 +165,7 @@ def test_groups_that_differ_with_a_predictor_raise_a_caution():
     assert within["coefficients"]["x"] == approx(dummies.coefficients.estimate["x"]) and within["moved"] == ["x"]
     assert any("y ~ x | g" in text for text in model.analysis.cautions)
     assert not model.results["random"]["g"]["missing_slope"]["is_clear"]
+    assert model.results["diagnostics"]["verdicts"]["linearity"] != "caution"
 
 
 @pytest.mark.parametrize("spread", [0.0, 0.6])
