@@ -11,7 +11,7 @@ from mlrflow.report.words import numbers
 
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
 PALETTE = tuple(f"C{place}" for place in range(len(OKABE_ITO)))  # the canvas gives them their colours
-BLUE, ORANGE = PALETTE[:2]
+BLUE, ORANGE = PALETTE[:2]  # unless the report's accent displaces them
 INK, GREY, GRID = "#2b3440", "#77808c", "#e4e7eb"
 DASHES = ("-", "--", "-.", ":")
 MOST_BARS = 25

@@ -54,7 +54,11 @@ def _round_within(scale: Scale, end: float) -> tuple[float, str]:
     if not scale.base:
         value = _one_digit(end)
         return value, "+" * (value > 0) + numbers.exact(value)
-    change = _one_digit(max(scale.raw(end) - 1, -0.99))
+    ratio = max(scale.raw(end), 1e-12)
+    if scale.ratio and not 0.1 < ratio < 10:
+        power = math.trunc(math.log10(ratio))
+        return math.log(10.0**power, scale.base), numbers.exact(10.0**power)
+    change = _one_digit(ratio - 1)
     text = numbers.exact(1 + change) if scale.ratio else f"{'+' * (change > 0)}{numbers.exact(100 * change)}%"
     return math.log(1 + change, scale.base), text
 
