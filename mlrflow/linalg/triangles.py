@@ -1,11 +1,12 @@
 """QR triangles. R with R'R = Z'Z stands in for the rows of Z in every least-squares question."""
 
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.linalg.wide import as_sparse, multiplied
+from mlrflow.linalg.wide import WIDE, as_sparse, multiplied
 
 _SMALL_ELEMENTS = 20_000
 _STRETCH_ELEMENTS = 100_000
@@ -51,6 +52,18 @@ def invert(upper: Array) -> Array:
     second = inverse[..., half:, half:] = invert(upper[..., half:, half:])
     inverse[..., :half, half:] = -first @ upper[..., :half, half:] @ second
     return inverse
+
+
+def pseudo_inverse(products: Array, tolerance: float) -> Array:
+    """For use on combinations of the columns of these cross-products.
+
+    For wide ones, a slight ridge gives some six digits of the same in a fifth of the time, which suits a screening.
+    """
+    if len(products) >= 4 * WIDE:
+        with suppress(np.linalg.LinAlgError):
+            ridge = np.diag(np.full(len(products), 1e-9 * products.diagonal().max()))
+            return gram(invert(np.linalg.cholesky(products + ridge, upper=True)).T)
+    return np.linalg.pinv(products, tolerance, hermitian=True)
 
 
 def pooled(r_factors: Array) -> Array:

@@ -14,6 +14,7 @@ from mlrflow.engine.workers import Threads
 from mlrflow.linalg import solution, subset_search
 from mlrflow.linalg.subset_search import Search
 from mlrflow.linalg.subsets import correlations, subset_rss
+from mlrflow.linalg.triangles import pseudo_inverse
 from mlrflow.linalg.wide import leading_eigenpairs, multiplied
 
 
@@ -92,6 +93,14 @@ def test_products_that_skip_zeros_equal_the_full_ones():
 def test_leading_eigenvalues_of_a_wide_matrix():
     root = np.random.default_rng(1).standard_normal((1030, 1030))
     np.testing.assert_allclose(leading_eigenpairs(root, 10)[0], np.linalg.eigvalsh(root @ root.T)[-10:], rtol=1e-12)
+
+
+def test_wide_singular_cross_products_give_the_least_squares_fit():
+    random = np.random.default_rng(1)
+    basis, outcome = random.standard_normal((1030, 1500)), random.standard_normal(1500)
+    basis[-30:] = basis[:30]
+    fitted = outcome @ basis.T @ pseudo_inverse(basis @ basis.T, 1e-10) @ basis
+    np.testing.assert_allclose(fitted, np.linalg.lstsq(basis[:-30].T, outcome)[0] @ basis[:-30], atol=1e-5)
 
 
 def test_a_wide_term_with_a_dependent_column_is_eliminated():

@@ -15,6 +15,7 @@ from mlrflow.estimators.context import Context
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.inference.residuals import Residuals
 from mlrflow.linalg.distinct import numbered, sums_at
+from mlrflow.linalg.triangles import pseudo_inverse
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000  # rows times columns
@@ -83,7 +84,7 @@ class Examined:
 
     @cached_property
     def _inverse_gram(self) -> Array:
-        return np.linalg.pinv(self.rows.basis @ self.rows.basis.T, 1e-10, hermitian=True)
+        return pseudo_inverse(self.rows.basis @ self.rows.basis.T, 1e-10)
 
 
 async def examine(context: Context, model: LinearizedModel, size: int | None = None) -> Examined:

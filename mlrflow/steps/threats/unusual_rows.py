@@ -19,6 +19,7 @@ from mlrflow.design import Encoder
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Top
 from mlrflow.estimators.models import LinearizedModel
+from mlrflow.linalg.triangles import pseudo_inverse
 from mlrflow.steps.threats.examined import Examined
 
 _SHARE = 0.05
@@ -41,7 +42,7 @@ def unmasked(basis: Array, residuals: Array, suspects: Array) -> tuple[Array, fl
     for _ in range(3 if count - most > leverage.sum() + 2 else 0):
         aside = np.argpartition(ranking, -most)[-most:]
         own = basis[:, aside]
-        step = np.linalg.pinv(gram - own @ own.T, 1e-8, hermitian=True) @ (basis @ residuals - own @ residuals[aside])
+        step = pseudo_inverse(gram - own @ own.T, 1e-8) @ (basis @ residuals - own @ residuals[aside])
         left = residuals - step @ basis
         variance = (left @ left - left[aside] @ left[aside]) / (count - most - leverage.sum()) / _TRIMMED_VARIANCE
         ranking = np.square(left) * leverage
