@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from cronsim import CronSim, CronSimError
 
 from mlrflow.config.document import Document, KeyPath
+from mlrflow.config.extremes import refuse_extremes
 from mlrflow.config.models import TUNING_KEYS, ModelSpec, family_problems, imputation_problems
 from mlrflow.config.report import Describe
 from mlrflow.config.schema import Config
@@ -55,6 +56,8 @@ def resolve(config: Config, document: Document, frames: Collection[str]) -> Conf
             ("report", "formats"), "the 'r' format writes the fitted rows, which 'row_level: false' forbids."
         )
     _check_calendar(config, document)
+    if config.report.smallest_cell > 1:
+        refuse_extremes(config.model_copy(update={"models": models}), document)
     return config.model_copy(update={"models": models, "describe": _describe(config, models, document)})
 
 

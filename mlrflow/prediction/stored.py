@@ -13,7 +13,7 @@ from mlrflow.config import Config, Source, Variable
 from mlrflow.data import Preparation, Table
 from mlrflow.errors import ConfigError, DataError, listing, suggest
 from mlrflow.estimators.equation import Equation
-from mlrflow.formula import Call, Expression, columns_of, parse_expression, walk
+from mlrflow.formula import Call, columns_of, parse_expression, walk
 from mlrflow.prediction.forecaster import Fitted, Forecaster
 from mlrflow.prediction.layout import Json, describe, restore
 
@@ -98,10 +98,6 @@ def _columns_read(preparation: Preparation) -> tuple[str, ...]:
 
 def _gives_away_rows(forecaster: Forecaster, preparation: Preparation) -> str | None:
     """Why the model cannot be told without a single row's value, or something of a small group."""
-
-    def has_extreme(expression: Expression) -> bool:
-        return any(isinstance(node, Call) and node.function in ("min", "max") for node in walk(expression))
-
     for name, one in preparation.derived.items():
         calls = [node for node in walk(parse_expression(one.text)) if isinstance(node, Call)]
         if any(part.groups for part in one.learned):
@@ -112,8 +108,6 @@ def _gives_away_rows(forecaster: Forecaster, preparation: Preparation) -> str | 
         knots = encoder.basis.knots if encoder.basis else ()
         if knots and "Boundary.knots" not in str(encoder.written):
             return f"{encoder.written} ends at the least and greatest values. Give it round 'Boundary.knots'"
-        if has_extreme(encoder.written):
-            return f"{encoder.written} holds the least or greatest value of a column"
     return None
 
 

@@ -301,11 +301,12 @@ def test_hidden_rows_stay_out_of_stored_models(cli):
         "spline": "score ~ ns(dose, 3)",
         "round": "score ~ ns(dose, knots = 2, Boundary.knots = c(0, 8))",
         "means": "score ~ relative",
-        "share": "score ~ I(dose / max(dose))",
+        "share": "score ~ cut(dose, 2, labels = c('low', 'high'))",
     }
     rows = CLINICS.assign(dose=CLINICS.dose + 0.000123).dropna()
     top = {"report": {"formats": [], "row_level": False}}
-    done = cli.run(config(models, {"path": "d.csv", "derive": DERIVE}, **top), {"d.csv": rows.to_csv(index=False)})
+    source = {"path": "d.csv", "derive": {"relative": DERIVE["relative"]}}
+    done = cli.run(config(models, source, **top), {"d.csv": rows.to_csv(index=False)})
     text = (done.folder / "models.json").read_text()
     assert not re.search(rf'"[cdr]\d\d"|{rows.dose.min():.6f}|{rows.dose.max():.6f}', text)
     assert [name for name, one in json.loads(text)["models"].items() if "withheld" in one] == [

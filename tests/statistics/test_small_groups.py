@@ -76,3 +76,29 @@ def test_the_limit_can_be_raised_and_implies_that_rows_are_hidden():
 def test_groups_that_are_all_small_get_a_message():
     with pytest.raises(mlrflow.ModelError, match="80 rows lie in groups of fewer than 5"):
         run({"m": "pay ~ factor(pair)"}, STAFF.assign(pair=STAFF.index // 2))
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "cut(tenure, 3)",
+        "cut(tenure, quantile(tenure, 0:2 / 2), include.lowest = TRUE)",
+        "I(tenure - max(tenure))",
+        "min(tenure, by = team)",
+        "I(tenure / quantile(tenure, 1))",
+    ],
+)
+def test_a_term_that_would_show_an_extreme_is_refused(term):
+    derived = {"data": {"data": {"derive": {"x": term}}}, "models": {"m": "pay ~ x"}}
+    for config in ({"models": {"m": f"pay ~ {term}"}}, derived):
+        with pytest.raises(mlrflow.ConfigError, match="least or greatest value"):
+            mlrflow.run(config | {"report": {"row_level": False}}, STAFF)
+    assert run({"m": f"pay ~ {term}"}, STAFF, row_level=False, min_cell=1)["models"]["m"]["n"] == 80
+
+
+def test_bands_with_labels_or_inner_breaks_show_no_extreme():
+    models = {
+        "named": 'pay ~ cut(tenure, 2, labels = c("new", "old"))',
+        "inner": "pay ~ cut(tenure, c(-Inf, quantile(tenure, c(0.25, 0.75)), Inf))",
+    }
+    assert [one["n"] for one in run(models, STAFF)["models"].values()] == [80, 80]
