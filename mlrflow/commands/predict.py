@@ -30,6 +30,7 @@ from mlrflow.report.formats.scored_rows import SHEET_COLUMNS, SHEET_ROWS, WRITER
 FLAG = "flag"
 _THREADS = 3  # one more writes, and further ones would only hold blocks that wait for it
 _STEPS = "steps so far"
+_NOT_STORED = "A stored model cannot supply a column that came from a `join`, a query or the environment."
 _FORGOTTEN = 0.01  # the weight of the time before the first row, below which it does not matter
 
 
@@ -59,7 +60,7 @@ class Scoring(NewRows):
         except BaseException as error:
             self.close()
             if isinstance(error, UnknownColumn):
-                raise DataError(f"{error} Model '{self._model.name}' needs it.") from None
+                raise DataError(f"{error} Model '{self._model.name}' needs it. {_NOT_STORED}") from None
             raise
         self.rows = self._table.rows
         return self

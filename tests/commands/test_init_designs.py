@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from support import PENGUINS
 
@@ -48,3 +49,12 @@ def test_init_proposes_what_the_data_call_for(cli, columns, lines):
 def test_init_proposes_none_of_them_for_plain_data(cli):
     assert cli("init", PENGUINS).code == 0
     assert not any(f"# {key}:" in (cli.path / "mlrflow.yaml").read_text(encoding="utf-8") for key in PROPOSALS)
+
+
+def test_a_labelled_scale_can_be_the_outcome(cli):
+    answers = pd.DataFrame({"x": X, "trust": np.digitize(X + NOISE, [-1, 0, 1]) + 1.0})
+    labels = {"trust": {1: "None", 2: "Little", 3: "Some", 4: "Much"}}
+    pyreadstat.write_sav(answers, str(cli.path / "d.sav"), variable_value_labels=labels)
+    assert cli("init", "d.sav", "--outcome", "trust").code == 0
+    found = cli.run((cli.path / "mlrflow.yaml").read_text(encoding="utf-8")).results["models"]["main"]
+    assert found["coefficients"]["x"]["estimate"] == pytest.approx(np.polyfit(X, answers.trust, 1)[0])

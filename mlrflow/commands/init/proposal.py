@@ -55,16 +55,23 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
         )
         unread = {name: "a config reads '${' as a parameter. Use `rename`." for name in header if "${" in name}
         columns = _read(catalog, source, tuple(name for name in header if name not in unread), unread)
-    unfit = unread | {name: reason for name, column in columns.items() if (reason := objection(name, column))}
+        if outcome in columns and columns[outcome].kind == "category" and count_distinct(columns[outcome]) > 2:
+            try:  # the labelled codes of a scale are numbers to a model
+                columns |= _sample(catalog.table(source, Needs((outcome,), outcomes=(outcome,))))
+            except DataError as error:
+                unread[outcome] = str(error)
+    unfit = {name: reason for name, column in columns.items() if (reason := objection(name, column))} | unread
     survey = survey_of({name: column for name, column in columns.items() if name != outcome})
     unfit |= dict.fromkeys(survey.values(), "it looks like part of a survey's design.")
     outcome = outcome or _guess_outcome(columns, unfit)
     if outcome in unread:
-        return Proposal(outcome, [name for name in header if name not in unfit], unfit, unread[outcome])
+        problem = unfit.pop(outcome)
+        return Proposal(outcome, [name for name in header if name not in (*unfit, outcome)], unfit, problem)
     measured, distinct = columns[outcome], count_distinct(columns[outcome])
     if measured.kind == "date" or distinct < 2 or (measured.kind == "category" and distinct > 2):
         raise ConfigError(
             f"the outcome must be numbers that vary, or yes and no, and '{outcome}' is not. Choose another --outcome."
+            + " Then, for answers on a scale, give their `scores` under `variables`." * (measured.kind == "category")
         )
     unfit |= _crowded_out({name: one for name, one in columns.items() if name not in unfit}, outcome, measured)
     others = [name for name in header if name != outcome]
