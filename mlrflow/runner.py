@@ -1,7 +1,7 @@
 """The pipeline: sources, then models, then comparisons, checks and changes."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -22,6 +22,7 @@ from mlrflow.results import Results
 from mlrflow.small_groups import protected
 from mlrflow.steps.change.days import with_days
 from mlrflow.steps.change.period import Period
+from mlrflow.steps.change.unusable import NO_COLUMNS, LeftOut, marked, unusable, without
 from mlrflow.steps.checks import check
 from mlrflow.steps.column_summaries import summarized
 from mlrflow.steps.compare_performance import compare_performance
@@ -55,12 +56,17 @@ def analyse(project: Project, catalog: Catalog, workers: Workers, period: Period
     return run(analyse_tables(project, contexts, period), workers)
 
 
-async def analyse_tables(project: Project, contexts: Mapping[str, Context], period: Period | None = None) -> Results:
+async def analyse_tables(
+    project: Project, declared: Mapping[str, Context], period: Period | None = None, left_out: LeftOut = NO_COLUMNS
+) -> Results:
     config, seed = project.config, seed_for(project.config, "sample")
+    contexts = {name: without(context, left_out) for name, context in declared.items()}
     if (least := config.report.smallest_cell) > 1:
         with project.at("report"):
             contexts = await protected(contexts, least)
-    intakes = await period.intakes(config, _used(contexts, roles=True)) if period else {}
+    read = _used({name: replace(one, table=contexts[name].table) for name, one in declared.items()}, roles=True)
+    intakes = await period.intakes(config, read) if period else {}
+    intakes = {source: marked(one, left_out.get(source, ())) for source, one in intakes.items()}
     surveyed = {one.table: one.spec.weights for one in reversed(list(contexts.values())) if one.spec.se.sampling}
     describing = {
         table.name: describe(table, used, seed, least, surveyed.get(table)) for table, used in _used(contexts).items()
@@ -69,6 +75,9 @@ async def analyse_tables(project: Project, contexts: Mapping[str, Context], peri
     try:
         models, data = await gather(_each(project, "models", fitting), gather_named(describing))
     except ModelError as error:
+        if not left_out and (lost := unusable(contexts.values(), intakes)):
+            with suppress(MlrflowError):
+                return await analyse_tables(project, declared, period, lost)
         raise ModelError(" ".join([str(error), *broken_data(config, intakes)])) from None
     comparing = {name: compare_performance(models, options) for name, options in config.comparisons.items()}
     comparisons = await _each(project, "comparisons", comparing)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from simulated_trade import BREAKS, broken, each_period, titles, trade
 
 
@@ -103,9 +104,44 @@ def test_against_last_year():
 
 
 def test_a_model_that_broken_data_stop_says_so():
-    rows = broken(trade(2, 0), "2020-02", lambda rows: rows.assign(size=np.nan))
-    with pytest.raises(Exception, match="check the data: size is missing in 100% of the rows"):
+    rows = broken(trade(2, 0), "2020-02", lambda rows: rows.assign(price=np.nan))
+    with pytest.raises(Exception, match="check the data: price is missing in 100% of the rows"):
         each_period(rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "lost", "rest"),
+    [
+        ("price ~ size * city + rain", {"size": np.nan}, "price ~ city + rain"),
+        ({"formula": "price ~ size * city + rain", "focal": ["city"]}, {"city": "Ash"}, "price ~ size + rain"),
+        ("price ~ size + rain | city", {"city": "Ash"}, "price ~ size + rain"),
+        ("price ~ size + rain + (1 | city)", {"city": None}, "price ~ size + rain"),
+    ],
+)
+def test_a_predictor_that_is_gone_is_left_out_and_alerts_while_that_lasts(model, lost, rest):
+    rows = trade(4, 0)
+    for month in ("2020-02", "2020-03"):
+        rows = broken(rows, month, lambda rows: rows.assign(**lost))
+    found = each_period(rows, model, config={"defaults": {}})
+    assert ["Left out of the fit" in titles(one) for one in found.values()] == [False, True, True, False]
+    expected = smf.ols(rest, rows[rows.day.dt.month == 2]).fit().params["rain"]
+    assert found["2020-02"].models["m"].fit.coefficients["rain"].estimate == pytest.approx(expected)
+    assert found["2020-04"].changes.against == "2020-01"
+
+
+def test_a_first_period_is_never_fitted_without_a_predictor():
+    with pytest.raises(Exception, match="only one level"):
+        each_period(trade(1, 0).assign(city="Ash"))
+
+
+def test_a_model_without_an_intercept_has_the_news_and_the_alerts_of_its_twin():
+    rows = broken(trade(2, 0), "2020-02", BREAKS["slope"][1])
+    twin, found = (each_period(rows, f"price ~ {one} + city + size + rain")["2020-02"] for one in (1, 0))
+    expected, bridge = (one.changes.models["m"].bridge for one in (twin, found))
+    assert bridge.current_mean == pytest.approx(rows[rows.day.dt.month == 2].price.mean())
+    assert bridge.predictors == pytest.approx(expected.predictors)
+    assert {one.coefficient: one.alert for one in found.changes.models["m"].slopes} == {"size": True, "rain": False}
+    assert found.digest.news.startswith("Mean price")
 
 
 def test_checks_can_name_a_columns_summaries():

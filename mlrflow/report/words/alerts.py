@@ -70,6 +70,9 @@ def _about_the_data(one: Break, intake: Intake, names: Names) -> tuple[str, str,
             )
         case "constant":
             return "Constant column", f"{column} has the same value in every row, though it varied in {against}.", ""
+        case "left out":
+            fault = "has no values" if one.current == 1 else "does not vary"
+            return "Left out of the fit", f"{column} {fault}, so this period is fitted without it.", ""
         case "scale":
             larger, ratio = one.current > one.previous, max(one.current / one.previous, one.previous / one.current)
             times = f"{numbers.number(ratio, 0 if ratio >= 10 else 1)} times {'larger' if larger else 'smaller'}"

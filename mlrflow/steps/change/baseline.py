@@ -51,10 +51,8 @@ class Baseline:
     grouping: str | None = None  # that factor's name, in brackets, even if it has too many levels to store
 
 
-async def baseline(fit: Fit, grouped: Grouped | None, threats: Threats | None) -> Baseline | None:
+async def baseline(fit: Fit, grouped: Grouped | None, threats: Threats | None) -> Baseline:
     context, design = fit.context, fit.design
-    if not design.formula.intercept:
-        return None
     source = context.config.data[context.table.name]
     learned = {
         name: context.table.columns[name].fingerprint
@@ -72,7 +70,7 @@ async def baseline(fit: Fit, grouped: Grouped | None, threats: Threats | None) -
         return grouping, await scan(context.table, _sums, fit.model, tuple(np.nan_to_num(coefficients)), grouping)
 
     (means, spreads), errors, rolling, (grouping, sums) = await gather(
-        fit.estimator.column_moments(fit.model),
+        _column_moments(fit),
         slope_errors(fit, grouped, threats),
         rolling_slopes(fit),
         group_sums(),
@@ -110,6 +108,21 @@ async def baseline(fit: Fit, grouped: Grouped | None, threats: Threats | None) -
         others,
         group_term,
     )
+
+
+async def _column_moments(fit: Fit) -> tuple[Array, Array]:
+    """The mean and spread of each column of [X, y - offset]. Only with an intercept does the fit hold them."""
+    if fit.design.formula.intercept:
+        return await fit.estimator.column_moments(fit.model)
+    total, sums, squares = await scan(fit.context.stacked, _power_sums, fit.design)
+    return sums / total, np.sqrt(np.maximum(squares / total - np.square(sums / total), 0))
+
+
+def _power_sums(block: Block, design: Design) -> tuple[float, Array, Array]:
+    block = design.rows.select(block)
+    weights = design.weights_or_ones(block)
+    columns = np.vstack([design.predictors(block), design.outcome.values(block) - design.offset(block)])
+    return float(weights.sum()), columns @ weights, np.square(columns) @ weights
 
 
 def _defined(value: float) -> float | None:

@@ -86,7 +86,7 @@ def differing(now: Mapping[str, str], before: Mapping[str, str]) -> list[str]:
 
 def _compare(now: Baseline | None, before: Baseline | None, level: float, overlap: Overlap, least_rows: int) -> Change:
     if now is None:
-        return Change("only models with an intercept are compared between periods")
+        return Change("this period has no summary of the model to compare")
     if before is None:
         return Change("that period has no results for this model")
     is_shown = min(now.n, before.n) >= least_rows

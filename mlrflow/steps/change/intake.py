@@ -25,7 +25,9 @@ from mlrflow.steps.change.days import DAY, day_number
 _MOST_LEVELS = 100  # that are stored; any other has under 1% of the rows
 _HASHED_ROWS = 20_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-BreakKind = Literal["partial", "rows", "doubled", "missing", "constant", "scale", "shift", "appeared", "vanished"]
+BreakKind = Literal[
+    "partial", "rows", "doubled", "missing", "constant", "scale", "shift", "appeared", "vanished", "left out"
+]
 
 
 @dataclass(frozen=True)

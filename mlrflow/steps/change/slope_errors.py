@@ -11,7 +11,7 @@ category has few. Shocks can also last: if successive days' pulls on a slope cor
 multiplied by (1 + r) / (1 - r), and their number divided by it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -21,6 +21,7 @@ import numpy as np
 from mlrflow.columns import Array, Block
 from mlrflow.config.calendar import Span
 from mlrflow.config.standard_errors import ROBUST, ScreeningErrors, StandardErrors
+from mlrflow.design import Design
 from mlrflow.design.grouping import sums_by
 from mlrflow.engine.passes import Task, gather, scan
 from mlrflow.engine.summaries import Keyed
@@ -82,9 +83,9 @@ async def slope_errors(fit: Fit, grouped: Grouped | None, threats: Threats | Non
     (whole,), *apart = await gather(*(_widened(one, robust, ways, most_df, period.column in declared) for one in fits))
     groups = {}
     for (name, group), rows in zip(grouped.groups.items(), apart[0], strict=True) if grouped else ():
-        if not group.skipped and (own := _slopes(design.names, rows)):
+        if not group.skipped and (own := _slopes(design, rows)):
             groups[name] = own
-    return SlopeErrors(_slopes(design.names, whole), groups, list(ways))
+    return SlopeErrors(_slopes(design, whole), groups, list(ways))
 
 
 async def _ways(fit: Fit, model: LinearizedModel, threats: Threats | None) -> dict[str, _Way]:
@@ -160,5 +161,12 @@ async def _where_possible(infer: Infer, errors: StandardErrors | None) -> tuple[
         return await infer(None)
 
 
-def _slopes(names: Sequence[str], rows: Array) -> dict[str, Slope]:
-    return {name: Slope(*row.tolist()) for name, row in zip(names[1:], rows[1:], strict=True) if np.isfinite(row).all()}
+def _slopes(design: Design, rows: Array) -> dict[str, Slope]:
+    """An intercept is none, nor are the levels of a factor that stands in for it."""
+    terms = [
+        term
+        for term in design.terms
+        if design.formula.intercept or not all(one.levels and every_level for one, every_level in term.parts)
+    ]
+    places = [at for term in terms for at in term.positions if np.isfinite(rows[at]).all()]
+    return {design.names[at]: Slope(*rows[at].tolist()) for at in places}
