@@ -63,7 +63,9 @@ def _stops(values: Array, distinct: Array) -> list[float]:
     """Where ties make the quartiles meet, those of the distinct values stand in."""
     stops = np.quantile(values, [0.25, 0.5, 0.75], method="nearest")
     if not np.diff(stops).all():
-        stops = distinct[np.rint(np.array([0.2, 0.5, 0.8]) * (len(distinct) - 1)).astype(int)]
+        last = len(distinct) - 1
+        inset = min(round(0.2 * last), (last - 2) // 2)  # which leaves a value between the outer two
+        stops = distinct[[inset, last // 2, last - inset]]
     gaps = np.diff(stops)
     return list(map(_roundest, stops.tolist(), (_LEEWAY * np.array([gaps[0], gaps.min(), gaps[1]])).tolist()))
 
