@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array, Column
 from mlrflow.inference.sandwich import usual_lags
-from mlrflow.linalg.distinct import numbered
+from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.steps.threats.curves import bends
 from mlrflow.steps.threats.examined import Examined
 from mlrflow.steps.threats.groups import ENOUGH_GROUPS
+from mlrflow.storing import HIDDEN
 
 _LEAST_ROWS = 10
 _UNTIED = 0.9  # periods for each row
@@ -27,6 +28,7 @@ class Persistence:
     autocorrelation: float
     p_value: float
     wanders: bool  # a random walk cannot be ruled out
+    smooth_columns: float = field(metadata=HIDDEN)  # see `_smooth_columns`
 
     @property
     def is_firm(self) -> bool:
@@ -34,9 +36,12 @@ class Persistence:
 
     @property
     def carried(self) -> float:
-        """The share of an error that lasts into the next period, with Kendall's correction for bias."""
+        """The share of an error that lasts into the next period, corrected for bias.
+
+        Kendall's correction, (1 + 3r) / T, is for a fitted mean. Each further smooth column adds (1 + r) / T.
+        """
         r = self.autocorrelation
-        return 1.0 if self.wanders else min(r + (1 + 3 * r) / self.periods, 1.0)
+        return 1.0 if self.wanders else min(r + (self.smooth_columns * (1 + r) + 2 * r) / self.periods, 1.0)
 
     def lags(self, n: int) -> int:
         """Andrews's (1991) bandwidth for Bartlett's weights, from a first-order autoregression."""
@@ -131,7 +136,20 @@ def _along(examined: Examined, name: str | None, level: float, least: float) -> 
     if len(columns := np.vstack([np.empty((0, len(left))), *curves[:3]])):
         columns = examined.unexplained(examined.weighted(columns))
         left = left - np.linalg.lstsq(columns.T, left)[0] @ columns
-    p_value = float(special.ndtr(-(autocorrelation(left) + (1 + len(columns)) / count) * math.sqrt(count)))
+    smooth = _smooth_columns(examined, periods)
+    p_value = float(special.ndtr(-(autocorrelation(left) + (smooth + len(columns)) / count) * math.sqrt(count)))
     # T (1 - r) against about the 5% point of Phillips and Ouliaris's (1990) test, which grows with the series fitted.
     wanders = r > 0.5 and count * (1 - r) < 14 + 6 * min(len(examined.numbers), 5)
-    return Persistence(name, count, tied, r, p_value, wanders) if p_value < level else None
+    return Persistence(name, count, tied, r, p_value, wanders, smooth) if p_value < level else None
+
+
+def _smooth_columns(examined: Examined, periods: Array) -> float:
+    """s = Σ h(t, t + 1), over the hat matrix. Independent errors leave residuals that correlate at about -s / T.
+
+    The mean counts 1, and each predictor about its own autocorrelation, since it soaks up runs in the errors.
+    """
+    basis, dated = examined.rows.basis, periods >= 0
+    sizes = np.bincount(periods[dated])
+    series = sums_at(periods[dated], basis[:, dated], len(sizes)) / np.sqrt(sizes)[:, None]
+    inverse = np.linalg.pinv(basis @ basis.T, 1e-10, hermitian=True)
+    return max(float(np.vdot(series[1:] @ inverse, series[:-1])), 1.0)
