@@ -51,16 +51,25 @@ def objection(name: str, column: Column) -> str | None:
 
 
 def is_repeated_id(name: str, column: Column) -> bool:
-    """Such as the subject of repeated measures: by its name, its many levels, or its runs of equal length."""
+    """Such as the subject of repeated measures: by its name, its many levels, or its numbered runs of rows."""
     values, distinct = column.values[~column.missing], count_distinct(column)
     if not 5 <= distinct <= len(values) / 2 or not (column.kind == "category" or _whole_numbers(column) is not None):
         return False
     if column.kind == "category":
         return distinct > _MOST_LEVELS or (distinct >= 10 and bool(_ID_NAME.search(name)))
     starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
-    in_equal_runs = len(starts) == distinct >= 10 and len(np.unique(np.diff(starts, append=len(values)))) == 1
+    in_runs = len(starts) == distinct >= 10 and _are_groups(values[starts], np.diff(starts, append=len(values)))
     is_numbering = np.median(np.diff(np.unique(values))) == 1
-    return bool(_ID_NAME.search(name) or (in_equal_runs and is_numbering and not _TIME_NAME.search(name)))
+    return bool(_ID_NAME.search(name) or (in_runs and is_numbering and not _TIME_NAME.search(name)))
+
+
+def _are_groups(numbers: Array, sizes: Array) -> bool:
+    """Runs of one size; or runs numbered 1, 2, 3 whose sizes jump about, where a sorted measure's rise and fall."""
+    if not np.ptp(sizes):
+        return True
+    is_counted = len(numbers) >= 15 and np.array_equal(numbers, np.arange(1, len(numbers) + 1))
+    spread = np.log(sizes) - np.log(sizes).mean()
+    return is_counted and bool(spread[1:] @ spread[:-1] < 0.4 * spread @ spread)
 
 
 def may_be_codes(name: str, column: Column) -> bool:
