@@ -77,7 +77,7 @@ def _measured(view: View, name: str, column: Characteristic, one: Summary) -> st
     def text(value: float | None) -> str:
         if is_date and value is not None and math.isfinite(value):
             return view.names.value(name, value)
-        return numbers.number(value, decimals)
+        return f"{0:.{decimals}f}" if value == 0 else numbers.number(value, decimals)
 
     if not one.n or one.mean is None:
         return numbers.UNDEFINED
