@@ -166,11 +166,19 @@ class Catalog:
         check_expectations(table, source.expect)
         written = self._project.secrets.as_written
         private = {column for column, text in source.derive.items() if written(text) != text}
-        return replace(
-            table,
-            cautions=tuple(map(self._project.redact, table.cautions)),
-            preparation=replace(table.preparation, private=private),
-        )
+        preparation = replace(table.preparation, private=private)
+        for column, info in table.columns.items():
+            self._refuse_secret_levels(column, info.levels, list(map(written, preparation.private_texts(column))))
+        return replace(table, cautions=tuple(map(self._project.redact, table.cautions)), preparation=preparation)
+
+    def _refuse_secret_levels(self, column: str, levels: Iterable[str], derivations: list[str]) -> None:
+        """`derivations` are as the config writes them, so a level that they spell out is no secret."""
+        for level in levels if derivations else ():
+            if self._project.redact(level) != level and not any(level in text for text in derivations):
+                raise ConfigError(
+                    f"reports print the categories of '{column}', and ${{env:...}} is kept secret. Give them other"
+                    " names, or use 'params' with --set."
+                )
 
     @contextmanager
     def _opening(self, name: str) -> Iterator[None]:

@@ -115,3 +115,19 @@ def test_errors_in_python_hold_no_secret(cli, monkeypatch):
     with pytest.raises(MlrflowError, match=r"\$\{env:S\}") as caught:
         mlrflow.run(cli.path / "m.yaml")
     assert TOKEN not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("derive", "value", "code"),
+    [
+        ({"k": 'ifelse(x > 3, "${env:S}", "b")'}, TOKEN, 2),
+        ({"j": 'paste(x > 3, "${env:S}")', "k": "factor(j)"}, TOKEN, 2),
+        ({"k": "cut(x, c(-Inf, ${env:S}, Inf))"}, "3.25", 2),
+        ({"k": 'ifelse(x > ${env:S}, "a", "b")'}, "3.25", 0),
+    ],
+)
+def test_a_value_never_names_a_derived_category(cli, monkeypatch, derive, value, code):
+    monkeypatch.setenv("S", value)
+    config = {"data": {"path": "b.csv", "derive": derive}, "models": {"m": "y ~ k"}, "report": {"formats": []}}
+    done = cli.run(json.dumps(config), {"b.csv": B})
+    assert (done.code, "kept secret" in done.stderr, value in done.stderr) == (code, bool(code), False)
