@@ -25,9 +25,22 @@ FAMILIES = [
     ("cbind(k, 3 - k)", {}), ("k", {"family": "poisson"}), ("k", {"family": "negative_binomial"}),
     ("w", {"family": "quasipoisson"}), ("w", {"family": "gamma"}),
 ]  # fmt: skip
+ABSORBED = ["site", "site + a", "site^b", "k + day", "rare", "still"]
+RANDOM = ["(1 | site)", "(x | site)", "(z || site)", "(1 | site) + (1 | a)", "(1 | site/b)", "(0 + flag | k)", "(1 | day)"]
+SURVEYS = [
+    {"weights": "w"}, {"weights": "k", "cluster": "site"}, {"weights": "w", "strata": "b", "cluster": "site"},
+    {"weights": "w", "strata": "a", "fpc": "still"}, {"weights": "w", "strata": "rare"},
+]  # fmt: skip
+IMPUTATIONS = [2, {"count": 3, "using": ["z", "a"]}]
+NOT_BUILT = {  # the keys that each design mostly refuses, which are therefore seldom drawn with it
+    "absorbed": ["family", "method", "select"],
+    "random": ["family", "method", "select", "se"],
+    "survey": ["method", "select", "se", "weights"],
+    "impute": ["method", "select"],
+}
 SEARCHES = ["forward", "backward", "both", "exhaustive"]
 OPTIONS = {
-    "se": ["hc0", "hc1", "hc2", "hc3", {"cluster": "site"}, {"cluster": "b"}, {"newey_west": 2}],
+    "se": ["hc0", "hc1", "hc2", "hc3", {"cluster": "site"}, {"cluster": "b"}, {"cluster": ["site", "a"]}, {"newey_west": 2}],
     "weights": ["w", "k"],
     "by": ["b", "k", {"column": "site", "pages": 0}],
     "method": ["ridge", "lasso", "elastic_net", "pcr", "pls"],
@@ -70,13 +83,25 @@ def random_config(seed):
     draw = random.Random(seed)
 
     def model():
-        outcome, family = draw.choice(FAMILIES) if draw.random() < 0.35 else (draw.choice(OUTCOMES), {})
+        designs = draw.sample(list(NOT_BUILT), draw.choice([0] * 8 + [1] * 11 + [2]))
+        avoided = {key for design in designs for key in NOT_BUILT[design] if draw.random() < 0.9}
+        outcome, family = draw.choice(FAMILIES) if draw.random() < 0.4 else (draw.choice(OUTCOMES), {})
+        if "family" in avoided and (family or outcome not in OUTCOMES[:-1]):
+            outcome, family = ("k", {"family": "poisson"}) if "absorbed" in designs else ("y", {})
         terms = [term for term in draw.sample(TERMS, draw.randint(1, 4)) if term != outcome] or ["x"]
-        options = {key: draw.choice(values) for key, values in OPTIONS.items() if draw.random() < 0.15}
-        return {"formula": f"{outcome} ~ {' + '.join(terms)}"} | options | family
+        options = {key: draw.choice(each) for key, each in OPTIONS.items() if draw.random() < 0.15 and key not in avoided}
+        if "random" in designs:
+            terms.append(draw.choice(RANDOM))
+        if "survey" in designs:
+            options["survey"] = draw.choice(SURVEYS)
+        if "impute" in designs:
+            terms.append(draw.choice(["gappy", "gappy * b", "I(gappy^2)"]))
+            options["impute"] = draw.choice(IMPUTATIONS)
+        absorbed = f" | {draw.choice(ABSORBED)}" if "absorbed" in designs else ""
+        return {"formula": f"{outcome} ~ {' + '.join(terms)}{absorbed}"} | options | family
 
-    models = {"one": model(), "two": model()}
-    compared = {} if any("by" in one for one in models.values()) else {"both": list(models)}
+    models = {name: model() for name in ["one", "two"][: draw.randint(1, 2)]}
+    compared = {"both": list(models)} if sum("by" not in one for one in models.values()) == 2 else {}
     report = {"illustrated_models": 2 * (seed % 4 == 0), "row_level": draw.random() < 0.8}
     return {
         "goal": draw.choice(["explain"] * 3 + ["predict"]),
