@@ -167,7 +167,8 @@ def family_problems(spec: ModelSpec, family: str | None) -> Iterator[tuple[str, 
     if family is None:
         return
     if spec.link and spec.link not in LINKS[family]:
-        yield "link", f"family: {family} takes link: {' or '.join(LINKS[family])}, not {spec.link}."
+        own, other = " or ".join(LINKS[family]), next(name for name, links in LINKS.items() if spec.link in links)
+        yield "link", f"family: {family} takes link: {own}, not {spec.link}, which goes with family: {other}."
     if family not in (families := FAMILIES.get(spec.method, (family,))):
         yield "method", f"{spec.method} goes with family: {' or '.join(families)}, not {family}."
     elif spec.method != "ols" and spec.link not in (None, LINKS[family][0]):

@@ -52,7 +52,8 @@ async def build_design(
     """`shared` holds variables learned from more rows, whose centring and bases are to be kept."""
     n, dropped = await count_rows(table, rows)
     if not n:
-        raise ModelError(f"no rows are left to fit ({listing(f'{count:,} {why}' for why, count in dropped.items())}).")
+        reasons = listing(f"{count:,} {why}" for why, count in dropped.items())
+        raise ModelError("no rows are left to fit" + (f" ({reasons})." if reasons else "."))
     variables = (*formula.variables, *formula.offsets)
     outcome, *encoders = await gather(
         learn_variable(table, rows, formula.outcome, shared.get(formula.outcome), as_number=True),

@@ -17,7 +17,11 @@ async def nesting_hypothesis(table: Table, small: LinearizedModel, large: Linear
     shared = [
         (one.formula.outcome, one.formula.offsets, one.weights, {*one.formula.absorbed}) for one in (inner, outer)
     ]
-    if shared[0] != shared[1] or (small.family.name, small.link) != (large.family.name, large.link):
+    if (
+        shared[0] != shared[1]
+        or small.link != large.link
+        or small.family.name not in (large.family.name, large.family.limit)
+    ):
         return None
     if not all(any(map(term.is_within, outer.formula.random)) for term in inner.formula.random):
         return None

@@ -20,6 +20,7 @@ class Family(ABC):
     has_unit_dispersion: ClassVar[bool] = True  # if not, φ is estimated
     extra_parameters: ClassVar[int] = 0  # that AIC counts besides the coefficients
     bounds: ClassVar[tuple[float, float]] = (0, math.inf)  # of the mean
+    limit: ClassVar[str | None] = None  # the family that it becomes at one end of its extra parameter
 
     @abstractmethod
     def variance(self, mean: Array) -> Array:
@@ -110,7 +111,7 @@ class NegativeBinomial(Family):
     """V(μ) = μ + μ² / θ."""
 
     theta: float = 1e6
-    name, extra_parameters = "negative_binomial", 1
+    name, extra_parameters, limit = "negative_binomial", 1, "poisson"
 
     def variance(self, mean: Array) -> Array:
         return mean * (1 + mean / self.theta)

@@ -29,6 +29,7 @@ class Model:
     solution: Coefficients
     coefficients: Array  # zero for an aliased column
     deviance: Array  # weighted, on the fitted rows; under least squares, the residual sum of squares
+    is_flattened: bool = field(default=False, kw_only=True)  # drawn towards the mean, as its rows were separated
 
     @property
     def width(self) -> int:
@@ -43,6 +44,11 @@ class Model:
     def kept(self) -> Array:
         """False for each aliased column."""
         return self.solution.kept
+
+    @property
+    def is_identified(self) -> bool:
+        """Whether no coefficient takes in the part of an aliased column."""
+        return bool(self.kept.all())
 
     @property
     def reported(self) -> Array:

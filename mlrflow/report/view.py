@@ -73,6 +73,12 @@ class View:
         return self.names.response(self.fit.model)
 
     @property
+    def subject(self) -> str:
+        """What a sentence without a size speaks of: a probability, a rate, or the outcome itself."""
+        is_rate = self.fit.design.offsets and self.fit.model.link.name == "log"
+        return (self.outcome if is_rate else self.response).subject
+
+    @property
     def explained(self) -> tuple[str, str]:
         """What the model's R² is called, and what it is a share of."""
         return _EXPLAINED[self.fit.performance.r2_kind]
@@ -83,6 +89,11 @@ class View:
         symbol, whole = self.explained
         is_within = "r2_within" in self.fit.performance.others
         return (f"within {symbol}", f"within-group {whole}") if is_within else (symbol, whole)
+
+    @property
+    def variation(self) -> str:
+        """What that is a share of, for the first screen."""
+        return self.explained_by_terms[1].replace("variance", "variation").replace("deviance", "variation (deviance)")
 
     @cached_property
     def coefficients(self) -> dict[str, str]:

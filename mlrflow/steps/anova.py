@@ -32,8 +32,8 @@ class TermTest:
 class Anova:
     sums_of_squares: SumsOfSquares | None
     type1: dict[str, TermTest]
-    type2: dict[str, TermTest] | None  # these two need every coefficient
-    type3: dict[str, TermTest] | None
+    type2: dict[str, TermTest] | None  # needs every coefficient but those that absorbed effects stand in for
+    type3: dict[str, TermTest] | None  # needs every coefficient
 
 
 async def anova(fit: Fit) -> Anova:
@@ -48,6 +48,8 @@ async def anova(fit: Fit) -> Anova:
         if not by_likelihood:
             return _wald(fit, hypothesis)
         without, within = await gather(*map(deviance, (given - {position}, given | {position})))
+        if math.isnan(without - within):
+            return _wald(fit, hypothesis)
         ratio = ChiSquareTest.of((without - within) / model.dispersion, hypothesis.directions.shape[1])
         return TermTest(ratio.df, None, max(ratio.statistic, 0.0), ratio.p_value, None, test="likelihood_ratio")
 
@@ -55,14 +57,14 @@ async def anova(fit: Fit) -> Anova:
     first, second, third = {}, {}, {}
     for position, (term, higher) in enumerate(zip(design.terms, design.containing, strict=True)):
         first[term.label] = test(inference.in_sequence(term.span), position, frozenset(range(position)))
-        if model.kept.all():
-            above = [column for other in higher for column in design.terms[other].positions]
-            hypothesis = inference.hypothesis(unit[term.span], unit[above])
+        if model.is_identified and (own := [column for column in term.positions if model.kept[column]]):
+            above = [column for other in higher for column in design.terms[other].positions if model.kept[column]]
+            hypothesis = inference.hypothesis(unit[own], unit[above])
             second[term.label] = test(hypothesis, position, everything.difference(higher))
-            if higher or any(every_level for _, every_level in term.parts):
+            if model.kept.all() and (higher or any(every_level for _, every_level in term.parts)):
                 third[term.label] = _wald(fit, inference.hypothesis(averaged_over_levels(design, term)))
     type1, type2 = await gather(gather_named(first), gather_named(second))
-    return Anova(fit.sums_of_squares, type1, type2 or None, type2 | third or None)
+    return Anova(fit.sums_of_squares, type1, type2 or None, type2 | third if model.kept.all() else None)
 
 
 def _wald(fit: Fit, hypothesis: Hypothesis) -> TermTest:

@@ -43,7 +43,7 @@ Need = Callable[[Estimation], str | None]  # the reason that a model lacks somet
 def _standard_errors(one: Estimation) -> str | None:
     if isinstance(one.model, LinearizedModel):
         return None
-    return f"least-squares inference does not hold for 'method: {one.context.spec.method}'"
+    return f"'method: {one.context.spec.method}' biases the slopes on purpose, so they have no standard errors"
 
 
 def _unsaid(need: Need) -> Need:

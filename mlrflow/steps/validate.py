@@ -12,6 +12,7 @@ from mlrflow.design.build import rows_for
 from mlrflow.engine.buckets import Buckets
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.summaries import Keyed
+from mlrflow.errors import ModelError
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.links import Link
@@ -63,6 +64,7 @@ class HeldOut:
     coverage: float  # of classical prediction intervals at the model's level
     instability: float  # the root mean square jackknife error of the standardized slopes
     unseen_rows: int  # held-out rows with a level, or a combination of columns, that their training rows lacked
+    separated_splits: int | None  # whose training rows had no finite fit, and were drawn towards the mean
     losses: dict[str, Measured] = field(metadata=INLINE)  # a family's own: deviance, or log_loss, brier and auc
     training_loss: float | None  # the first of those, on the rows used for fitting
     own_units: OwnError | None  # where the formula transforms the outcome
@@ -146,6 +148,7 @@ async def validate(fit: Fit, options: Validation | None = None, tested: Rows | N
         float(sums[:, _COVERED].sum() / sums[:, _ROWS].sum()),
         _instability(fit, [one.model for one in trained]) if jackknifed else math.nan,
         int(sums[0, _UNSEEN].sum()),
+        sum(one.model.is_flattened for one in trained) or None,
         losses,
         training_loss if losses else None,
         _own_error(units.outcome, sums) if units.is_transformed else None,
@@ -214,10 +217,13 @@ async def _repeat(
     if not splits or any(not len(test) or folds.counts[train].sum() < 2 for train, test in splits):
         raise NotApplicable("there are too few rows, groups or dates to hold any out")
     start = None if fit.estimation.selection else fit.model
-    totals, *models = await gather(
-        scan(table, _totals, design, link, units, folds.buckets),
-        *(fit.estimator.train(design, folds, train, start) for train, _ in splits),
-    )
+    try:
+        totals, *models = await gather(
+            scan(table, _totals, design, link, units, folds.buckets),
+            *(fit.estimator.train(design, folds, train, start) for train, _ in splits),
+        )
+    except ModelError as error:
+        raise NotApplicable(f"in one training set, {str(error).rstrip('.')}") from None
     trained, drawn = [], folds.buckets.of(fit.sample)
     for model, (train, test) in zip(models, splits, strict=True):
         weight, outcome, exposure, own = totals[:, train].sum(axis=1)

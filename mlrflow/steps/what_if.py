@@ -107,5 +107,6 @@ def _control(predictor: Predictor) -> Control:
     if low % 1 == high % 1 == 0 and high - low >= 5:
         step = max(step, 1.0)
     values = np.round(np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1) * step, -exponent)
+    values = values if low < high else np.array([low])
     start = int(np.abs(values - predictor.encoder.moments.mean).argmin())
     return Control(predictor.name, (values + 0.0).tolist(), start, predictor.kind, low, high)

@@ -26,7 +26,15 @@ FAMILIES = [
     ("w", {"family": "quasipoisson"}), ("w", {"family": "gamma"}),
 ]  # fmt: skip
 ABSORBED = ["site", "site + a", "site^b", "k + day", "rare", "still"]
-RANDOM = ["(1 | site)", "(x | site)", "(z || site)", "(1 | site) + (1 | a)", "(1 | site/b)", "(0 + flag | k)", "(1 | day)"]
+RANDOM = [
+    "(1 | site)",
+    "(x | site)",
+    "(z || site)",
+    "(1 | site) + (1 | a)",
+    "(1 | site/b)",
+    "(0 + flag | k)",
+    "(1 | day)",
+]
 SURVEYS = [
     {"weights": "w"}, {"weights": "k", "cluster": "site"}, {"weights": "w", "strata": "b", "cluster": "site"},
     {"weights": "w", "strata": "a", "fpc": "still"}, {"weights": "w", "strata": "rare"},
@@ -40,7 +48,8 @@ NOT_BUILT = {  # the keys that each design mostly refuses, which are therefore s
 }
 SEARCHES = ["forward", "backward", "both", "exhaustive"]
 OPTIONS = {
-    "se": ["hc0", "hc1", "hc2", "hc3", {"cluster": "site"}, {"cluster": "b"}, {"cluster": ["site", "a"]}, {"newey_west": 2}],
+    "se": ["hc0", "hc1", "hc2", "hc3", {"cluster": "site"},
+           {"cluster": "b"}, {"cluster": ["site", "a"]}, {"newey_west": 2}],
     "weights": ["w", "k"],
     "by": ["b", "k", {"column": "site", "pages": 0}],
     "method": ["ridge", "lasso", "elastic_net", "pcr", "pls"],
@@ -89,7 +98,9 @@ def random_config(seed):
         if "family" in avoided and (family or outcome not in OUTCOMES[:-1]):
             outcome, family = ("k", {"family": "poisson"}) if "absorbed" in designs else ("y", {})
         terms = [term for term in draw.sample(TERMS, draw.randint(1, 4)) if term != outcome] or ["x"]
-        options = {key: draw.choice(each) for key, each in OPTIONS.items() if draw.random() < 0.15 and key not in avoided}
+        options = {
+            key: draw.choice(each) for key, each in OPTIONS.items() if draw.random() < 0.15 and key not in avoided
+        }
         if "random" in designs:
             terms.append(draw.choice(RANDOM))
         if "survey" in designs:
@@ -119,7 +130,7 @@ def runs(seed, folder):
         assert str(error).startswith("config: "), seed
         return False
     for model in analysis.results["models"].values():
-        assert not [reason for reason in model.get("failed", {}).values() if "numerical fault" in reason], seed
+        assert not model.get("failed"), seed
     for page in analysis.folder.rglob("*.md"):
         assert not [line for line in page.read_text(encoding="utf-8").splitlines() if UNREADABLE.search(line)], seed
     return True
@@ -134,6 +145,12 @@ def no_hang():
     yield
     signal.setitimer(signal.ITIMER_PROF, 0)
     signal.signal(signal.SIGPROF, previous)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", [242, 391, 537], ids=["constant predictor", "separated fold", "refit without end"])
+def test_a_config_that_once_failed_gives_a_report(seed, tmp_path, no_hang):
+    assert runs(seed, tmp_path)
 
 
 @pytest.mark.filterwarnings("error")

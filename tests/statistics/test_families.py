@@ -223,3 +223,74 @@ def test_robust_errors_need_no_whole_counts():
         {"type": "hc3"},
         None,
     )
+
+
+def sparse_levels():
+    """Level a has no event, and level b has one."""
+    draw = np.random.default_rng(3)
+    rows = pd.DataFrame({"level": np.repeat(list("abcd"), 20), "x": draw.normal(size=80)})
+    return rows.assign(event=np.concatenate([np.zeros(39), [1], draw.random(40) < 0.6]).astype(int))
+
+
+def test_firths_link_test_is_near_that_of_maximum_likelihood_and_separation_gives_no_false_alarm():
+    plain, firth = (stored(f"relapse ~ {SIMPLE}", method=method)["diagnostics"] for method in ("ols", "firth"))
+    assert firth["link_test"]["statistic"] == approx(plain["link_test"]["statistic"], rel=0.1)
+    separated = stored("event ~ level + x", sparse_levels(), family="binomial", method="firth")
+    assert separated["diagnostics"]["link_test"]["p_value"] > 0.05
+    assert all("HC3" not in one["description"] for one in separated["sensitivity"]["variants"].values())
+
+
+@pytest.mark.parametrize(
+    "options", [{"family": "binomial"}, {"family": "binomial", "link": "probit"}, {"family": "poisson"}]
+)
+def test_a_fold_that_holds_a_levels_only_event_is_still_scored(options):
+    found = stored("event ~ level + x", sparse_levels().query("level != 'a'"), validate=True, **options)["validate"]
+    assert (found["separated_splits"], found["rows"]) == (1, 60)
+    assert 0 < found["r2"]["estimate"] < 0.3
+
+
+def test_the_interval_of_a_mean_stays_within_bounds():
+    rows = sparse_levels().query("level != 'a'")
+    mean = stored("event ~ level", rows, family="binomial")["effects"]["level"]["means"]["b"]
+    expected = smf.glm("event ~ level", rows, family=sm.families.Binomial()).fit().get_prediction(rows[:1])
+    assert [mean["conf_low"], mean["conf_high"]] == approx(expected.conf_int()[0], rel=1e-5)
+
+
+def test_poisson_is_nested_in_the_negative_binomial():
+    formula = "visits ~ arm + dose"
+    models = {family: {"formula": formula, "family": family} for family in ("negative_binomial", "poisson")}
+    found = mlrflow.run({"models": models, "comparisons": {"c": list(models)}}, ROWS).results["comparisons"]["c"]
+    ratio = 2 * (smf.negativebinomial(formula, ROWS).fit(disp=0).llf - smf.poisson(formula, ROWS).fit(disp=0).llf)
+    test = found["tests"]["poisson"]["likelihood_ratio"]
+    assert (test["statistic"], test["df"]) == (approx(ratio, rel=1e-5), 1)
+    assert found["verdict"]["winner"] == "negative_binomial"
+
+
+def test_reports_speak_of_rates_trials_and_ratios(tmp_path):
+    models = {
+        "rates": {"formula": "visits ~ arm + dose + offset(log(years))", "family": "poisson"},
+        "costs": {"formula": "cost ~ dose", "family": "gamma"},
+        "grouped": "cbind(event, visits) ~ dose",
+    }
+    folder = mlrflow.run({"models": models, "report": {"illustrated_models": 1}}, ROWS, output=tmp_path).folder
+    text = (folder / "report.md").read_text(encoding="utf-8")
+    for phrase in ("The rate of visits differs by arm", "- The mean cost is", "event out of event + visits trials"):
+        assert phrase in text
+    for phrase in ("excludes zero", "uneven scatter", "Durbin-Watson", "sums of squares", "**years.**"):
+        assert phrase not in text
+
+
+def test_a_straight_spline_is_not_called_a_curve():
+    draw = np.random.default_rng(0)
+    rows = pd.DataFrame(draw.normal(size=(500, 5)), columns=[*"abcxy"])
+    rows["y"] += rows.a + rows.b + rows.c + 0.3 * rows.x
+    assert "varies with x" in mlrflow.fit("y ~ a + b + c + ns(x, 3)", rows).analysis.to_html()
+
+
+def test_an_absorbed_predictor_leaves_the_others_their_tests():
+    rows = ROWS.assign(group=ROWS.index % 12, size=ROWS.index % 12 * 2.0)
+    with_it, without = (
+        stored(f"visits ~ dose + age{extra} | group", rows, family="poisson")["anova"] for extra in (" + size", "")
+    )
+    assert list(with_it["type2"]) == ["dose", "age"]
+    assert with_it["type2"]["dose"]["p_value"] == approx(without["type2"]["dose"]["p_value"])

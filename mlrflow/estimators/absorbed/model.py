@@ -41,6 +41,10 @@ class AbsorbedModel(LinearizedModel):
         return is_absorbed(self.solution, self.projection)[:-1]
 
     @property
+    def is_identified(self) -> bool:
+        return bool((self.kept | self.absorbed).all())
+
+    @property
     def reported(self) -> Array:
         return np.append(False, self.kept[1:])
 

@@ -19,6 +19,7 @@ from mlrflow.estimators.context import Context
 from mlrflow.estimators.families import FAMILIES, Family, NegativeBinomial
 from mlrflow.estimators.folds import Folds
 from mlrflow.estimators.generalized.firth import firth
+from mlrflow.estimators.generalized.flattening import flattened
 from mlrflow.estimators.generalized.indices import performance
 from mlrflow.estimators.generalized.irls import irls, linearize
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working
@@ -117,7 +118,7 @@ class Generalized(Estimator[GeneralizedModel]):
         return self.spec.method != "firth"
 
     async def deviance_of(self, model: GeneralizedModel, terms: frozenset[int]) -> float:
-        """θ stays at its estimate."""
+        """θ stays at its estimate. NaN if the refit does not converge."""
         if len(terms) == len(model.design.terms) and self.tests_by_likelihood:
             return float(model.deviance)
         design = model.design.keeping(terms)
@@ -126,7 +127,10 @@ class Generalized(Estimator[GeneralizedModel]):
         start = np.zeros(design.width)
         start[0] = model.link.of(np.asarray(design.outcome.moments.mean))
         problem = Working(design, model.family, start if design.formula.intercept and not design.offsets else None)
-        return float((await irls(self.table, problem, _DEVIANCE_TOLERANCE)).deviance)
+        try:
+            return float((await irls(self.table, problem, _DEVIANCE_TOLERANCE)).deviance)
+        except NoConvergence:
+            return math.nan
 
     async def select(self, design: Design) -> tuple[Design, Selection]:
         by_cv = self.spec.select and self.spec.select.criterion == "cv"
@@ -145,11 +149,14 @@ class Generalized(Estimator[GeneralizedModel]):
     async def train(
         self, design: Design, folds: Folds, chosen: Array, start: GeneralizedModel | None = None
     ) -> GeneralizedModel:
-        if not self.spec.select:
-            return await super().train(design, folds, chosen, start)
-        training, search = folds.within(design, chosen), await self._search(design)
-        path, position = await search.choose(training, folds, chosen)
-        return await self.fit(training.keeping(path[position].subset), path[position].model)
+        training = folds.within(design, chosen)
+        if self.spec.select:
+            path, position = await (await self._search(design)).choose(training, folds, chosen)
+            training, start = training.keeping(path[position].subset), path[position].model
+        try:
+            return await self.fit(training, start)
+        except NoConvergence:
+            return await flattened(self.table, training, start.family if start else self.family, _DEVIANCE_TOLERANCE)
 
     async def _search(self, design: Design) -> Refitting:
         selector = Selector.of(design, self.spec, await whole_triangle(self.table, design))
@@ -170,6 +177,9 @@ class Generalized(Estimator[GeneralizedModel]):
             notes.append(
                 Note("The counts vary no more than Poisson's, so θ has no upper bound. Use 'family: poisson'.")
             )
+        if self.spec.method == "firth" and self.errors.kind != "classical":
+            text = "A level in which all rows have one outcome leaves almost no residuals, so these errors are"
+            notes.append(Note(f"{text} much too small for it. Compare them with 'se: classical'."))
         if np.isnan(model.dispersion):
             notes.append(Note("The fit is perfect, so standard errors and tests are undefined.", caution=True))
         details = FamilyDetails(self.family.name, self.family.link.name, model.design.event)

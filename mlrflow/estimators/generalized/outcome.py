@@ -33,7 +33,7 @@ async def binomial_outcome(table: Table, outcome: Expression, rows: Rows) -> tup
         trials = Call("+", (successes, failures))
         return Encoder(outcome, Call("/", (successes, trials)), "number"), Encoder(trials, trials, "number"), None
     learned = await learn_variable(table, rows, outcome)
-    if learned.kind != "category":
+    if learned.kind != "category" or not learned.levels:
         return learned, None, None
     if len(learned.levels) == 1:
         raise ModelError(f"the outcome {outcome} is '{learned.levels[0]}' in every row: nothing varies.")

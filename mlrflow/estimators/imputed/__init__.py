@@ -14,7 +14,7 @@ from mlrflow.engine.buckets import InBuckets
 from mlrflow.engine.passes import gather
 from mlrflow.engine.rows import Omitted
 from mlrflow.errors import ModelError, listing
-from mlrflow.estimators.context import Context, NotApplicable
+from mlrflow.estimators.context import Context
 from mlrflow.estimators.folds import Folds
 from mlrflow.estimators.imputed.copies import Copies, Factory, impute
 from mlrflow.estimators.imputed.gaps import whole
@@ -87,10 +87,7 @@ class Imputed(Estimator[LinearizedModel]):
     ) -> LinearizedModel:
         """Held-out rows take no part in imputing the training rows."""
         training = design.narrowed(InBuckets(folds.buckets, chosen), int(folds.counts[chosen].sum()))
-        try:
-            return await self._fit(await self._apart(training, min(self._count, _TRAINING_COPIES)), training, start)
-        except ModelError as error:
-            raise NotApplicable(f"in one training set, {str(error).rstrip('.')}") from None
+        return await self._fit(await self._apart(training, min(self._count, _TRAINING_COPIES)), training, start)
 
     async def infer(self, model: LinearizedModel, errors: StandardErrors | None = None) -> Inference:
         return _pooled_inference(model, await gather(*(one.infer(own, errors) for one, own in self._parts[model])))

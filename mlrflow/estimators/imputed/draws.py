@@ -153,5 +153,6 @@ def are_scarce(donors: Array, recipients: Array, sigma: float, tolerance: float 
 
 
 def _inverse_root(information: Array, prior: float) -> Array:
-    """U with U U' = (information + prior I)⁻¹."""
+    """U with U U' = (information + prior I)⁻¹. A near-perfect fit must not lose the prior in rounding."""
+    prior = max(prior, 1e-13 * information.trace())
     return np.linalg.inv(np.linalg.cholesky(information + prior * np.eye(len(information)), upper=True))

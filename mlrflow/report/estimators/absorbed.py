@@ -65,7 +65,7 @@ class AbsorbedWording(Wording[dict[str, AbsorbedFactor]]):
     def after(self, section: str) -> Iterator[Element]:
         notes = {
             "coefficients": "Correlations, and slopes before adjustment, are within the effects too.",
-            "anova": "The sums of squares are of what the absorbed effects leave.",
+            "anova": "Each term is judged on what the absorbed effects leave.",
             "diagnostics": (
                 "Fitted values include the absorbed effects. Leverage and Cook's distance measure a row's pull on the"
                 " slopes."

@@ -51,7 +51,7 @@ class FamilyWording(Wording[FamilyDetails]):
         if view.result.findings and view.outcome.ratio:
             found.append(
                 f"We report {view.outcome.ratio}s, and differences in {view.response.subject} averaged over the"
-                f" {view.noun}."
+                f" {'trials' if view.fit.design.trials else view.noun}."
             )
         return found
 

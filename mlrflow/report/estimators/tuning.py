@@ -17,7 +17,7 @@ _METHODS = {
 class TuningWording(Wording[Tuning]):
     def method(self, so_far: str) -> str:
         name = _METHODS[self.view.fit.method]
-        return name if self.view.fit.model.link.is_linear else f"{so_far}, shrunk by {name}"
+        return name if self.view.fit.model.link.is_linear else f"{self.view.fit.method.replace('_', ' ')} {so_far}"
 
     def methods(self) -> list[str]:
         scaling = "Predictors were standardized for fitting; coefficients are on the original scale."

@@ -20,9 +20,11 @@ def anova(view: View) -> Iterator[Element]:
     found, fit, options = view.result.anova, view.fit, view.result.spec.anova
     if not (found and options):
         return
-    kind = options.type if found.type2 else 1
+    kind = min(options.type, 3 if found.type3 else 2 if found.type2 else 1)
     note = f"Type {_TYPES[kind][0]}: {_TYPES[kind][1]}. " + (
-        "The other types are in tables/anova.csv." if found.type2 else "Types II and III need every coefficient."
+        "The other types are in tables/anova.csv."
+        if found.type3
+        else f"{'Type III needs' if found.type2 else 'Types II and III need'} every coefficient."
     )
     if not (found.sums_of_squares and isinstance(fit.f_test, FTest)):
         yield _without_squares(view, getattr(found, f"type{kind}"), note)
@@ -64,7 +66,7 @@ def _without_squares(view: View, tests: Mapping[str, TermTest], note: str) -> Re
         if one.test == "likelihood_ratio":
             return "Likelihood ratio χ²"
         df = one.df_denominator or view.fit.df_test
-        return "Wald χ²" if df is None else f"Wald F, on {numbers.number(df, 0 if df % 1 == 0 else 1)} df"
+        return "Wald χ²" if df is None else f"Wald F, on {numbers.number(df, int(df < 100 and df % 1 > 0))} df"
 
     rows = [
         [view.terms[key], name(one), f"{one.df:,}", numbers.fixed(one.statistic), numbers.p_value(one.p_value)]

@@ -41,8 +41,9 @@ def sensitivity(view: View) -> Iterator[Element]:
     ]
     described += [f"{numbers.sentence(name)} was not fitted: {reason}." for name, reason in checked.left_out.items()]
     yield Paragraph(
-        "A finding holds if every interval excludes zero on the same side, no estimate on the same scale moves by more"
-        " than half, and it survives control of the false discovery rate. A joint test decides for a factor or a curve."
+        f"A finding holds if every interval excludes {'1' if scale.ratio else 'zero'} on the same side, no estimate on"
+        " the same scale moves by more than half,"
+        " and it survives control of the false discovery rate. A joint test decides for a factor or a curve."
         + " The checks found nothing that calls for another analysis."
         * (not checked.variants)
     )

@@ -131,9 +131,8 @@ def facts(view: View) -> list[tuple[str, str]]:
         explained = (
             "of the size explained, counting from zero"
             if indices.r2_kind == "uncentred"
-            else f"{view.explained_by_terms[1]} explained"
+            else f"{view.variation} explained"
         )
-        explained = explained.replace("deviance", "variation").replace("variance", "variation")
         items.append((numbers.percent(indices.explained), explained + f" in the fitted {view.noun}" * bool(held_out)))
         if held_out and (area := held_out.losses.get("auc")):
             items.append(

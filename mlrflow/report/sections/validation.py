@@ -84,6 +84,11 @@ def _by_deviance(view: View, held_out: HeldOut) -> Iterator[Element]:
     )
     if loss > 1.2 * training:
         text += " A gap that large means that the model fits noise, or that the held-out rows differ."
+    if held_out.separated_splits:
+        text += (
+            f" In {numbers.count(held_out.separated_splits, 'training set')} a coefficient was infinite (separation),"
+            " so the fit there was drawn slightly towards the overall mean."
+        )
     yield Paragraph(text)
     measures = {LOSSES[name]: one for name, one in held_out.losses.items()} | {"Deviance explained": held_out.r2}
     note = "Deviance explained is against predicting the training rows' mean, so it can be negative."

@@ -40,7 +40,7 @@ def plain_verdict(name: str, comparison: Comparison) -> Callout:
     assert best
     others = listing(quoted(one) for one in comparison.models if one != best)
     rivals = listing(quoted(one) for one in decided.contenders if one != best)
-    sizes = {one: comparison.models[one].coefficients_fitted for one in decided.contenders}
+    sizes = {one: comparison.models[one].size for one in decided.contenders}
     is_simplest = sizes[best] < min((size for one, size in sizes.items() if one != best), default=0)
     if decided.basis == "held_out":
         why = f"On data that it has not seen, it predicts better than {others}."
@@ -84,7 +84,8 @@ def _likelihood(comparison: Comparison) -> str:
     smaller, larger = sorted(decided.contenders, key=lambda name: comparison.models[name].size)
     if decided.test and not math.isnan(decided.test.p_value):
         finding = "clearly improve the fit" if decided.test.p_value < 0.05 else "add nothing clear"
-        parts.append(f"the extra terms in {quoted(larger)} {finding} ({numbers.test(decided.test)})")
+        extra = "terms" if best.variances_fitted == other.variances_fitted else "parameters"
+        parts.append(f"the extra {extra} in {quoted(larger)} {finding} ({numbers.test(decided.test)})")
     if comparison.same_outcome and not math.isnan(best.loo_rmse + other.loo_rmse):
         decimals = numbers.decimals_for(best.loo_rmse / 100)
         parts.append(

@@ -271,11 +271,13 @@ def _independence(view: View, found: Diagnostics) -> Advice:
         return _persistence(view, time, evidence)
     if groups:
         return _groups(view, sorted(groups, key=lambda one: not one.is_firm), evidence)
+    # Files are often sorted by a yes/no outcome, and the statistic then says only that.
+    aside = f" {evidence}." if serial.order or not found.distribution else ""
     if errors and errors.sampling:
-        return Advice("Independence", f"The errors follow from how the sample was drawn. {evidence}.")
+        return Advice("Independence", f"The errors follow from how the sample was drawn.{aside}")
     if allowed := [*(errors.columns if errors else ()), *(name for part in formula.random for name in part.factor)]:
         within = listing(dict.fromkeys(allowed))
-        return Advice("Independence", f"The model allows for correlation within {within}. {evidence}.")
+        return Advice("Independence", f"The model allows for correlation within {within}.{aside}")
     if shown and shown.is_panel:
         return Advice(
             "Independence",
@@ -284,7 +286,7 @@ def _independence(view: View, found: Diagnostics) -> Advice:
         )
     if found.verdicts["independence"] == "not_assessed":
         searched = "No column shows groups or an order in time, but only" if shown else "Only"
-        return Advice("Independence", f"{searched} the study's design can tell. {evidence}.")
+        return Advice("Independence", f"{searched} the study's design can tell.{aside}")
     size = f"neighbouring residuals correlate at {numbers.fixed(serial.autocorrelation)}"
     return Advice(
         "Independence",

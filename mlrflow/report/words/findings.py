@@ -207,7 +207,8 @@ def _other_measures(view: View, statement: Statement) -> list[str]:
         found.append(f"an elasticity of {numbers.point(elasticity)}")
     difference = finding.shown_difference
     if difference and view.response.factor == 1 and not math.isnan(difference.estimate):
-        found.append(f"on average {higher_by(view.response.scaled(difference), view.response.unit)}")
+        counted = f" in {view.response.label} per {view.one_row}" * bool(view.fit.design.offsets)
+        found.append(f"on average {higher_by(view.response.scaled(difference), view.response.unit)}{counted}")
     return found
 
 
@@ -244,7 +245,7 @@ def shapes(view: View) -> Iterator[str]:
             yield f"The association with {along} {verb} (against a straight line, {evidence}){end}"
         elif quantity.variable:
             subject, verb = (
-                view.names.opening(view.response.subject),
+                view.names.opening(view.subject),
                 "differs" if is_clear else "does not clearly differ",
             )
             yield f"{subject} {verb} by {view.names.variable(quantity.variable)} (all levels together, {evidence}){end}"

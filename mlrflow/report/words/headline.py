@@ -69,15 +69,24 @@ def _associations(view: View, firm: Sequence[Statement], every: Sequence[Stateme
                 ]
                 sized.append(" and ".join(clauses) + _qualified(view, one))
                 continue
-        verb = {"whole_curve": "follows a curve in"}.get(one.finding.kind, "differs by")
+        verb = "differs by"
+        if one.finding.kind == "whole_curve":
+            verb = "follows a curve in" if _bends(view, one) else "varies with"
         if one.step.startswith("+"):
             verb = "rises with" if one.change.estimate > 0 else "falls with"
         others.setdefault(verb, []).append(one.subject)
     if sized:
         yield f"{view.names.opening(subject)} {findings.verb_for(subject)} {_joined(sized)}."
     if others:
-        opening = "It also" if sized else view.names.opening(view.response.subject)
+        opening = "It also" if sized else view.names.opening(view.subject)
         yield f"{opening} {_joined([f'{verb} {listing(names, 4)}' for verb, names in others.items()])}."
+
+
+def _bends(view: View, curve: Statement) -> bool:
+    """A spline can be clear as a whole and still be straight."""
+    bends = (one for one in (view.result.findings or {}).values() if one.kind == "bend")
+    alpha, columns = 1 - (view.fit.level or 0), curve.finding.quantity.columns
+    return any(one.quantity.columns == columns and one.shown.p_value < alpha for one in bends)
 
 
 def _qualified(view: View, statement: Statement) -> str:
@@ -113,7 +122,7 @@ def _doubts(view: View, found: Sequence[Statement], alone: bool) -> Iterator[str
             if cause and own is fragile:
                 cause = ("it is " if cause.startswith("unclear") else "it ") + cause
             cause = re.sub(r"\bit$", "them", re.sub(r"^it ", "each ", cause)) if several else cause
-            whose = f"of {view.response.subject} " * alone
+            whose = f"of {view.subject} " * alone
             text = f"The association{'s' * several} {whose}with {listing(subjects, 4)} {verbs[several]}"
             yield f"{text}: {cause}." if cause else f"{text}."
 
@@ -132,10 +141,10 @@ def _together(view: View, found: Sequence[Statement]) -> str | None:
         return None
     if not overlap and any(one.verdict == "fragile" or one.reason for one in (result.findings or {}).values()):
         return None
-    share = f", and account for {numbers.percent(view.fit.performance.explained)} of its variation"
+    share = f", and account for {numbers.percent(view.fit.performance.explained)} of its {view.variation}"
     why = "they overlap too much to tell which of them matters" if overlap else "none is clear by itself"
     return (
-        f"Together, {listing(names, 4)} are clearly associated with {view.response.subject}"
+        f"Together, {listing(names, 4)} are clearly associated with {view.subject}"
         f"{share * (not result.spec.focal)}, but {why}."
     )
 
@@ -143,7 +152,7 @@ def _together(view: View, found: Sequence[Statement]) -> str | None:
 def _nothing_clear(view: View, found: Sequence[Statement]) -> Iterator[str]:
     if not found:
         return
-    subject, result, names = view.response.subject, view.result, _names(view, found)
+    subject, result, names = view.subject, view.result, _names(view, found)
     if (
         len(names) == 1
         or result.spec.focal

@@ -53,12 +53,11 @@ def fit_sentence(view: View) -> str:
 
 def outcome_name(view: View) -> str:
     """Of what was observed, where the scales speak of its probability."""
-    label = view.response.label
-    return (
-        label.replace("probability that", "whether").removeprefix("probability of ")
-        if view.response.factor != 1
-        else label
-    )
+    label, trials = view.response.label, view.fit.design.trials
+    if view.response.factor == 1:
+        return label
+    label = label.replace("probability that", "whether").removeprefix("probability of ")
+    return f"{label} out of {view.names.variable(trials.written)} trials" if trials else label
 
 
 def intercept_sentence(view: View) -> str:

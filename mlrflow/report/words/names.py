@@ -107,7 +107,7 @@ class Names:
         if model.link.is_linear:
             return response
         if model.link.name == "log":
-            subject = f"the rate of {response.label}" if design.offsets else f"mean {response.label}"
+            subject = f"the rate of {response.label}" if design.offsets else f"the mean {response.label}"
             ratio = "rate ratio" if design.offsets else "mean ratio"
             return Scale(f"log(mean {response.label})", "", subject, response.unit, math.e, ratio)
         event = response.label.removeprefix("probability ")

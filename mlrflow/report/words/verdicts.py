@@ -36,7 +36,9 @@ def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
 
 def reasons(view: View, statement: Statement) -> Iterator[str]:
     finding = statement.finding
-    if finding.reason:
+    if finding.reason == "undefined" and statement.stands_alone and math.isnan(finding.value.estimate):
+        yield "these data cannot tell it from the rest of the model"
+    elif finding.reason:
         yield _withheld(view, finding.reason)
     by_break: dict[Break, list[str]] = {}
     for name, how in finding.breaks.items():
@@ -96,7 +98,7 @@ def under(view: View, name: str) -> str:
         return f"once {view.noun} with the same {view.names.column(groups.column)} are not counted as independent"
     count = sum(one.p_adjusted is not None for one in (view.result.findings or {}).values())
     return {
-        named.ROBUST: "once uneven scatter is allowed for",
+        named.ROBUST: "once uneven scatter is allowed for" if view.fit.model.link.is_linear else "with robust errors",
         named.FEW_CLUSTERS: "given how few groups it rests on",
         named.TRIMMED: f"without the most influential {view.noun}",
         named.LOGGED: "on the log scale",
@@ -130,7 +132,8 @@ def cure_note(view: View, shown: Sequence[Statement]) -> str:
         elif name == named.DIFFERENCES or (errors and errors.newey_west):
             allowed.append("errors that persist over time")
         else:
-            allowed.append("the small number of groups" if name == named.FEW_CLUSTERS else "uneven scatter")
+            scatter = "uneven scatter" if view.fit.model.link.is_linear else "more variation than the model expects"
+            allowed.append("the small number of groups" if name == named.FEW_CLUSTERS else scatter)
     return f"The intervals allow for {listing(dict.fromkeys(allowed))}, unlike those in the table of coefficients."
 
 

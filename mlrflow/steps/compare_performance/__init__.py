@@ -57,7 +57,7 @@ class Comparison:
         """The winner; else the simplest of those that tie on AICc; else the leader. None if they are not ranked."""
         leaders = self.verdict.contenders
         if self.verdict.basis == "close":
-            return min(leaders, key=lambda name: self.models[name].coefficients_fitted)
+            return min(leaders, key=lambda name: self.models[name].size)
         return self.verdict.winner or next(iter(leaders), None)
 
 
@@ -167,7 +167,7 @@ def _indices(
         name: Indices(
             sum(not math.isnan(one.estimate) for one in fit.coefficients.values()) + fit.model.effects_fitted,
             **row,
-            variances_fitted=fit.model.variances_fitted or None,
+            variances_fitted=_variances(fit) or None,
         )
         for name, fit, row in zip(members, fits, rows, strict=True)
     }
@@ -203,6 +203,11 @@ def _with_held_out(
     }
 
 
+def _variances(fit: Fit) -> int:
+    """Those of random effects, or the negative binomial's θ. At zero variance the simpler model remains."""
+    return fit.model.variances_fitted + (fit.model.family.limit is not None)
+
+
 def _r2_meaning(fit: Fit) -> tuple[object, ...]:
     """Equal for fits whose R² are shares of the same total."""
     formula = fit.design.formula
@@ -216,15 +221,15 @@ def _r2_meaning(fit: Fit) -> tuple[object, ...]:
 
 
 async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Indices, after: Indices) -> PairTest:
-    """The nested F uses the larger model's standard errors. Only the likelihood ratio tests random terms."""
+    """The nested F uses the larger model's standard errors. Only the likelihood ratio tests variances."""
     one, other = earlier.fit, later.fit
     comparable = _r2_meaning(one) == _r2_meaning(other)
     result = PairTest(name, False, (before.bic - after.bic) / 2, after.r2 - before.r2 if comparable else math.nan)
     if not (one.inference and other.inference):
         return result
-    small, large = sorted((one, other), key=lambda fit: (int(fit.model.kept.sum()), fit.model.variances_fitted))
+    small, large = sorted((one, other), key=lambda fit: (int(fit.model.kept.sum()), _variances(fit)))
     added = await nesting_hypothesis(large.context.table, small.inferred[0], large.inferred[0])
-    variances = large.model.variances_fitted - small.model.variances_fitted
+    variances = _variances(large) - _variances(small)
     if added is None or not (count := added.directions.shape[1] + variances):
         return replace(result, nested=added is not None)
     ratio = ChiSquareTest.of(2 * abs(other.performance.log_likelihood - one.performance.log_likelihood), count)

@@ -46,7 +46,7 @@ class Indices:
     held_out_units: str | None = None  # the outcome that these are taken back to, if any formula transforms it
     behind_best: Measured | None = None  # in that loss, or else in RMSE, paired by fold
     instability: float | None = None
-    variances_fitted: int | None = None  # and correlations, of random effects
+    variances_fitted: int | None = None  # and correlations, of random effects; or the negative binomial's θ
 
     @property
     def size(self) -> int:

@@ -51,10 +51,13 @@ async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed:
     eta = model.link.of(model.residuals(drawn).fitted) - design.offset(drawn)
     sums, powers, on_basis = await scan(table, _sums, model, float(eta.mean()), float(eta.std()) or 1.0)
     events, trials, inner, zeros, expected, spread, squares, fourths, fractional = sums.tolist()
-    sizes, axes = np.linalg.eigh(np.nan_to_num(powers[:2, :2] - on_basis @ on_basis.T))
+    left = np.nan_to_num(
+        powers - on_basis @ on_basis.T
+    )  # a penalty leaves some of the model's columns in the residuals
+    sizes, axes = np.linalg.eigh(left[:2, :2])
     new = sizes > 1e-9 * powers[:2, :2].trace()
     scale = max(float(model.dispersion), squares / df if inner or family.bounds[1] > 1 else 0.0)
-    gain = float((np.square(powers[2, :2] @ axes[:, new]) / sizes[new]).sum()) if new.any() else math.nan
+    gain = float((np.square(left[2, :2] @ axes[:, new]) / sizes[new]).sum()) if new.any() else math.nan
     is_yes_no, slopes = family.bounds[1] == 1 and not inner, int(model.solution.rank) - design.formula.intercept
     dispersion = zero_check = rarer = None
     if family.has_unit_dispersion and not is_yes_no:  # tested against the residuals' own fourth moment
@@ -101,7 +104,7 @@ def _sums(block: Block, model: LinearizedModel, centre: float, spread: float) ->
         at_zero = family.at_most(np.zeros(1), rows.fitted, trials, 1.0)
     sums = [weights @ outcome, weights.sum(), inner, np.count_nonzero(outcome == 0), at_zero.sum()]
     sums += [at_zero @ (1 - at_zero), squares.sum(), squares @ squares, np.count_nonzero(~is_whole(counts))]
-    return np.array(sums), products(extra), products(extra[:2], rows.basis)
+    return np.array(sums), products(extra), products(extra, rows.basis)
 
 
 def _on_sample(model: LinearizedModel, drawn: Block, seed: int) -> tuple[Array | None, Array | None]:

@@ -59,6 +59,7 @@ async def effects(fit: Fit) -> Effects:
     for_plots = averages_of(context.stacked, model, fit.sample)
     pairs = _interacting(fit, ranked)
     alone = [[one] for one in ranked if not any(one in pair for pair in pairs)]
+    alone = [own for own in alone if any(model.kept[term.span].any() for term in fit.design.readers[own[0].name])]
     shown = [*pairs, *alone][:_DEFAULT_PLOTS]
     if chosen.show is not None:
         shown = [found for names in chosen.show if (found := _named(fit, names))]
@@ -138,11 +139,11 @@ async def _of_factor(
 
     async def compared(held: Settings) -> tuple[dict[str, Estimate], dict[str, Contrast]]:
         settings = {one: one.levels, **held}
-        means, gaps = await gather(averages.at(settings), averages.differences(settings, second, first))
+        levels, gaps = await gather(averages.at(settings), averages.differences(settings, second, first))
         differences = gaps.estimates(inference)
         p_values = adjusted(np.array([difference.p_value for difference in differences]), adjust).tolist()
         contrasts = dict(zip(names, map(Contrast, differences, p_values), strict=True))
-        return dict(zip(one.levels, means.estimates(inference), strict=True)), contrasts
+        return dict(zip(one.levels, levels.means(inference, averages.model.link), strict=True)), contrasts
 
     def at_each(other: Predictor) -> Task[dict[str, tuple[dict[str, Estimate], dict[str, Contrast]]]]:
         values = spread_of(other, _MOST_MODERATING)

@@ -136,6 +136,8 @@ async def _of_deviance(fit: Fit, terms: Terms, matrix: Array, chosen: options.Im
         subsets = [frozenset(term for term in range(count) if index >> term & 1) for index in range(2**count)]
         allowed, losses = np.flatnonzero(hierarchical(terms.parents)), np.zeros((2**count, 1))
         losses[allowed, 0] = await gather(*(fit.estimator.deviance_of(fit.model, subsets[index]) for index in allowed))
+        exact = not np.isnan(losses).any()
+    if exact:
         shares, unique = metrics.lmg_and_last(losses / losses[0], terms)
     else:
         orders, seed = int(np.clip(4e8 / design.width**3, 16, 500)), fit.context.seed("importance")
