@@ -11,6 +11,7 @@ from mlrflow.steps.fit import Fit
 from mlrflow.steps.sensitivity import Finding
 from mlrflow.steps.sensitivity.variant import TRIMMED
 from mlrflow.steps.threats import Threats
+from mlrflow.steps.threats.curves import fitted_p_value
 
 _OF_INDEPENDENT_ROWS = ("linearity", "variance", "normality", "influence")
 
@@ -38,7 +39,9 @@ def reviewed(
     )
     if any(one.is_firm for one in threats.curves.values()):
         verdicts["linearity"] = "caution"
-    elif verdicts["linearity"] == "caution" and may_mislead and threats.fitted_curve_p_value > 0.05:
+    elif (
+        verdicts["linearity"] == "caution" and may_mislead and fitted_p_value(threats.examined, threats.clusters) > 0.05
+    ):
         verdicts["linearity"] = "minor"  # RESET assumes independent errors of one variance
     if threats.weights_spread:
         verdicts["weights"] = "caution" if fit.inferred[1].errors.kind == "classical" else "minor"

@@ -12,7 +12,7 @@ from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.formula import columns_of, parse_expression
 from mlrflow.linalg.distinct import numbered
-from mlrflow.steps.threats.curves import Curvature, curvatures, fitted_p_value, worth_a_variant
+from mlrflow.steps.threats.curves import Curvature, curvatures, worth_a_variant
 from mlrflow.steps.threats.examined import Examined, examine
 from mlrflow.steps.threats.groups import Groups, find_groups
 from mlrflow.steps.threats.persistence import Persistence, find_persistence, is_calendar, is_tied, periods_of
@@ -40,7 +40,7 @@ class Threats:
     dependence: Dependence = field(metadata=INLINE)
     curves: dict[str, Curvature]  # by variable, those that get a spline
     weights_spread: float | None  # see `_weights_spread`
-    fitted_curve_p_value: float = field(metadata=HIDDEN)
+    clusters: Array | None = field(metadata=HIDDEN)  # of the rows examined
     examined: Examined = field(metadata=HIDDEN)
 
     @property
@@ -55,7 +55,7 @@ async def threats(estimation: Estimation) -> Threats:
     found = dependence_in(estimation, examined)
     clusters = _clusters(examined, found, found.errors or estimation.estimator.errors)
     curves = worth_a_variant(examined, curvatures(examined, clusters))
-    whole = Threats(found, curves, _weights_spread(estimation, examined), fitted_p_value(examined, clusters), examined)
+    whole = Threats(found, curves, _weights_spread(estimation, examined), clusters, examined)
     return replace(whole, curves={}) if whole.wanders else whole
 
 

@@ -18,7 +18,7 @@ from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import pseudo_inverse
 
 _MOST_ROWS = 20_000
-_MOST_CELLS = 2_000_000  # rows times columns
+_MOST_CELLS = 300_000  # rows times columns
 _RUN = 32
 
 

@@ -138,8 +138,8 @@ def _along(examined: Examined, name: str | None, level: float, least: float) -> 
         left = left - np.linalg.lstsq(columns.T, left)[0] @ columns
     smooth = _smooth_columns(examined, periods)
     p_value = float(special.ndtr(-(autocorrelation(left) + (smooth + len(columns)) / count) * math.sqrt(count)))
-    # T (1 - r) against about the 5% point of Phillips and Ouliaris's (1990) test, which grows with the series fitted.
-    wanders = r > 0.5 and count * (1 - r) < 14 + 6 * min(len(examined.numbers), 5)
+    # T (1 - r) against about the 1% point of Phillips and Ouliaris's (1990) test, which grows with the series fitted.
+    wanders = r > 0.5 and count * (1 - r) < 21 + 7 * min(len(examined.numbers), 5)
     return Persistence(name, count, tied, r, p_value, wanders, smooth) if p_value < level else None
 
 
