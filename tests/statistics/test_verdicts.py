@@ -204,6 +204,7 @@ def test_too_little_information_withholds_the_verdict_and_the_interval():
     analysis, model = analysed("y ~ t + z + lone + factor(state)", frame, se={"cluster": "state"})
     assert [one.get("reason") for one in model["findings"].values()] == [None, "few_clusters", "few_rows"]
     assert sum("Too few" in line for line in analysis.cautions) == 2
+    assert analysed("y ~ t + z | state", frame, se="hc1")[1]["findings"]["z[TRUE]"]["reason"] == "few_clusters"
     assert analysed("y ~ t + z", frame, select={"resamples": 0})[1]["findings"]["t"]["reason"] == "selected"
 
 

@@ -67,7 +67,9 @@ async def sensitivity(
         withheld = dict.fromkeys(found, "no_cure")
     too_few, cautious = await _few_clusters(case, variants)
     variants |= {named.FEW_CLUSTERS: cautious} if cautious else {}
-    withheld |= dict.fromkeys(too_few | information.between_few_groups(case), "few_clusters")
+    withheld |= dict.fromkeys(
+        too_few | information.between_few_groups(case) | await information.within_few_units(case), "few_clusters"
+    )
     withheld |= dict.fromkeys(information.resting_on_few_rows(case), "few_rows")
     withheld |= dict.fromkeys(_selected(fit, found), "selected")
     verdicts = judged(found, variants, withheld, inference.level)

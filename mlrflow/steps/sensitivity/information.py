@@ -22,6 +22,7 @@ from mlrflow.inference.wald import Inference
 from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.steps.sensitivity.variant import FEW_GROUPS, Case, Variant
 from mlrflow.steps.threats.examined import Examined
+from mlrflow.steps.threats.groups import ENOUGH_GROUPS
 
 TOO_FEW_CLUSTERS = 4.0  # effective ones, below which no clustered error can be trusted
 FEW_CLUSTERS = 20.0
@@ -93,6 +94,19 @@ async def effective_clusters(case: Case, way: Factor) -> dict[str, float]:
         if one.whole and key in counts and case.quantities[one.whole].contrast is None:
             counts[one.whole] = max(counts.get(one.whole, 0.0), counts[key])
     return counts
+
+
+async def within_few_units(case: Case) -> set[str]:
+    """Findings that rest on a few of a panel's units, whose own drift no check could tell from an association."""
+    design, columns = case.fit.design, case.threats.examined.block.columns
+    fitted = [*design.formula.absorbed, *(one.reads for one in design.encoders.values() if one.levels)]
+    counts = {way: len(numbered(np.column_stack([columns[name].values for name in way]))[0]) for way in fitted}
+    units = max(counts, key=counts.__getitem__, default=())
+    if not units or counts[units] < ENOUGH_GROUPS or units in case.fit.inferred[1].errors.ways:
+        return set()
+    found = await effective_clusters(case, units)
+    few = (key for key, count in found.items() if count < TOO_FEW_CLUSTERS)
+    return {key for key in few if set(units).isdisjoint(case.findings[key].quantity.columns)}
 
 
 def on_effective_clusters(estimate: Estimate, quantity: Quantity, inference: Inference, count: float) -> Estimate:
