@@ -148,10 +148,11 @@ def test_tied_order_values_are_a_panel_and_not_ok():
 def test_false_discovery_control_and_a_factors_joint_test():
     frame = plain(200).assign(g=list("abcd") * 50)
     _, model = analysed("y ~ t + z + g", frame)
+    robust = smf.ols("y ~ t + z + g", frame).fit(cov_type="HC3", use_t=True).wald_test_terms(scalar=True).table.pvalue
     tests = sm.stats.anova_lm(smf.ols("y ~ t + z + g", frame).fit(), typ=2)["PR(>F)"][["t", "z", "g"]]
     assert [model["findings"][name]["p_value"] for name in tests.index] == approx(tests.tolist())
     assert [model["findings"][name]["p_adjusted"] for name in tests.index] == approx(
-        multipletests(tests, method="fdr_bh")[1]
+        multipletests(np.maximum(tests, robust[tests.index]), method="fdr_bh")[1]
     )
 
 

@@ -19,12 +19,20 @@ def judged(
 ) -> dict[str, Finding]:
     alpha = 1 - level
     found = {key: _judged(key, one, variants, withheld.get(key) or one.reason, alpha) for key, one in findings.items()}
-    family = {key: one.shown.p_value for key, one in found.items() if not (one.part_of or one.reason)}
+    family = {key: _least_favourable(one, variants) for key, one in found.items() if not (one.part_of or one.reason)}
     for key, p_value in zip(family, _false_discovery(np.array(list(family.values()))).tolist(), strict=True):
         found[key] = replace(found[key], p_adjusted=p_value)
         if p_value >= alpha and found[key].verdict == "holds":
             found[key] = replace(found[key], verdict="fragile", breaks={MANY_TESTS: "unclear"})
     return {key: _as_part(one, found[one.part_of]) if one.part_of in found else one for key, one in found.items()}
+
+
+def _least_favourable(finding: Finding, variants: Mapping[str, Variant]) -> float:
+    """The cured p-value. Where no check tells which errors are right, a finding must survive under each."""
+    if finding.cured_by:
+        return finding.shown.p_value
+    others = (one.p_value for name, one in finding.variants.items() if variants[name].inference)
+    return max([finding.value.p_value, *others])
 
 
 def _judged(
