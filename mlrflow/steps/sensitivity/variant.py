@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.linalg import LinAlgError
+
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.design import Rows
 from mlrflow.design.predictors import learn_predictors
@@ -72,6 +74,8 @@ class Case:
             return await estimate(context, rows or fit.design.rows, fit.design)
         except (ModelError, ConfigError) as error:
             raise NotApplicable(str(error)) from None
+        except LinAlgError:
+            raise NotApplicable("its columns are too nearly dependent") from None
 
     async def estimates_in(self, other: Estimation, inference: Inference, same_scale: bool) -> dict[str, Estimate]:
         """Of the quantities that mean the same in another model."""
