@@ -294,3 +294,16 @@ def test_an_absorbed_predictor_leaves_the_others_their_tests():
     )
     assert list(with_it["type2"]) == ["dose", "age"]
     assert with_it["type2"]["dose"]["p_value"] == approx(without["type2"]["dose"]["p_value"])
+
+
+def test_groups_and_moderation_are_shown_as_ratios(tmp_path):
+    models = {
+        "each": {"formula": "relapse ~ dose", "by": {"column": "arm", "pages": 0}},
+        "both": "relapse ~ dose * age",
+    }
+    folder = mlrflow.run({"models": models}, ROWS, output=tmp_path).folder
+    text = (folder / "report.md").read_text(encoding="utf-8")
+    ratio = math.exp(smf.logit("event ~ dose", ROWS.query("arm == 'high'")).fit(disp=0).params["dose"])
+    row = next(line for line in text.splitlines() if line.startswith("| high |"))
+    assert float(row.split("|")[4].split()[0]) == approx(ratio, abs=0.005)
+    assert "band does not cover 1." in text

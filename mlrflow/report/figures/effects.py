@@ -8,6 +8,7 @@ from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Axes
 from mlrflow.report.view import View
+from mlrflow.report.words import numbers
 from mlrflow.steps.effects.moderation import JohnsonNeyman
 from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane, landmarks
 
@@ -89,7 +90,7 @@ def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: st
 
     def draw(ax: Axes) -> None:
         changes = [scale.change(Estimate(value), size).estimate for value in found.band.ravel().tolist()]
-        value, low, high = np.reshape(changes, found.band.shape).T
+        value, low, high = (found.band * size if scale.ratio else np.reshape(changes, found.band.shape)).T
         marks.rule(ax, y=0)
         ax.fill_between(found.grid, low, high, color=BLUE, alpha=0.2, lw=0)
         ax.plot(found.grid, value, color=BLUE, lw=2)
@@ -97,9 +98,13 @@ def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: st
             marks.rule(ax, x=region.low, dashed=True)
         unit = "%" if scale.base else scale.unit
         ax.set(xlabel=view.names.axis(moderator), ylabel=f"Difference in {scale.subject}" + f" ({unit})" * bool(unit))
+        if scale.ratio:
+            ax.set_ylabel(numbers.sentence(scale.ratio))
+            marks.power_ticks(ax.yaxis, np.e)
 
+    none = "1" if scale.ratio else "zero"
     title = f"{view.names.opening(subject)}, {step}, at each {view.names.column(moderator)}"
-    return Figure(title, f"The association is clear where the {view.level} band does not cover zero.", draw)
+    return Figure(title, f"The association is clear where the {view.level} band does not cover {none}.", draw)
 
 
 def added_variable(view: View, plot: AddedVariable) -> Figure:

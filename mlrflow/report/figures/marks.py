@@ -105,9 +105,9 @@ def forest(
     return Figure(title, look_for, draw, rows_height(len(labels)))
 
 
-def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, axis: str) -> Figure:
+def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, axis: str, rule: float = 0.0) -> Figure:
     """`logs` are natural logarithms, and the axis shows the ratios themselves."""
-    plain = forest(title, look_for, labels, logs, axis)
+    plain = forest(title, look_for, labels, logs, axis, rule)
 
     def draw(ax: Axes) -> None:
         plain.draw(ax)

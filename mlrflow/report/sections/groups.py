@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from mlrflow.errors import listing
+from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, Figures, Paragraph, ReportTable, Slugs
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.overview import caterpillar
@@ -74,16 +75,22 @@ def headline(view: View, grouped: Grouped) -> str:
     return f"Between groups of {by}, the slopes for {view.response.subject} differ in {listing(differing, 4)}.{rest}"
 
 
+def _slope(view: View, slope: Estimate) -> str:
+    scale = view.outcome
+    return scale.change_text(scale.change(slope, 1.0)) if scale.ratio else numbers.with_interval(slope)
+
+
 def differences(view: View, grouped: Grouped) -> Iterator[Element]:
     rows = []
     for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
         estimates = grouped.table[:, view.fit.design.names.index(key), 0]
         verdict = Cell("Differs", "warn") if one.p_adjusted < 0.05 else Cell("No clear difference", "plain")
+        estimates = np.exp(estimates.clip(max=700)) if view.outcome.ratio else estimates
         extent = numbers.span(np.nanmin(estimates), np.nanmax(estimates))
         rows.append(
             [
                 view.coefficients[key],
-                numbers.with_interval(grouped.group_average[key]),
+                _slope(view, grouped.group_average[key]),
                 extent,
                 numbers.percent(one.i_squared),
                 numbers.p_value(one.p_adjusted),
@@ -92,7 +99,7 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
         )
     if rows:
         header = [
-            "Slope, per unit",
+            f"{numbers.sentence(view.outcome.ratio or 'slope')}, per unit",
             f"Mean over groups ({view.level} CI)",
             "Range over groups",
             "I²",
@@ -103,7 +110,10 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
             "The mean weights each group by its rows. Welch's test of equal slopes, with Holm's adjustment. I² is the"
             " share of the variation between groups that is more than noise."
         )
-        note += "" if view.fit.model.link.is_linear else f" Slopes are changes in the {view.outcome.label}."
+        if view.outcome.ratio:
+            note += " Ratios are averaged and compared on the log scale."
+        elif not view.fit.model.link.is_linear:
+            note += f" Slopes are changes in the {view.outcome.label}."
         yield ReportTable("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
 
 
@@ -133,7 +143,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
             numbers.fixed(group.performance.r2) if group.performance else numbers.UNDEFINED,
             *(
                 (
-                    numbers.with_interval(group.coefficients[key])
+                    _slope(view, group.coefficients[key])
                     if key in (group.coefficients or ()) and group.coefficients
                     else numbers.UNDEFINED
                 )
@@ -142,7 +152,8 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
         ]
         for name, group in islice(grouped.groups.items(), MOST_ROWS)
     ]
-    note = f"Estimates with {view.level} intervals. tables/groups.csv has every coefficient."
+    shown = numbers.sentence(view.outcome.ratio or "estimate")
+    note = f"{shown}s with {view.level} intervals. tables/groups.csv has every coefficient."
     yield ReportTable(
         "Each group",
         [view.names.opening(by), "n", numbers.sentence(view.explained[0]), *map(view.coefficients.__getitem__, keys)],
@@ -168,11 +179,11 @@ def _figure(view: View, grouped: Grouped, key: str) -> Figure:
     if fitted.sum() > marks.MOST_BARS:
         return caterpillar(title, values[fitted], "Coefficient", pooled)
     labels = [name for name, kept in zip(grouped.groups, fitted, strict=True) if kept]
-    return marks.forest(
+    return (marks.ratio_forest if view.outcome.ratio else marks.forest)(
         title,
         f"With {view.level} intervals. The upright line is the mean over groups.",
         labels,
         values[fitted],
-        "Coefficient",
+        numbers.sentence(view.outcome.ratio or "coefficient"),
         pooled,
     )
