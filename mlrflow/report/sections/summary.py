@@ -26,6 +26,7 @@ from mlrflow.steps.validate import HeldOut
 _MOST_FINDINGS = 12
 _MOST_PARTS = 5
 _MOST_RAW = 3  # differences of one factor
+_DOUBTS = {"fragile": ", though this is fragile", "depends": ", which by some analyses could be chance"}
 
 
 def lead(results: Results, views: Mapping[str, View]) -> View:
@@ -143,16 +144,21 @@ def facts(view: View) -> list[tuple[str, str]]:
             )
         elif held_out:
             items.append((_give_or_take(typical_error(view, held_out)), f"typical error on an unseen {view.one_row}"))
-        elif not math.isnan(indices.loo_rmse) and not view.result.selection and not _has_dependence(view):
+        elif not math.isnan(indices.loo_rmse) and _loo_is_fair(view):
             items.append(
                 (_give_or_take(view.response.error(indices.loo_rmse)), f"typical error on an unseen {view.one_row}")
             )
     return items
 
 
-def _has_dependence(view: View) -> bool:
-    """Leaving out one row then leaves its neighbours in, and understates the error."""
-    return bool(view.result.diagnostics and view.result.diagnostics.verdicts["independence"] == "caution")
+def _loo_is_fair(view: View) -> bool:
+    """Leaving out one row understates the error after a search, or if rows like it stay in. A yes or no has no ±."""
+    errors, found = view.fit.se, view.result.diagnostics
+    is_dependent = (errors and (errors.ways or errors.newey_west)) or (
+        found and found.verdicts["independence"] == "caution"
+    )
+    is_yes_no = found and found.outcome and found.outcome.kind == "binary"
+    return not (view.result.selection or is_dependent or is_yes_no)
 
 
 def _give_or_take(error: str) -> str:
@@ -250,10 +256,10 @@ def raw_and_adjusted(view: View) -> Iterator[str]:
             continue
         before = replace(before, conf_low=after.conf_low, conf_high=after.conf_high)  # for the same decimals
         unclear = "" if after.side or math.isnan(after.conf_low) else ", which could be chance"
-        unclear = unclear or ", though this is fragile" * (one.finding.verdict == "fragile")
+        unclear = unclear or _DOUBTS.get(one.finding.verdict, "")
         yield (
-            f"Before any adjustment, {subject} {findings.verb_for(subject)} {findings.higher_by(before, unit)}"
-            f" {one.comparison}. After allowing for {listing(others, 6)}, it is"
+            f"Before any adjustment, {subject} {findings.verb_for(subject)}"
+            f" {findings.higher_by(before, unit, one.comparison)}. After allowing for {listing(others, 6)}, it is"
             f" {findings.higher_by(after, unit)}{unclear}."
         )
 

@@ -82,7 +82,10 @@ def hints(view: View, urgent: bool = True) -> list[Callout]:
         if (other := found.overturned.get(one.key))
     ]
     text += f" With it, the association with {listing(changes, 3)}." if changes else ""
-    text += " Adjust for it unless it is a result of the predictors or of the outcome."
+    text += (
+        " Adjust for it only if it was settled beforehand. If it is a result of the predictors, or another measure of"
+        " the outcome, leave it out: it can hide a real effect."
+    )
     return [
         Callout(
             "note",
@@ -109,8 +112,7 @@ def _outcome(view: View, found: Diagnostics) -> Advice:
         "Suits linear regression",
         f"{view.names.opening(name)} {what}.",
         "The outcome is not continuous" if outcome.kind in ("binary", "count") else "The outcome is bounded",
-        f"{view.names.opening(name)} {what}. The slopes remain average differences, but a straight line can predict"
-        " impossible values.",
+        f"It {what}. The slopes remain average differences, but a straight line can predict impossible values.",
         fixes.family(view),
     )
 

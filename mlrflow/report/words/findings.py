@@ -1,12 +1,13 @@
 """Each finding as a table's row and as a sentence."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mlrflow.errors import listing
 from mlrflow.estimands.increments import LOGGED_INCREASE, logarithm
-from mlrflow.formula import Call, Constant, Expression, Name
+from mlrflow.formula import Call, Expression, Name
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
@@ -64,10 +65,7 @@ def scale_of(view: View) -> Scale:
     ) * (1 - 1e-10)
     if not (is_yes_no and view.fit.model.link.is_linear):
         return scale
-    event = f"of {scale.label}"
-    match outcome.written:
-        case Call("I", (Call("==", (Name(name), Constant(str(level)))),)):
-            event = f"that {view.names.column(name)} is {level}"
+    event = view.names.event(outcome.written)
     return Scale(f"probability {event}", "%", f"the probability {event}", "%", factor=100.0)
 
 
@@ -157,12 +155,13 @@ def amount_of(value: float, decimals: int | None, unit: str, signed: bool = Fals
     return f"{text}%" if unit == RELATIVE else difference_of(text, unit)
 
 
-def higher_by(change: Estimate, unit: str) -> str:
-    """Such as "284 g lower" or "3.1 times as high"."""
+def higher_by(change: Estimate, unit: str, comparison: str = "") -> str:
+    """Such as "284 g lower for A than for B" or "3.1 times as high for A as for B"."""
     if unit == RELATIVE and change.estimate >= 100:
-        return f"{numbers.number(1 + change.estimate / 100, 1 if change.estimate < 900 else 0)} times as high"
+        ratio = numbers.number(1 + change.estimate / 100, 1 if change.estimate < 900 else 0)
+        return f"{ratio} times as high {re.sub(r' than (?=(for|with|without)( |$))', ' as ', comparison)}".strip()
     amount = amount_of(abs(change.estimate), numbers.precision(change), unit)
-    return f"{amount} {'higher' if change.estimate > 0 else 'lower'}"
+    return f"{amount} {'higher' if change.estimate > 0 else 'lower'} {comparison}".strip()
 
 
 def verb_for(subject: str) -> str:
@@ -174,7 +173,7 @@ def narrate(view: View, statement: Statement) -> str:
     if math.isnan(change.estimate):
         return f"{view.names.opening(statement.label)}: not estimable from these data."
     subject, own, unit = in_plain_units(view, statement)
-    text = f"{view.names.opening(subject)} {verb_for(subject)} {higher_by(own, unit)} {statement.comparison}"
+    text = f"{view.names.opening(subject)} {verb_for(subject)} {higher_by(own, unit, statement.comparison)}"
     if statement.is_average or (finding.kind == "span" and _interacts(view, finding)):
         text += f", on average over these {view.noun}"
     details = _other_measures(view, statement)
@@ -217,11 +216,12 @@ def _interacts(view: View, finding: Finding) -> bool:
 
 
 def interacting(view: View, finding: Finding) -> tuple[str, str]:
-    """The predictor whose association changes, a number if there is one, and what it changes with."""
+    """The predictor whose association changes, the focal one or else a number, and what it changes with."""
     term = finding.quantity.term
     assert term
     is_factor = {name: bool(part.levels) for part, _ in term.parts for name in part.reads}
-    first, *others = map(view.names.column, sorted(is_factor, key=is_factor.__getitem__))
+    ranked = sorted(is_factor, key=lambda name: (not view.result.spec.is_focal(name), is_factor[name]))
+    first, *others = map(view.names.column, ranked)
     return first, listing(others) or "its own level"
 
 

@@ -64,9 +64,7 @@ def _associations(view: View, firm: Sequence[Statement], every: Sequence[Stateme
         if told and len(sized) < (_MOST_SIZES if len(firm) <= _MOST_SIZES else 2):
             units = [findings.in_plain_units(view, part) for part in told]
             if (subject := subject or units[0][0]) == units[0][0]:
-                clauses = [
-                    f"{findings.higher_by(*own[1:])} {part.comparison}" for own, part in zip(units, told, strict=True)
-                ]
+                clauses = [findings.higher_by(*own[1:], part.comparison) for own, part in zip(units, told, strict=True)]
                 sized.append(" and ".join(clauses) + _qualified(view, one))
                 continue
         verb = "differs by"
@@ -74,6 +72,7 @@ def _associations(view: View, firm: Sequence[Statement], every: Sequence[Stateme
             verb = "follows a curve in" if _bends(view, one) else "varies with"
         if one.step.startswith("+"):
             verb = "rises with" if one.change.estimate > 0 else "falls with"
+            verb = "on average " * _is_bent(view, one) + verb
         others.setdefault(verb, []).append(one.subject)
     if sized:
         yield f"{view.names.opening(subject)} {findings.verb_for(subject)} {_joined(sized)}."
@@ -90,13 +89,16 @@ def _bends(view: View, curve: Statement) -> bool:
 
 
 def _qualified(view: View, statement: Statement) -> str:
-    finding, threats = statement.finding, view.result.threats
-    if finding.kind == "factor":
+    if statement.finding.kind == "factor":
         named = "" if statement.subject in statement.comparison else f" by {statement.subject}"
         return f" (the widest gap{named})"
-    curves = threats.curves.values() if threats else ()
-    is_bent = any(one.is_firm and one.encoder.reads == finding.quantity.columns for one in curves)
-    return " on average" * (statement.is_average or is_bent)
+    return " on average" * (statement.is_average or _is_bent(view, statement))
+
+
+def _is_bent(view: View, statement: Statement) -> bool:
+    """Whether its slope is a line through a curve that the model lacks."""
+    curves = view.result.threats.curves.values() if view.result.threats else ()
+    return any(one.is_firm and one.encoder.reads == statement.finding.quantity.columns for one in curves)
 
 
 def _joined(clauses: Sequence[str]) -> str:

@@ -116,16 +116,20 @@ class Names:
         measure = "odds" if model.link.name == "logit" else "hazard"
         return Scale(f"log {measure} {event}", "", f"the {measure} {event}", "", math.e, f"{measure} ratio")
 
+    def event(self, written: Expression, level: str | None = None) -> str:
+        """Completes "the probability ..."."""
+        match written:
+            case Call("I", (Call("==", (Name() as column, Constant(str(compared)))),)):
+                written, level = column, compared
+        name = self.variable(written)
+        return f"of {name}" if (level or "yes").lower() in ("yes", "true") else f"that {name} is {level}"
+
     def response(self, model: Model) -> Scale:
         """The scale of means and predictions: the formula's left side, with a probability in percent."""
         design, written = model.design, model.design.formula.outcome
         if model.family.bounds[1] == 1:
-            name = self.variable(bind(written)["successes"] if design.trials and isinstance(written, Call) else written)
-            event = (
-                f"that {name} is {design.event}"
-                if (design.event or "yes").lower() not in ("yes", "true")
-                else f"of {name}"
-            )
+            counted = bind(written)["successes"] if design.trials and isinstance(written, Call) else written
+            event = self.event(counted, design.event)
             return Scale(f"probability {event}", "%", f"the probability {event}", "%", factor=100.0)
         if model.link.is_linear and (logged := logarithm(written)):
             return Scale(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])

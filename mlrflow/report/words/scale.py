@@ -73,7 +73,8 @@ class Scale:
         """The estimate and its bounds, each to two decimals or to as many digits as tell it from the others."""
         values = [1 + one / 100 for one in (change.estimate, change.conf_low, change.conf_high)]
         decimals = max((numbers.decimals_for(2 * (values[2] - values[1])) or 0), 2)
-        return [numbers.number(one, decimals if 0.1 <= one < 10 else None) for one in values]
+        least = [max(decimals, numbers.decimals_for(one) or 0) for one in values]  # two digits, however small
+        return [numbers.number(one, own if one < 10 else None) for one, own in zip(values, least, strict=True)]
 
     def raw(self, value: float) -> float:
         """In `subject_unit`. Back from the log scale, a mean becomes a geometric mean."""
