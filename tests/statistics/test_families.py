@@ -307,3 +307,18 @@ def test_groups_and_moderation_are_shown_as_ratios(tmp_path):
     row = next(line for line in text.splitlines() if line.startswith("| high |"))
     assert float(row.split("|")[4].split()[0]) == approx(ratio, abs=0.005)
     assert "band does not cover 1." in text
+
+
+def test_an_absorbed_predictor_does_not_hide_that_the_others_are_clear_together():
+    draw = np.random.default_rng(1)
+    x, noise, error = draw.normal(size=(3, 120))
+    rows = pd.DataFrame({"x": x, "z": x + 0.5 * noise, "group": np.arange(120) % 6}).assign(size=lambda d: d.group**2)
+    rows["y"] = 0.2 * (rows.x + rows.z) + error
+    fitted = smf.ols("y ~ x + z + C(group)", rows).fit(cov_type="HC1")
+    assert fitted.pvalues[["x", "z"]].min() > 0.05 > fitted.f_test("x = 0, z = 0").pvalue
+    assert "x and z are clearly associated" in mlrflow.fit("y ~ x + z + size | group", rows).analysis.to_html()
+
+
+def test_a_text_outcome_with_no_complete_row_is_an_error():
+    with pytest.raises(mlrflow.ModelError, match="no rows are left"):
+        mlrflow.fit("relapse ~ dose", ROWS.assign(dose=ROWS.dose.where(ROWS.index < 0)))

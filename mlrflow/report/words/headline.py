@@ -141,7 +141,8 @@ def _together(view: View, found: Sequence[Statement]) -> str | None:
     overlap = result.advice and result.advice.entangled
     if len(names) < 2 or not (test and test.p_value < 1 - (view.fit.level or 0)):
         return None
-    if not overlap and any(one.verdict == "fragile" or one.reason for one in (result.findings or {}).values()):
+    tested = (one for one in (result.findings or {}).values() if not math.isnan(one.value.p_value))
+    if not overlap and any(one.verdict == "fragile" or one.reason for one in tested):
         return None
     share = f", and account for {numbers.percent(view.fit.performance.explained)} of its {view.variation}"
     why = "they overlap too much to tell which of them matters" if overlap else "none is clear by itself"
