@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlrflow import limits
 from mlrflow.commands.environment import load_as
-from mlrflow.commands.notice import alert_lines, failure_lines, load_failure_lines, news_lines, summary_lines
+from mlrflow.commands.failure_notice import failure_lines, load_failure_lines
 from mlrflow.config import Project
 from mlrflow.config.document import read_document
 from mlrflow.config.schema import Event
 from mlrflow.errors import ConfigError
-from mlrflow.results import Results
+
+if TYPE_CHECKING:
+    from mlrflow.results import Results
 
 _HEADLINES: dict[Event, str] = {"failure": "failed", "alert": "needs attention", "success": "is ready"}
 _ANY_ANALYSIS = {"data": "unread.csv", "models": {"unfitted": "y ~ x"}}  # what else a config needs to load
@@ -66,9 +68,11 @@ class Notifier:
     alerts: list[str] = field(default_factory=list)
     failure: list[str] = field(default_factory=list)
 
-    def finished(self, results: Results, alerts: int) -> None:
+    def finished(self, results: "Results", alerts: int) -> None:
         if not self.project.config.notify:
             return
+        from mlrflow.commands.notice import alert_lines, news_lines, summary_lines  # slow to import for a bad config
+
         self.news, self.summary = news_lines(results), summary_lines(results)
         self.alerts[:0] = alert_lines(results, alerts)
 

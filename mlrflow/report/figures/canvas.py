@@ -145,5 +145,6 @@ def _compact(svg: str) -> str:
     """Drops the prolog, the group ids and digits that no screen can show."""
     svg = svg[svg.index("<svg") :].replace("'DejaVu Sans', sans-serif", _FONTS)
     svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(?<=\.\d)\d+|\s+(?=[MLCz\"])|(?<=[MLC]) ", "", path[0]), svg)
+    svg = re.sub(r"M(-?[\d.]+ -?[\d.]+)L\1(?=[M\"])", r"M\1h0", svg)  # a dot is a line of no length
     svg = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", svg)
     return re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', "", svg)
