@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_LEAST_ITEMS = 4  # that are worth a process
+_LEAST_ITEMS = 3  # that are worth a process
 
 processes = 1  # A library may not fork its host, so only the command raises this.
 

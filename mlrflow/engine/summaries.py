@@ -42,7 +42,7 @@ class Keyed:
     def triangles(cls, keys: Array, rows: Array, distinct: int) -> "Keyed":
         """Each key's triangle is as tall as it is wide, so until there are more rows than that, nothing shrinks."""
         summary = cls(_factor_by_key, ((keys, rows),), distinct * rows.shape[1] ** 2)
-        return summary.reduced() if len(rows) > 4 * distinct * rows.shape[1] else summary
+        return summary.reduced() if len(rows) > 2 * distinct * rows.shape[1] else summary
 
     def __add__(self, other: "Keyed") -> "Keyed":
         both = replace(self, pieces=self.pieces + other.pieces)
@@ -110,8 +110,11 @@ class Top:
         return cls(most, np.array([values[index] for values in (scores, *others)]))
 
     def __add__(self, other: "Top") -> "Top":
-        both = Top(self.most, np.concatenate([self.values, other.values], axis=1))
-        return Top(self.most, both.ranked()) if both.values.shape[1] > 2 * self.most else both
+        values = np.concatenate([self.values, other.values], axis=1)
+        if values.shape[1] > 2 * self.most:
+            values = values[:, ~(values[0] < -np.partition(-values[0], self.most - 1)[self.most - 1])]
+        both = Top(self.most, values)
+        return Top(self.most, both.ranked()) if values.shape[1] > 2 * self.most else both  # only ties need sorting
 
     def ranked(self) -> Array:
         return self.values[:, np.lexsort((self.values[1], -self.values[0]))[: self.most]]

@@ -144,7 +144,13 @@ def _tick(value: float) -> str:
 def _compact(svg: str) -> str:
     """Drops the prolog, the group ids and digits that no screen can show."""
     svg = svg[svg.index("<svg") :].replace("'DejaVu Sans', sans-serif", _FONTS)
-    svg = re.sub(r' d="[^"]*"', lambda path: re.sub(r"(?<=\.\d)\d+|\s+(?=[MLCz\"])|(?<=[MLC]) ", "", path[0]), svg)
-    svg = re.sub(r"M(-?[\d.]+ -?[\d.]+)L\1(?=[M\"])", r"M\1h0", svg)  # a dot is a line of no length
+    svg = re.sub(r' d="[^"]*"', lambda path: _compact_path(path[0]), svg)
     svg = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", svg)
-    return re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\s+(?=<)', "", svg)
+    return re.sub(r">\s+<", "><", re.sub(r'<g id="[^"]*"', "<g", svg))
+
+
+def _compact_path(path: str) -> str:
+    for long, short in ((" \n", ""), ("\n", ""), ("M ", "M"), ("L ", "L"), ("C ", "C")):
+        path = path.replace(long, short)
+    path = re.sub(r"(?<=\.\d)\d+", "", path)
+    return re.sub(r'M([^LM]+)L\1(?=[M"])', lambda dot: f"M{dot[1]}h0", path)  # a dot is a line of no length
