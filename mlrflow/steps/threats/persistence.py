@@ -60,7 +60,9 @@ def find_persistence(
         for name in _counters(examined, [name for name in names if name not in calendars]):
             order = np.argsort(columns[name].values if name else examined.block.rows)
             runs = (np.mean(np.diff(columns[other].values[order]) == 0) > 0.5 for other in grouped)
-            if not any(runs) and not _is_listing(examined, order) and (one := _along(examined, name, 1e-3, 0.25)):
+            if any(runs) or _is_listing(examined, order):
+                continue
+            if one := _along(examined, name, 0.01 if _are_series(examined, order) else 1e-3, 0.25):
                 return one
     return min(found, key=lambda one: (one.is_tied, one.p_value), default=None)
 
@@ -112,6 +114,17 @@ def _is_listing(examined: Examined, order: Array) -> bool:
     """Whether the rows were sorted by the outcome, or by a measurement, whose ties show that it is no clock."""
     measures = (one for one in examined.numbers.values() if _LEAST_ROWS < len(np.unique(one)) < _UNTIED * len(one))
     return any(_is_sorted(values[order]) for values in (examined.outcome, *measures))
+
+
+def _are_series(examined: Examined, order: Array) -> bool:
+    """Whether a predictor persists along the order, at p < .001, which is separate evidence that the order is time.
+
+    It is also when persistent errors do harm: a slope's variance grows by (1 + r q) / (1 - r q), where r is the errors'
+    autocorrelation and q the predictor's. A sorted predictor is no evidence, nor are those that it carries along.
+    """
+    series = [values[order] - values.mean() for values in examined.numbers.values()]
+    least = max(0.5, -special.ndtri(1e-3 / max(len(series), 1)) / math.sqrt(len(order)))
+    return any(one[1:] @ one[:-1] > least * (one @ one) for one in series) and not any(map(_is_sorted, series))
 
 
 def _along(examined: Examined, name: str | None, level: float, least: float) -> Persistence | None:
