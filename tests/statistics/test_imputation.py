@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy import special, stats
-from support import PENGUINS, ROOT, require
+from support import PENGUINS, ROOT, require, require_r
 
 import mlrflow
 from mlrflow import limits
@@ -149,6 +149,20 @@ def test_pooling_equals_mices_on_the_same_copies(cli):
     assert ours == approx(list(map(float, said.stdout.split())), rel=1e-8)
     assert model["anova"]["type2"]["x"]["p_value"] == approx(model["coefficients"]["x"]["p_value"])
     assert model["findings"]["x"]["conf_low"] == approx(model["coefficients"]["x"]["conf_low"])
+
+
+def test_a_familys_degrees_of_freedom_are_capped_as_in_mice(cli):
+    require_r("mice")
+    config = "data: rows.csv\nreport: {formats: [r]}\nmodels: {m: {formula: y ~ x + z, family: binomial, impute: 4}}"
+    done = cli.run(config, {"rows.csv": with_gaps(5, 100, yes_or_no).to_csv(index=False)})
+    script = """
+        rows <- setNames(read.csv("m.csv", header = FALSE), c("y", "x", "z"))
+        fits <- lapply(split(rows, rep(1:4, each = 100)), function(one) glm(y ~ x + z, binomial, one, epsilon = 1e-14))
+        cat(mice::pool(mice::as.mira(fits))$pooled$df)
+        """
+    said = subprocess.run(["Rscript", "-"], input=script, cwd=done.folder / "r", capture_output=True, text=True)
+    ours = [one["df"] for one in done.results["models"]["m"]["imputation"]["coefficients"].values()]
+    assert ours == approx(list(map(float, said.stdout.split())), rel=1e-4) and max(ours) < 97
 
 
 MODELS = """

@@ -24,7 +24,7 @@ from mlrflow.estimators.protocol import Estimator
 from mlrflow.estimators.summary import Note, Summary
 from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.pooling import PooledInference, pooled_solution
-from mlrflow.inference.wald import Inference
+from mlrflow.inference.wald import Covariance, Inference
 
 _TRAINING_COPIES = 5  # a fold needs only the mean coefficients, and not their variance
 _MUCH_MISSING = 0.5  # of a coefficient's information
@@ -179,7 +179,14 @@ class Imputed(Estimator[LinearizedModel]):
 
 
 def _pooled_inference(model: LinearizedModel, each: Sequence[Inference]) -> Inference:
-    return PooledInference.of(model.solution, each) if len(each) > 1 else each[0]
+    """As in mice, complete data count as having the residual degrees of freedom even where their tests are z tests."""
+    if len(each) == 1:
+        return each[0]
+    pooled = PooledInference.of(model.solution, each)
+    if np.isfinite(each[0].df):
+        return pooled
+    total = Covariance(pooled.portable().covariance, np.asarray(model.df, float), pooled.errors, pooled.details)
+    return replace(pooled, _covariance=total)
 
 
 def _notes(found: Imputation, design: Design, errors: StandardErrors) -> list[Note]:
