@@ -29,7 +29,7 @@ def sections(results: Results, views: Mapping[str, View]) -> list[Section]:
     found = [
         Section(f"The {lead.noun} analysed", sample, "data"),
         Section("Findings", list(_findings(results, lead)), "summary"),
-        Section("Estimates", [*all_models(results, views), Figures(list(_figures(lead)))], "coefficients"),
+        Section("Estimates", [*_estimates(results, views), Figures(list(_figures(lead)))], "coefficients"),
     ]
     return [Section("Methods", list(_methods(lead, views, described)), "methods"), Section("Results", list(found))]
 
@@ -86,7 +86,7 @@ def _findings(results: Results, view: View) -> Iterator[Element]:
     sentences = [
         *opening,
         *_narrated(view, shown),
-        verdicts.cure_note(view, shown),
+        verdicts.cure_note(view, shown, "the table of regression estimates"),
         *summary.raw_and_adjusted(view),
         *findings.shapes(view),
     ]
@@ -107,6 +107,16 @@ def _findings(results: Results, view: View) -> Iterator[Element]:
     for name, one in results.comparisons.items():
         verdict = comparison.verdict(name, one)
         yield Paragraph(f"{verdict.title}. {verdict.text}")
+
+
+def _estimates(results: Results, views: Mapping[str, View]) -> Iterator[ReportTable]:
+    """A table is read apart from the text, so its note too says where their intervals differ."""
+    lead = views[results.primary]
+    is_cured = verdicts.cure_note(lead, findings.statements(lead))
+    for table in all_models(results, views):
+        if is_cured:
+            table.note += " Intervals and p-values are as fitted; the text corrects them for what the checks found."
+        yield table
 
 
 def _narrated(view: View, shown: Sequence[Statement]) -> Iterator[str]:

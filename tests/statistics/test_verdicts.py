@@ -9,6 +9,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from pytest import approx
+from scipy import signal
 from statsmodels.stats.multitest import multipletests
 from support import PENGUINS
 
@@ -282,3 +283,52 @@ def test_the_primary_model(more, primary):
     }
     analysis = mlrflow.run({"models": models, **more}, plain(60).join(noise), write=False)
     assert f"From model ‘{primary}’" in analysis.to_html()
+
+
+def short_series(seed):
+    """Forty periods, in which a predictor and the errors each carry on part of their last value."""
+    shocks = np.random.default_rng(seed).standard_normal((2, 40))
+    t, errors = signal.lfilter([1], [1, -0.9], shocks[0]), signal.lfilter([1], [1, -0.45], shocks[1])
+    return pd.DataFrame({"t": t, "y": 0.2 * t + errors})
+
+
+def test_a_persistent_predictor_shows_that_the_files_order_is_time():
+    frame = short_series(21)
+    assert 0.001 < analysed("y ~ t", frame)[1]["threats"]["time"]["p_value"] < 0.01
+    errors = smf.ols("y ~ t", frame).fit().resid
+    others = [frame.sort_values("y"), frame.sort_values("t")]
+    others += [pd.DataFrame({"t": t, "y": t + errors}) for t in (plain(40).t, np.sort(plain(40).t))]
+    assert not any(analysed("y ~ t", one)[1]["threats"].get("time") for one in others)
+
+
+def test_period_dummies_beside_unit_effects_are_controls():
+    frame = plain(240).assign(unit=np.repeat([f"u{one}" for one in range(40)], 6), year=np.tile(range(2000, 2006), 40))
+    frame["y"] += frame.year - 2000
+    formula = "y ~ t + unit + factor(year)"
+    assert list(analysed(formula, frame)[1]["findings"]) == ["t"]
+    assert "year" in headline(analysed(formula, frame, focal="year")[0])
+    assert "year" in headline(analysed("y ~ t + factor(year)", frame)[0])
+
+
+def clear_only_with_robust_errors():
+    """The scatter is widest in the middle of t, so the classical error of its slope is too large."""
+    frame = plain(300).assign(z=lambda rows: 1.0 * (rows.t.abs() < 0.5))
+    frame["y"] = (frame.y - frame.t) * (1 + 4 * frame.z)
+    fit = smf.ols("y ~ t + z", frame).fit()
+    return frame.assign(y=fit.resid + 1.5 * fit.bse["t"] * frame.t)
+
+
+def test_the_headline_does_not_deny_the_interval_below_it():
+    analysis, model = analysed("y ~ t + z", clear_only_with_robust_errors())
+    finding = model["findings"]["t"]
+    assert finding["conf_low"] < 0 < finding["variants"][finding["cured_by"]]["conf_low"]
+    assert headline(analysis).startswith("There is no clear association between y and z")
+    assert "with t depends on the analysis: it is clear only once uneven" in headline(analysis)
+
+
+def test_the_manuscript_says_which_intervals_are_cured(cli):
+    config = "data: rows.csv\nreport: {formats: [latex]}\nmodels: {m: y ~ t + z}"
+    done = cli.run(config, {"rows.csv": clear_only_with_robust_errors().to_csv(index=False)})
+    text = (done.folder / "report.tex").read_text(encoding="utf-8")
+    assert "allow for uneven scatter, unlike those in the table of regression estimates" in text
+    assert "are as fitted; the text corrects them" in text

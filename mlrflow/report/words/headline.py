@@ -25,7 +25,7 @@ def headline(view: View) -> str:
     stated = {one.subject for one in firm}
     doubts = list(_doubts(view, [one for one in found if one.subject not in stated], alone=not parts))
     if not parts:
-        assessed = [one for one in found if not (one.finding.reason or _is_curved(one))]
+        assessed = [one for one in found if not (one.finding.reason or _is_curved(one) or _looks_clear(view, one))]
         if together := _together(view, assessed):
             parts = [together]
         elif not any(one.finding.verdict == "fragile" for one in found):
@@ -52,6 +52,12 @@ def _is_firm(view: View, statement: Statement) -> bool:
 def _is_curved(statement: Statement) -> bool:
     """Whether a curve that the model lacks shows a straight line to mislead."""
     return statement.finding.breaks.get(SPLINE) in ("turns", "curved")
+
+
+def _looks_clear(view: View, statement: Statement) -> bool:
+    """Whether the cured interval, which is the one shown, excludes zero although the model's own does not."""
+    finding = statement.finding
+    return finding.verdict == "depends" and finding.shown.p_value < 1 - (view.fit.level or 0)
 
 
 def _associations(view: View, firm: Sequence[Statement], every: Sequence[Statement]) -> Iterator[str]:
@@ -116,13 +122,18 @@ def _doubts(view: View, found: Sequence[Statement], alone: bool) -> Iterator[str
     if curved := [one.subject for one in found if _is_curved(one)]:
         yield f"The association with {listing(curved, 3)} is a curve, which a straight line does not describe."
     fragile = [one for one in found if one.finding.verdict == "fragile" and not _is_curved(one)]
+    unsettled = [one for one in found if _looks_clear(view, one) and not _is_curved(one)]
     withheld = [one for one in found if one.finding.reason and (alone or view.result.spec.focal)]
-    for own, verbs in ((fragile, ("is fragile", "are fragile")), (withheld, ("cannot be assessed",) * 2)):
+    for own, verbs in (
+        (fragile, ("is fragile", "are fragile")),
+        (unsettled, ("depends on the analysis", "depend on the analysis")),
+        (withheld, ("cannot be assessed",) * 2),
+    ):
         if subjects := list(dict.fromkeys(one.subject for one in own)):
             causes, several = {next(verdicts.reasons(view, one), "") for one in own}, len(subjects) > 1
             cause = causes.pop() if len(causes) == 1 and (alone or not several) else ""
-            if cause and own is fragile:
-                cause = ("it is " if cause.startswith("unclear") else "it ") + cause
+            if cause and own is not withheld:
+                cause = ("it is " if cause.startswith(("unclear", "clear")) else "it ") + cause
             cause = re.sub(r"\bit$", "them", re.sub(r"^it ", "each ", cause)) if several else cause
             whose = f"of {view.subject} " * alone
             text = f"The association{'s' * several} {whose}with {listing(subjects, 4)} {verbs[several]}"

@@ -114,7 +114,7 @@ def under(view: View, name: str) -> str:
     }.get(name, f"in {name}")
 
 
-def cure_note(view: View, shown: Sequence[Statement]) -> str:
+def cure_note(view: View, shown: Sequence[Statement], table: str = "the table of coefficients") -> str:
     """That the intervals are not the model's own."""
     checked = view.result.sensitivity
     names = list(
@@ -134,7 +134,7 @@ def cure_note(view: View, shown: Sequence[Statement]) -> str:
         else:
             scatter = "uneven scatter" if view.fit.model.link.is_linear else "more variation than the model expects"
             allowed.append("the small number of groups" if name == named.FEW_CLUSTERS else scatter)
-    return f"The intervals allow for {listing(dict.fromkeys(allowed))}, unlike those in the table of coefficients."
+    return f"The intervals allow for {listing(dict.fromkeys(allowed))}, unlike those in {table}."
 
 
 def confounding_sentence(view: View, statement: Statement) -> str | None:

@@ -55,7 +55,12 @@ def _judged(
     verdict: Verdict = (
         ("fragile" if breaks else "holds") if is_clear else "depends" if breaks else "no_clear_association"
     )
-    cures = [name for name in others if variants[name].cures]
+    # A cure that cannot make a finding must not put a clear interval beside "no clear association" either.
+    cures = [
+        name
+        for name, other in others.items()
+        if variants[name].cures and (is_clear or name in breaks or other.p_value >= alpha)
+    ]
     cure = max(cures, key=lambda name: _precedence(name, variants[name], others[name]), default=None)
     inference = variants[cure].inference if cure else None
     difference = difference_under(finding, inference) if inference else None
