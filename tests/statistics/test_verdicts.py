@@ -332,3 +332,13 @@ def test_the_manuscript_says_which_intervals_are_cured(cli):
     text = (done.folder / "report.tex").read_text(encoding="utf-8")
     assert "allow for uneven scatter, unlike those in the table of regression estimates" in text
     assert "are as fitted; the text corrects them" in text
+
+
+def test_controls_take_no_plot_from_the_predictor_of_interest(cli):
+    frame = plain(240).assign(unit=np.repeat([f"u{one}" for one in range(40)], 6), year=np.tile(range(2000, 2006), 40))
+    frame["y"] += 9 * (frame.year - 2000)
+    model = "{formula: y ~ t + unit + factor(year), se: {cluster: unit}}"
+    done = cli.run(f"data: d.csv\nmodels: {{m: {model}}}", {"d.csv": frame.to_csv(index=False)})
+    effects = (done.folder / "report.md").read_text("utf-8").split("### Effects")[1].split("\n### ")[0]
+    captions = [line.partition("](")[0] for line in effects.splitlines() if line.startswith("![")]
+    assert captions and not any("year" in one or "unit" in one for one in captions), captions

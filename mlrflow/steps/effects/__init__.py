@@ -17,6 +17,7 @@ from mlrflow.inference.wald import Inference
 from mlrflow.steps.effects.moderation import JohnsonNeyman, johnson_neyman
 from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane, added_variable, curves, plane, spread_of
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.focal import focal_predictors
 from mlrflow.storing import HIDDEN, INLINE
 
 _ALL_PAIRS_UP_TO = 12  # levels; past that, each level is compared with the first
@@ -55,7 +56,7 @@ async def effects(fit: Fit) -> Effects:
     assert chosen
     if not fit.predictors:
         raise NotApplicable("the model has no predictors")
-    averages, ranked = averages_of(context.stacked, model), _by_strength(context, fit)
+    averages, ranked = averages_of(context.stacked, model), _by_strength(fit)
     for_plots = averages_of(context.stacked, model, fit.sample)
     pairs = _interacting(fit, ranked)
     alone = [[one] for one in ranked if not any(one in pair for pair in pairs)]
@@ -93,9 +94,9 @@ def _named(fit: Fit, names: list[str]) -> list[Predictor]:
     return [fit.predictors[key] for key in dict.fromkeys(name.strip("`") for name in names) if key in fit.predictors]
 
 
-def _by_strength(context: Context, fit: Fit) -> list[Predictor]:
+def _by_strength(fit: Fit) -> list[Predictor]:
     sizes = np.nan_to_num([abs(estimate.statistic) for estimate in fit.by_column])
-    candidates = [one for name, one in fit.predictors.items() if context.spec.is_focal(name)]
+    candidates = focal_predictors(fit)
     return sorted(
         candidates, key=lambda one: -max((sizes[t.span].max() for t in fit.design.readers[one.name]), default=0)
     )

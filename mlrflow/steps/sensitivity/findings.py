@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from mlrflow.design.predictors import Predictor
 from mlrflow.engine.passes import gather_named
 from mlrflow.estimands.estimand import Estimand
 from mlrflow.estimands.increments import plain_difference
-from mlrflow.estimands.quantities import MOST_LEVELS, Quantity, estimates_of, quantities, widened
+from mlrflow.estimands.quantities import Quantity, estimates_of, quantities, widened
 from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.wald import Inference
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.focal import focal_predictors
 from mlrflow.steps.sensitivity.confounding import Robustness, robustness
-from mlrflow.steps.threats.persistence import is_calendar
 from mlrflow.storing import HIDDEN, INLINE
 
 Verdict = Literal["holds", "fragile", "no_clear_association", "depends", "not_assessed"]
@@ -53,16 +52,8 @@ class Finding:
 
 
 async def findings(fit: Fit) -> dict[str, Finding]:
-    """Fixed effects of the clusters have no valid errors, so they are controls."""
-    context, (model, inference) = fit.context, fit.inferred
-    focal = [
-        one
-        for name, one in fit.predictors.items()
-        if context.spec.is_focal(name) and not (one.levels and (name,) in inference.errors.ways)
-    ]
-    if context.spec.focal is None and _has_unit_effects(fit):
-        focal = [one for one in focal if not _is_period_effect(fit, one)] or focal
-    found = await quantities(context.stacked, model, focal, fit.sample)
+    model, inference = fit.inferred
+    found = await quantities(fit.context.stacked, model, focal_predictors(fit), fit.sample)
     values, confounding = estimates_of(model, inference, found), robustness(fit, found)
     in_units = await gather_named({key: _in_units(fit, quantity) for key, quantity in found.items()})
     own = {
@@ -78,19 +69,6 @@ async def findings(fit: Fit) -> dict[str, Finding]:
         for key, one in found.items()
     }
     return {key: replace(one, difference=difference_under(one, inference)) for key, one in own.items()}
-
-
-def _has_unit_effects(fit: Fit) -> bool:
-    ways = fit.inferred[1].errors.ways
-    return bool(fit.design.formula.absorbed) or any(
-        len(one.levels) > MOST_LEVELS or (one.levels and (name,) in ways) for name, one in fit.predictors.items()
-    )
-
-
-def _is_period_effect(fit: Fit, predictor: Predictor) -> bool:
-    """Beside effects for units, dummies for years or dates only take up what all units share, as absorbed ones do."""
-    is_additive = all(len(term.parts) == 1 for term in fit.design.readers[predictor.name])
-    return bool(predictor.levels) and is_additive and is_calendar(fit.sample.columns[predictor.name])
 
 
 def is_tested(estimate: Estimate) -> bool:
