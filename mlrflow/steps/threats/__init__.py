@@ -54,7 +54,7 @@ async def threats(estimation: Estimation) -> Threats:
     examined = await _examined(estimation)
     found = dependence_in(estimation, examined)
     clusters = _clusters(examined, found, found.errors or estimation.estimator.errors)
-    curves = worth_a_variant(examined, curvatures(examined, clusters))
+    curves = worth_a_variant(examined, curvatures(examined, clusters), len(estimation.context.copies))
     whole = Threats(found, curves, _weights_spread(estimation, examined), clusters, examined)
     return replace(whole, curves={}) if whole.wanders else whole
 

@@ -17,6 +17,7 @@ from mlrflow.storing import HIDDEN
 NOTABLE = 0.01  # of the residual variance
 _MOST_TESTED = 100
 _FEW_VALUES = 5
+_MOST_IMPUTED_AGAIN = 100_000  # rows in all the copies, which a refit with a curve must fill anew
 _ROWS_FOR_EACH = 15  # residual degrees of freedom for each curve that a variant adds
 
 
@@ -86,12 +87,13 @@ def curvatures(examined: Examined, clusters: Array | None = None) -> dict[str, C
     return {str(one.encoder.written): one for one in sorted(found, key=lambda one: -one.share)}
 
 
-def worth_a_variant(examined: Examined, found: Mapping[str, Curvature]) -> dict[str, Curvature]:
+def worth_a_variant(examined: Examined, found: Mapping[str, Curvature], copies: int) -> dict[str, Curvature]:
     """A needless spline costs little, so weak evidence is enough, unless the refit takes passes over many rows."""
+    is_cheap = examined.is_whole and len(examined) * copies <= _MOST_IMPUTED_AGAIN
     shown = [
         (name, one)
         for name, one in found.items()
-        if (one.classical_p_value < 0.05 if examined.is_whole else one.p_value < 0.01 / len(found))
+        if (one.classical_p_value < 0.05 if is_cheap else one.p_value < 0.01 / len(found))
     ]
     return dict(shown[: min(max(int(examined.model.df) // _ROWS_FOR_EACH, int(examined.model.df > 5)), 10)])
 
