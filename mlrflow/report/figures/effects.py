@@ -1,5 +1,7 @@
 """Effect plots, added-variable plots and the regression plane."""
 
+import math
+
 import numpy as np
 
 from mlrflow.design.predictors import Predictor, Value
@@ -100,7 +102,7 @@ def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: st
         ax.set(xlabel=view.names.axis(moderator), ylabel=f"Difference in {scale.subject}" + f" ({unit})" * bool(unit))
         if scale.ratio:
             ax.set_ylabel(numbers.sentence(scale.ratio))
-            marks.power_ticks(ax.yaxis, np.e)
+            marks.power_ticks(ax.yaxis, math.e)
 
     none = "1" if scale.ratio else "zero"
     title = f"{view.names.opening(subject)}, {step}, at each {view.names.column(moderator)}"

@@ -1,5 +1,6 @@
 """The palette (Okabe and Ito's, safe for colour-blind readers) and the marks that figures share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -111,7 +112,7 @@ def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, 
 
     def draw(ax: Axes) -> None:
         plain.draw(ax)
-        power_ticks(ax.xaxis, np.e)
+        power_ticks(ax.xaxis, math.e)
 
     return Figure(title, look_for, draw, plain.height)
 
