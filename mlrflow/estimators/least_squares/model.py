@@ -1,5 +1,6 @@
 """A solved least-squares model."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +35,7 @@ class LeastSquaresModel(LinearizedModel):
     def sums_of_squares(self) -> SumsOfSquares:
         return SumsOfSquares(float(self.total - self.pearson), float(self.pearson), float(self.total))
 
-    @property
+    @cached_property
     def noise_variance(self) -> float:
         return (self.dispersion / self.weight_scale)[()]  # type: ignore[return-value]  # an array, where there are groups
 
