@@ -45,6 +45,23 @@ def test_last_summaries_and_notes_are_left_out_and_counted(save, footer):
     assert describe(source, USED).origin.notes[0].startswith(f"Left out {sum(map(bool, footer))} ")
 
 
+@pytest.mark.parametrize("labels", [["Total"], ["Average"], ["Mean", "SD"], ["Min", "Max"]])
+@pytest.mark.parametrize("order", [(1, 2, 0), (1, 0, 2, 3)])
+def test_a_summary_may_be_labelled_to_the_right_of_a_number(save, labels, order):
+    rows = [HEADER, *ROWS, *([label, 32, 140, None] for label in labels)]
+    source = save(*([row[at] for at in order] for row in rows))
+    assert read(source, USED) == CLEAN
+    assert re.match(f"Left out {len(labels)} .*'{labels[0]}'", describe(source, USED).origin.notes[0])
+    if "Min" not in labels:
+        with pytest.raises(DataError, match="looks like a summary"):
+            read(save(*([row[at] for at in order] for row in (*rows, ["p9", 1, 2, "dry"]))), USED)
+
+
+@pytest.mark.parametrize(("last", "count"), [("Total", 8), ("Average", 9), ("Total Energies", 9)])
+def test_among_categories_to_the_right_of_a_number_only_a_total_is_a_summary(save, last, count):
+    assert len(read(save(*(row[1:] for row in (HEADER, *ROWS)), [32, 140, last]), USED)["y"]) == count
+
+
 @pytest.mark.parametrize("label", ["TotalCare", "Total Energies", "Meanwood", "Max"])
 def test_any_other_last_row_is_data(save, label):
     assert read(save(HEADER, *ROWS, [], [label, 30, 9, None]), USED)["y"] == [*CLEAN["y"], 30]

@@ -16,6 +16,7 @@ SAMPLE = 100  # rows that are looked at, at each end
 _NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
 _TOTALS = "(grand |overall |sub-? ?)?totals?|mean"
 _SUMMARIES = rf"{_TOTALS}|sum|count|median|avg|std?\.? ?dev|standard deviation"
+_EXTREMES = {"min", "max", "minimum", "maximum"}
 _ALSO_CATEGORIES = {  # summary words that are data beside such values: a rating, or South Dakota
     "average": re.compile(r"(?i)\b(good|poor|bad|fair|excellent|high|low|large|small|above|below)\b"),
     "sd": re.compile(r"(?i)^(?!SD|SE|NA)[A-Z]{2}$"),
@@ -27,6 +28,7 @@ def _whole(*words: str) -> str:
 
 
 is_summary = re.compile(_whole(_SUMMARIES, *_ALSO_CATEGORIES)).match
+_is_total = re.compile(_whole(_TOTALS)).match
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Layout:
         patterns = {}
         for index in dict.fromkeys([*list(columns)[:1], *texts[:2]]):
             cells = columns[index]
-            words = [_SUMMARIES, *_summaries_among(cells)] if index == min(columns) else [_TOTALS]
+            names_rows = index == min(columns) or (index == texts[0] and _are_names(cells))
+            words = [_SUMMARIES, *_summaries_among(cells)] if names_rows else [_TOTALS]
             if groups := [cell for cell in dict.fromkeys(cells) if re.fullmatch(r"[\w ]{1,40}", cell)]:
                 words.append(f"({'|'.join(groups)}) (sub)?total")  # as Excel labels a subtotal
             if self.names.index(self.names[index]) == index:
@@ -66,22 +69,26 @@ class Layout:
             return min(declared + len(list(takewhile(lambda row: not any(row), reversed(rows)))), len(rows))
         read = {field.source for field in fields if not field.summary_pattern}
         used = [index for index, name in enumerate(self.names) if name in read or not read]
-        extremes = {_label(row).lower() for row in rows[-10:] if any(row)} & {"min", "max", "minimum", "maximum"}
+        last = {_name(row).lower() for row in rows[-10:]}
+        has_extremes, has_total = len(last & _EXTREMES) > 1, any(map(_is_total, last))
 
         def is_footer(row: Row) -> bool:
-            """Min and Max are names too, unless they come together."""
-            if not any(row) or is_summary(label := _label(row)):
+            """Min and Max are names too, unless they come together. After a number, "Average" may be a category."""
+            if not any(row) or self._is_note(row, used):
                 return True
-            return (len(extremes) > 1 and label.lower() in extremes) or self._is_note(row, used)
+            name = _name(row)
+            if not (is_summary(name) or (has_extremes and name.lower() in _EXTREMES)):
+                return False
+            return name == _label(row) or has_total or _are_names(list(filter(None, map(_name, self.sample))))
 
         end = len(rows) - len(list(takewhile(is_footer, reversed(rows))))
+        if end == len(rows):
+            return 0
         body = [*(row for row in self.sample if row not in rows[end:]), *rows[:end]]
-        labels = [_label(row) for row in body if any(row)]
+        labels = [name for row in body if (name := _name(row))]
         data = {*labels, *(level for field in fields for level in field.variable.levels or ())}
         categories = _ALSO_CATEGORIES.keys() - _summaries_among(labels)
-        kept = takewhile(
-            lambda row: any(row) and (_label(row) in data or _label(row).lower() in categories), rows[end:]
-        )
+        kept = takewhile(lambda row: _name(row) in data or _name(row).lower() in categories, rows[end:])
         return len(rows) - end - len(list(kept))
 
     def _is_note(self, row: Row, used: Sequence[int]) -> bool:
@@ -107,8 +114,19 @@ def _are_numbers(cells: Sequence[str]) -> bool:
     return 2 * sum(map(looks_numeric, cells)) > len(cells)
 
 
+def _are_names(cells: Sequence[str]) -> bool:
+    """Whether they tell rows apart, as categories do not."""
+    return len(set(cells)) == len(cells)
+
+
 def _label(row: Row) -> str:
     return next(filter(None, row))
+
+
+def _name(row: Row) -> str:
+    """The first cell with a word in it, which may stand to the right of numbers. Empty if there is none."""
+    words = (cell for cell in row if re.search(r"[^\W\d]", cell) and cell.lower() not in _NO_VALUE)
+    return next((cell for cell in words if not looks_numeric(cell)), "")
 
 
 def _column(rows: Sequence[Row], index: int) -> list[str]:
@@ -196,6 +214,6 @@ def _is_comment(rows: Sequence[Row], index: int) -> bool:
 
 def skipped(rows: Sequence[Row], unit: str, where: str) -> list[str]:
     """A note on the rows above or below the table, if any of them has text."""
-    texts = [_label(row) for row in rows if any(row)]
+    texts = [_name(row) or _label(row) for row in rows if any(row)]
     count = f"1 {unit}" if len(texts) == 1 else f"{len(texts)} {unit}s"
     return [f"Left out {count} {where}, beginning '{texts[0][:40]}'."] if texts else []
