@@ -1,7 +1,6 @@
 """From a file or a mapping to a checked `Project`."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -16,12 +15,11 @@ from mlrflow.config.messages import explain
 from mlrflow.config.params import with_environment, with_params
 from mlrflow.config.references import resolve
 from mlrflow.config.schema import Config
-from mlrflow.config.secrets import ENVIRONMENT, Secrets, literal_secrets, masked, texts_in, words_in
+from mlrflow.config.secrets import ENVIRONMENT, Secrets, literal_secrets, masked, parsable, texts_in, words_in
 from mlrflow.config.sources import Source
 from mlrflow.errors import ConfigError, MlrflowError
 
 _LOCATIONS = ("path", "url", "database", "table", "query_file")
-_QUOTED_OR_REFERENCE = re.compile(rf"""(?P<quoted>(["'`])(?:\\.|.)*?\2)|{ENVIRONMENT.pattern}""", re.S)
 
 
 @dataclass(frozen=True)
@@ -62,8 +60,8 @@ class Project:
 
         def public(source: Source) -> Source:
             update: dict[str, Any] = {key: self.shown(text) for key, text in source if key in _LOCATIONS and text}
-            update["derive"] = {name: _parsable(self.secrets.as_written(text)) for name, text in source.derive.items()}
-            update["filter"] = source.filter and _parsable(self.secrets.as_written(source.filter))
+            update["derive"] = {name: parsable(self.secrets.as_written(text)) for name, text in source.derive.items()}
+            update["filter"] = source.filter and parsable(self.secrets.as_written(source.filter))
             return source.model_copy(update=update)
 
         data = {name: public(source) for name, source in self.config.data.items()}
@@ -136,8 +134,3 @@ def _read(path: Path) -> Document:
     if len(text) > limits.CONFIG_BYTES:
         raise ConfigError(f"{path}: the config is larger than the limit of {limits.CONFIG_BYTES:,} characters.")
     return read_document(text, str(path))
-
-
-def _parsable(expression: str) -> str:
-    """A reference that stands outside quotes becomes a name."""
-    return _QUOTED_OR_REFERENCE.sub(lambda found: found["quoted"] or f"`{found[0]}`", expression)

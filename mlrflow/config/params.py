@@ -9,6 +9,8 @@ from pydantic import TypeAdapter
 from mlrflow import limits
 from mlrflow.config.base import Text
 from mlrflow.config.document import Document, KeyPath, typed
+from mlrflow.config.schema import is_one_source
+from mlrflow.config.secret_places import is_prose, is_query, objection
 from mlrflow.config.secrets import ENVIRONMENT, Secrets
 from mlrflow.errors import suggest
 
@@ -34,7 +36,7 @@ def with_params(document: Document, overrides: Mapping[str, Any]) -> dict[str, A
             document.complain(path, f"'{name}' is not under 'params'.{suggest(name, params)}")
         elif room < 0:
             document.complain((), f"parameters expand to more than {limits.CONFIG_BYTES:,} characters.")
-        elif not _is_query(path):
+        elif not is_query(path):
             return params[name]
         elif params[name] is not None and _NUMBER_OR_NAME.fullmatch(text := str(params[name])):
             after_minus = reference.string.endswith("-", 0, reference.start())
@@ -54,21 +56,17 @@ def with_environment(
     content: dict[str, Any], document: Document, environment: Mapping[str, str], secrets: Secrets
 ) -> dict[str, Any]:
     """Notes in `secrets` what it filled in. Text that is only ever printed keeps its references."""
+    depth_of_location = 1 if is_one_source(content.get("data")) else 2
 
     def lookup(reference: re.Match[str], path: KeyPath) -> Any:
         if (name := reference[1]) not in environment:
             document.complain(path, f"the environment variable {name} is not set.")
             return ""
-        if _is_prose(path):
+        if is_prose(path):
             return reference[0]
-        if _is_query(path):
-            document.complain(path, "values are bound in SQL, never pasted. Put this under 'params' and write :name.")
-        elif _is_formula(path):
-            document.complain(
-                path, "reports print a formula, and ${env:...} is kept secret. Use 'params' with --set, or 'derive'."
-            )
-        secrets.values[name] = environment[name]
-        value = typed(environment[name])
+        secrets.values[name], value = environment[name], typed(environment[name])
+        if problem := objection(path, value, path[0] == "data" and len(path) <= depth_of_location):
+            document.complain(path, problem)
         return value if str(value).lower() == environment[name].lower() else environment[name]
 
     def fill(text: str, path: KeyPath) -> Any:
@@ -77,21 +75,6 @@ def with_environment(
         return value
 
     return _map_texts(content, (), fill)
-
-
-def _is_query(path: KeyPath) -> bool:
-    return path[0] == "data" and path[-1] == "query" and path[-2] not in ("derive", "rename")
-
-
-def _is_prose(path: KeyPath) -> bool:
-    is_label = path[0] == "variables" and path[2:] in (("label",), ("unit",))
-    return is_label or path[0] in ("title", "description") or path[:2] == ("report", "notes")
-
-
-def _is_formula(path: KeyPath) -> bool:
-    key = next(key for key in reversed(path) if isinstance(key, str))
-    is_shorthand = path[0] == "models" and len(path) == 2
-    return is_shorthand or (path[0] in ("models", "defaults") and key in ("formula", "add", "drop"))
 
 
 def _map_texts(value: Any, path: KeyPath, change: Callable[[str, KeyPath], Any]) -> Any:

@@ -88,16 +88,19 @@ def _names_a_source(keys: dict[str, Any]) -> bool:
     return places.isdisjoint(keys) and any(not isinstance(one, dict) or places & one.keys() for one in given)
 
 
-def _named_sources(value: Any) -> Any:
+def is_one_source(value: Any) -> bool:
     """A bare location, or one source's own keys, stands for a single source."""
-    is_single = isinstance(value, str) or (
+    return isinstance(value, str) or (
         isinstance(value, dict)
-        and value.keys() & Source.model_fields.keys()
+        and not value.keys().isdisjoint(Source.model_fields)
         and not _names_a_source(value)
         and all(key in Source.model_fields or not isinstance(item, dict) for key, item in value.items())
         and not any(isinstance(item, dict) and "path" in item for item in value.values())
     )
-    return {ONLY_SOURCE: value} if is_single else value
+
+
+def _named_sources(value: Any) -> Any:
+    return {ONLY_SOURCE: value} if is_one_source(value) else value
 
 
 Sources = dict[str, Annotated[Source, BeforeValidator(_located, json_schema_input_type=str | Source)]]

@@ -7,13 +7,20 @@ config spells out, the credentials and the query string are secret, and are show
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
+from mlrflow.errors import FormulaError
+from mlrflow.formula import Constant, walk
+from mlrflow.formula.parser import parse
+
 MASK = "***"
 ENVIRONMENT = re.compile(r"\$\{env:([^{}]*)\}")
+_QUOTED_OR_REFERENCE = re.compile(rf"""(?P<quoted>(["'`])(?:\\.|.)*?\2)|{ENVIRONMENT.pattern}""", re.S)
+_NEAR_MISS = re.compile(r"""(['"]\$\{env:[^{}]*\}['"].*?) Did you mean '.*?'\?""")  # a hint at what the secret is
 _PASSWORD = re.compile(r"://[^/:\s]*:(\S+)@")
 _TOKEN_AS_USER = re.compile(r"https?://([^/:@\s]+)@")
 _KEYED = re.compile(
@@ -42,7 +49,9 @@ class Secrets:
         """For text that anyone may have composed, such as a driver's error or a traceback."""
         if not self._masks:
             return text
-        return self._pattern.sub(lambda found: found["ours"] or self._masks[found[0]], text)
+        masks = [None, *self._masks.values()]  # by the pattern's groups, of which the first has our own words
+        text = self._pattern.sub(lambda found: masks[(found.lastindex or 1) - 1] or found[0], text)
+        return _NEAR_MISS.sub(r"\1", text)
 
     @cached_property
     def _masks(self) -> dict[str, str]:
@@ -52,17 +61,38 @@ class Secrets:
             forms = {value, value.strip(), unquote(value), unquote_plus(value), repr(value)[1:-1]}
             pieces = {piece for form in forms for piece in _PIECE.findall(form.partition("://")[2] or form)}
             forms |= {piece for piece in pieces - self.public if len(piece) >= _SHORTEST_PIECE}
-            forms |= {quote(value, errors="replace"), os.path.normpath(value), *_credentials(value)}
+            forms |= {quote(value, errors="replace"), os.path.normpath(value), *_credentials(value), *_respelled(value)}
             masks |= dict.fromkeys(forms, f"${{env:{name}}}")
-        return {secret: mask for secret, mask in masks.items() if re.search(r"\w", secret)}
+        return {secret: masks[secret] for secret in sorted(masks, key=len, reverse=True) if re.search(r"\w", secret)}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        choices = (
-            re.escape(one) if len(one) >= _UNMISTAKABLE else rf"(?<![^\W_]){re.escape(one)}(?![^\W_])"
-            for one in sorted(self._masks, key=len, reverse=True)
-        )
-        return re.compile(f"(?P<ours>{_OUR_WORDS})|{'|'.join(choices)}")
+        """Any case will do, as for a host name, unless the config itself has the word."""
+        public = {word.casefold() for word in self.public}
+
+        def choice(secret: str) -> str:
+            text = re.escape(secret)
+            word = text if len(secret) < _SHORTEST_PIECE or secret.casefold() in public else f"(?i:{text})"
+            return f"{text}|" * (len(secret) >= _UNMISTAKABLE) + rf"(?<![^\W_]){word}(?![^\W_])"
+
+        return re.compile("|".join(f"({one})" for one in (_OUR_WORDS, *map(choice, self._masks))))
+
+
+def _respelled(value: str) -> Iterator[str]:
+    """As messages print an expression or a number once it has been read."""
+    with suppress(FormulaError):
+        tree = parse(value)
+        yield str(tree)
+        numbers = (str(node) for node in walk(tree) if isinstance(node, Constant) and isinstance(node.value, float))
+        yield from (number for number in numbers if len(number) >= _SHORTEST_PIECE)
+    with suppress(ValueError):
+        yield from (format(float(value), style) for style in ("g", ".15g", ",.15g"))
+    yield str(Constant(value))[1:-1]
+
+
+def parsable(expression: str) -> str:
+    """A reference that stands outside quotes becomes a name."""
+    return _QUOTED_OR_REFERENCE.sub(lambda found: found["quoted"] or f"`{found[0]}`", expression)
 
 
 def words_in(text: str) -> set[str]:

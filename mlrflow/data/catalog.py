@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -26,8 +26,9 @@ from mlrflow.data.readers.snapshots import save_snapshot
 from mlrflow.data.readers.sources import open_source
 from mlrflow.data.recipe import Recipe
 from mlrflow.data.required_columns import ALL_TIME, EPOCH, Needs, Window
+from mlrflow.data.secret_cells import secret_columns
 from mlrflow.data.store import Scratch, Serial, Store
-from mlrflow.data.table import Table, Workers
+from mlrflow.data.table import Scale, Table, Workers
 from mlrflow.errors import ConfigError, listing
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -164,21 +165,22 @@ class Catalog:
         found = self._extract(name, reader, plan, store)
         table = build(name, reader, found, plan, window if selects else None, store, True, joined)
         check_expectations(table, source.expect)
-        written = self._project.secrets.as_written
-        private = {column for column, text in source.derive.items() if written(text) != text}
-        preparation = replace(table.preparation, private=private)
-        for column, info in table.columns.items():
-            self._refuse_secret_levels(column, info.levels, list(map(written, preparation.private_texts(column))))
-        return replace(table, cautions=tuple(map(self._project.redact, table.cautions)), preparation=preparation)
+        return self._without_secrets(table, source)
 
-    def _refuse_secret_levels(self, column: str, levels: Iterable[str], derivations: list[str]) -> None:
-        """`derivations` are as the config writes them, so a level that they spell out is no secret."""
-        for level in levels if derivations else ():
-            if self._project.redact(level) != level and not any(level in text for text in derivations):
-                raise ConfigError(
-                    f"reports print the categories of '{column}', and ${{env:...}} is kept secret. Give them other"
-                    " names, or use 'params' with --set."
-                )
+    def _without_secrets(self, table: Table, source: Source) -> Table:
+        written, redact = self._project.secrets.as_written, self._project.redact
+        secret = Names(secret_columns(table.preparation.derived, written), table.name)
+        for column in filter(secret.find, table.columns):
+            raise ConfigError(
+                f"reports print the values of '{column}', and ${{env:...}} is kept secret. Only compare or calculate"
+                " with it, give cut() its 'labels', or use 'params' with --set."
+            )
+        private = {column for column, text in source.derive.items() if written(text) != text}
+        scales = {
+            name: _with_items_named(one, redact) if name in private else one for name, one in table.scales.items()
+        }
+        cautions, preparation = tuple(map(redact, table.cautions)), replace(table.preparation, private=private)
+        return replace(table, cautions=cautions, preparation=preparation, scales=scales)
 
     @contextmanager
     def _opening(self, name: str) -> Iterator[None]:
@@ -254,6 +256,13 @@ class Catalog:
             column for column in self._config.variables if not (own.find(column) or matching(column, header))
         ]:
             check_variables(others, [column for source in self._config.data for column in self.header(source)])
+
+
+def _with_items_named(scale: Scale, name: Callable[[str], str]) -> Scale:
+    rest, without = (
+        {name(item): value for item, value in one.items()} for one in (scale.item_rest, scale.alpha_without)
+    )
+    return replace(scale, item_rest=rest, alpha_without=without)
 
 
 def frame_table(

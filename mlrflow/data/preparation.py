@@ -35,11 +35,6 @@ class Preparation:
         """Whether a column rests on a mean, a quantile or the like, and so would mean something else on other rows."""
         return any(one.learned for one in self._behind(name))
 
-    def private_texts(self, name: str) -> list[str]:
-        """The derivations with a value from the environment that a column rests on."""
-        private = [one for column, one in self.derived.items() if column in self.private]
-        return [one.text for one in self._behind(name) if one in private]
-
     def edge_rows(self, name: str) -> int:
         """The most rows that lack the column only because its lags reach past the ends of their series."""
         return sum(one.edge_rows for one in self._behind(name))

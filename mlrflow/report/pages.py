@@ -291,8 +291,9 @@ def _provenance(results: Results) -> Section:
     }
     rows = [[name, one.origin.location, (one.origin.sha256 or "")[:16] or "none"] for name, one in tables.items()]
     config = project.path.name if project.path else "a config given in Python"
+    seed = project.recorded.get("seed", project.config.seed)
     text = (
-        f"Made by mlrflow {VERSION} from {config}, with seed {project.config.seed}. results.json has every number at"
+        f"Made by mlrflow {VERSION} from {config}, with seed {seed}. results.json has every number at"
         " full precision, and lock.json what 'mlrflow verify' needs to check them."
     )
     return Section(

@@ -117,17 +117,95 @@ def test_errors_in_python_hold_no_secret(cli, monkeypatch):
     assert TOKEN not in str(caught.value)
 
 
+def run_with(cli, value, source=(), model="y ~ x", **config):
+    config = {"data": {"path": "months.csv", **dict(source)}, "models": {"m": model}} | config
+    config["report"] = {"illustrated_models": 0, "formats": ["html", "markdown", "r"], **config.get("report", {})}
+    rows = months([2, 2]).split()
+    data = "\n".join(f"{row},{['g', *[TOKEN, 'b', 'c'] * 40][at]},{at}" for at, row in enumerate(rows))
+    cli.write({"mlrflow.yaml": json.dumps(config).replace("$S", "${env:S}"), "months.csv": data.replace("g,0", "g,t")})
+    return cli("run", env={"S": value})
+
+
 @pytest.mark.parametrize(
-    ("derive", "value", "code"),
+    ("derive", "value"),
     [
-        ({"k": 'ifelse(x > 3, "${env:S}", "b")'}, TOKEN, 2),
-        ({"j": 'paste(x > 3, "${env:S}")', "k": "factor(j)"}, TOKEN, 2),
-        ({"k": "cut(x, c(-Inf, ${env:S}, Inf))"}, "3.25", 2),
-        ({"k": 'ifelse(x > ${env:S}, "a", "b")'}, "3.25", 0),
+        ({"k": 'ifelse(x > 0, "$S", "b")'}, TOKEN),
+        ({"k": 'toupper(ifelse(x > 0, "$S", "b"))'}, TOKEN),
+        ({"j": 'paste(x > 0, "$S")', "k": "factor(j)"}, TOKEN),
+        ({"k": 'relevel(g, "$S")'}, TOKEN),
+        ({"k": "cut(x, c(-Inf, $S, Inf))"}, "0.318765"),
+        ({"k": "cut(x, c(-Inf, $S, Inf))"}, "-3.18765e-1"),
+        ({"k": "cut(x, seq(-9, 9, by = $S / 2))"}, "6.318765"),
+        ({"k": 'cut(x, c(-Inf, 0, Inf), labels = c("low", "$S"))'}, TOKEN),
+        ({"k": "paste(x > 0, round($S, 2))"}, "0.318765"),
+        ({"k": 'ifelse(x > 0, year(as.Date("$S")), 0)'}, "2031-08-07"),
+        ({"k": "case_when(x > 0 ~ $S, .default = 0)"}, "0.318765"),
+        ({"cap": "$S", "k": "pmin(x, Cap)"}, "0.318765"),
+        ({"k": "(x > 0) * $S"}, "0.318765"),
+        ({"k": "$S"}, "cut(x, c(-Inf, 0.318765, Inf))"),
     ],
 )
-def test_a_value_never_names_a_derived_category(cli, monkeypatch, derive, value, code):
-    monkeypatch.setenv("S", value)
-    config = {"data": {"path": "b.csv", "derive": derive}, "models": {"m": "y ~ k"}, "report": {"formats": []}}
-    done = cli.run(json.dumps(config), {"b.csv": B})
-    assert (done.code, "kept secret" in done.stderr, value in done.stderr) == (code, bool(code), False)
+@pytest.mark.parametrize("term", ["k", "lag(k)"])
+def test_a_value_never_becomes_a_derived_cell(cli, derive, value, term):
+    done = run_with(cli, value, {"derive": derive, "index": "t"}, f"y ~ {term}")
+    assert (done.code, "kept secret" in done.stderr, value in done.stderr) == (2, True, False), done.stderr
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        {"k": 'ifelse(x > $S, "a", "b")'},
+        {"k": 'cut(x, c(-Inf, $S, Inf), labels = c("low", "high"))'},
+        {"cap": "$S", "k": "x > cap"},
+        {"k": "pmax(x - $S, 0)"},
+        {"k": "x > quantile(x, $S)"},
+        {"k": "adstock(x, $S)"},
+        {"k": "row_mean(x, $S - z, y)"},
+    ],
+)
+def test_a_value_may_be_compared_and_calculated_with(cli, derive):
+    done = run_with(cli, "3.18765e-1", {"derive": derive, "index": "t"}, "y ~ k")
+    assert (done.code, "18765" in everything(done)) == (0, False), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "config"),
+    [
+        (TOKEN, {"variables": {"g": {"reference": "$S"}}}),
+        (TOKEN, {"variables": {"g": {"levels": {"b": "B", "type": "$S"}}}}),
+        ("318.765", {"variables": {"x": {"range": [None, "$S"]}}}),
+        ("318.765", {"variables": {"x": {"per": "$S"}}}),
+        ("318.765", {"variables": {"g": {"scores": {"b": "$S"}}}}),
+        ("318.765", {"defaults": {"predict": {"at": {"x": "$S"}}}}),
+        ("0.8765", {"defaults": {"level": "$S"}}),
+        ("0.8765", {"params": {"p": "$S"}, "defaults": {"method": "ridge", "penalty": "${p}"}}),
+        ("Asia/Tokyo", {"period": {"every": "month", "timezone": "$S"}}),
+        (TOKEN, {"source": {"rename": {"path": "$S"}}}),
+        (TOKEN, {"source": {"missing": "$S"}}),
+        ("#318765", {"report": {"accent": "$S"}}),
+    ],
+)
+def test_a_key_that_outputs_show_takes_no_value(cli, value, config):
+    done = run_with(cli, value, **config)
+    assert (done.code, "kept secret" in done.stderr, value in done.stderr) == (2, True, False), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "config", "code", "trace"),
+    [
+        ("318765", {"seed": "$S"}, 0, "318765"),
+        (TOKEN, {"report": {"rows": "$S"}}, 0, TOKEN),
+        ("hc3", {"defaults": {"se": "$S"}}, 0, TOKEN),
+        ("false", {"defaults": {"anova": "$S"}}, 0, TOKEN),
+        ("318765", {"source": {"expect": {"min_rows": "$S"}}}, 1, "765"),
+        ("3.187650e5", {"source": {"filter": "x > $S"}}, 1, "765"),
+        ("x>318765.0", {"source": {"filter": "$S"}}, 1, "765"),
+        (TOKEN.upper(), {"source": {"filter": 'g == "$S"'}}, 1, TOKEN),
+        (TOKEN + "4", {"source": {"filter": 'g != "$S"'}}, 0, TOKEN),
+        ('a"b', {"source": {"filter": "g == '$S'"}}, 1, '"b'),
+        ("3.187650e5", {"checks": [{"require": "n > $S"}]}, 3, "18765"),
+    ],
+)
+def test_a_value_shows_in_no_other_spelling(cli, value, config, code, trace):
+    done = run_with(cli, value, **config)
+    assert (done.code, trace.lower() in everything(done)) == (code, False), done.stderr
