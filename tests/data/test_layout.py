@@ -88,6 +88,12 @@ def test_a_summary_inside_the_table_stops_the_run(save, label):
     assert len(read(save(*rows, skip_footer=0), USED)["y"]) == 9
 
 
+def test_a_subtotal_labelled_in_an_unused_column_of_numbers_stops_the_run(save):
+    rows = [[*row[1:3], at] for at, row in enumerate(ROWS)]
+    with pytest.raises(DataError, match=" 6: the row labelled 'Subtotal'"):
+        read(save(["y", "x", "plot"], *rows[:4], [8, 14, "Subtotal"], *rows[4:]), USED)
+
+
 def test_skip_footer_counts_lines(save):
     assert read(save(HEADER, *ROWS, [], ["All", 1, 2, "x"], ["Rest", 3, 4, "y"], skip_footer=3), USED) == CLEAN
 

@@ -52,10 +52,11 @@ class Layout:
         """The columns that label rows, each with a regular expression for the label of a summary row."""
         columns = {index: cells for index in range(min(len(self.names), 10)) if (cells := self.column(index))}
         texts = [index for index, cells in columns.items() if not _are_numbers(cells)]
+        totalled = [index for index, cells in columns.items() if index not in texts and any(map(_is_total, cells))]
         patterns = {}
-        for index in dict.fromkeys([*list(columns)[:1], *texts[:2]]):
+        for index in dict.fromkeys([*list(columns)[:1], *texts[:2], *totalled]):
             cells = columns[index]
-            names_rows = index == min(columns) or (index == texts[0] and _are_names(cells))
+            names_rows = index == min(columns) or (index in texts[:1] and _are_names(cells))
             words = [_SUMMARIES, *_summaries_among(cells)] if names_rows else [_TOTALS]
             if groups := [cell for cell in dict.fromkeys(cells) if re.fullmatch(r"[\w ]{1,40}", cell)]:
                 words.append(f"({'|'.join(groups)}) (sub)?total")  # as Excel labels a subtotal
