@@ -71,6 +71,7 @@ def test_a_table(database: str) -> None:
         ("day > :p", "2026-04-15", [3.5, None]),
         ("region IN :p", ["O'Neil", "South"], [2]),
         ("amount IN :p", [2, 1.25], [1.25, 2]),
+        ("amount IN :p", 1.25, [1.25]),
         ("amount in(:p)", [2, 3000000000], [2]),
         ("CAST(amount / 10.0 AS real) IN :p", [0.2], [2]),
         ("day IN :p", ["2026-04-01", "2026-04-30"], [2, 3.5]),

@@ -38,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
                 BODY,
                 {"Retry-After": formatdate(time.time() + 60, usegmt=True)},
             ),
+            "soon": (429 if len(REQUESTS) < 2 else 200, BODY, {"Retry-After": "1.5"}),
+            "garbled": (429 if len(REQUESTS) < 2 else 200, BODY, {"Retry-After": "Fri, 31 Dec 99999 23:59:59 GMT"}),
             "closed": (503, b"", {"Retry-After": "86400"}),
             "login": (200, b"\n<!DOCTYPE html><html>Sign in</html>", {}),
             "cut": (200, BODY[:999], {"Content-Length": str(len(BODY))}),
@@ -123,7 +125,7 @@ def test_a_snapshot_stands_in_and_no_secret_shows(site: str, tmp_path: Path, cap
     assert "hunter2" not in caplog.text
 
 
-@pytest.mark.parametrize(("name", "seconds"), [("busy", 7), ("later", 60)])
+@pytest.mark.parametrize(("name", "seconds"), [("busy", 7), ("later", 60), ("soon", 1.5), ("garbled", 0)])
 def test_the_server_sets_the_pause(site: str, monkeypatch: pytest.MonkeyPatch, name: str, seconds: int) -> None:
     pauses: list[float] = []
     monkeypatch.setattr(time, "sleep", pauses.append)

@@ -79,10 +79,12 @@ def _pause(state: RetryCallState) -> float:
 
 def _seconds_asked(retry_after: str) -> float:
     """The header holds a number of seconds, or a date."""
-    if retry_after.isdecimal():
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
         return float(retry_after)
-    moment = parsedate_tz(retry_after)
-    return mktime_tz(moment) - time.time() if moment else 0
+    with suppress(ValueError, OverflowError):
+        if moment := parsedate_tz(retry_after):
+            return mktime_tz(moment) - time.time()
+    return 0
 
 
 def _fetch(url: str, label: str, target: Path) -> None:

@@ -49,11 +49,9 @@ class Query:
         def rewrite(token: re.Match[str]) -> str:
             if not (name := token["parameter"]):
                 return "" if token["end"] else token[0]
-            return (
-                f"{token['in']} ${name} "
-                if token["in"] and isinstance(values[name], list)
-                else token[0].replace(":", "$")
-            )
+            if token["in"]:
+                return token["in"] + (f" ${name} " if isinstance(values[name], list) else f" (${name}) ")
+            return token[0].replace(":", "$")
 
         return _TOKEN.sub(rewrite, self._text), {name: values[name] for name in self.parameters}
 
@@ -68,8 +66,8 @@ class Query:
             if isinstance(values[name], list) and not values[name] and backend == "postgresql" and token["in"]:
                 return " <> ALL('{}') " if token["not"] else " = ANY('{}') "  # these take the column's type
             parameters[name] = _parameter(name, values[name], backend)
-            if isinstance(values[name], list) and token["in"]:
-                return f"{token['in']} :{name} "  # SQLAlchemy supplies the brackets
+            if token["in"]:  # SQLAlchemy supplies the brackets of a list
+                return token["in"] + (f" :{name} " if isinstance(values[name], list) else f" (:{name}) ")
             return token[0] + " "  # SQLAlchemy does not see a parameter that a cast follows at once
 
         return sa.text(_TOKEN.sub(rewrite, text)).bindparams(*parameters.values())
