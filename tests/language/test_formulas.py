@@ -71,7 +71,7 @@ def test_any_text_gives_a_fit_or_an_mlrflow_error():
         outcomes[text] = fits(text)
 
     attempt()
-    assert 25 <= sum(outcomes.values()) < len(outcomes)
+    assert 60 <= sum(outcomes.values()) < len(outcomes)
 
 
 def test_an_interaction_with_every_other_column():

@@ -86,7 +86,8 @@ def test_a_slope_inside_an_interaction_or_a_curve_is_not_narrated_alone(cli):
         "flipper_len:species": "depends|does not clearly depend",
         "I(flipper_len ** 2)": "bends|does not clearly bend",
     }.items():
-        assert f"association with flipper length {verbs.split('|')[int(tests[term] >= 0.05)]}" in text_of(done)
+        said = [f"association with flipper length {verb}" in text_of(done) for verb in verbs.split("|")]
+        assert said == [tests[term] < 0.05, tests[term] >= 0.05]
 
 
 def test_only_focal_predictors_are_narrated(cli):

@@ -156,4 +156,4 @@ def test_a_config_that_once_failed_gives_a_report(seed, tmp_path, no_hang):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("batch", range(int(os.environ.get("MLRFLOW_RANDOM_BATCHES", "3"))))
 def test_gives_a_readable_report_or_an_mlrflow_error_and_often_a_report(batch, tmp_path, no_hang):
-    assert sum(runs(seed, tmp_path / str(seed)) for seed in range(40 * batch, 40 * (batch + 1))) >= 10
+    assert sum(runs(seed, tmp_path / str(seed)) for seed in range(40 * batch, 40 * (batch + 1))) >= 13
