@@ -143,6 +143,7 @@ def validate(status: Status, configs: tuple[Path, ...], settings: tuple[str, ...
 @click.argument("data", type=click.Path(readable=False))
 @click.option("--outcome", metavar="COLUMN", help="The column to explain.  [default: the last one of measurements]")
 @_reading
+@click.option("--table", metavar="NAME", help="The table, if DATA is a SQLite file.")
 @click.option("--filter", metavar="CONDITION", help="The rows to keep.")
 def init(status: Status, data: str, outcome: str | None, **reading_keys: Any) -> None:
     """Write a first config for a data file.

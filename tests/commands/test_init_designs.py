@@ -1,5 +1,8 @@
 """What `init` proposes for panels, surveys and gaps, and that each proposal runs."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pandas as pd
 import pyreadstat
@@ -58,3 +61,28 @@ def test_a_labelled_scale_can_be_the_outcome(cli):
     assert cli("init", "d.sav", "--outcome", "trust").code == 0
     found = cli.run((cli.path / "mlrflow.yaml").read_text(encoding="utf-8")).results["models"]["main"]
     assert found["coefficients"]["x"]["estimate"] == pytest.approx(np.polyfit(X, answers.trust, 1)[0])
+
+
+def test_shuffled_ids_are_left_out_and_whole_measures_are_not(cli):
+    draw = np.random.default_rng(1)
+    wide = {name: 10_000 + draw.choice(90_000, ROWS, replace=False) for name in ("BadgeNumber", "order_no", "income")}
+    columns = wide | {"idx": 1 + draw.permutation(ROWS), "student": GROUP % 2, "teacherid": draw.permutation(GROUP)}
+    cli.write({"d.csv": pd.DataFrame(columns | BASE).to_csv(index=False)})
+    assert cli("init", "d.csv").code == 0
+    config = (cli.path / "mlrflow.yaml").read_text()
+    assert "formula: y ~ income + student + x + z\n" in config and "se: {cluster: teacherid}" in config
+
+
+def test_columns_that_disagree_on_the_decimal_mark_name_the_option(cli):
+    cli.write({"d.csv": "reasons,x,y\n" + "".join(f'"1,{n % 3}",{n * n % 7},1.{600 + n * n}\n' for n in range(15))})
+    done = cli("init", "d.csv")
+    assert (done.code, "--decimal" in done.stderr, (cli.path / "mlrflow.yaml").exists()) == (1, True, False)
+    assert (cli("init", "d.csv", "--decimal", ".").code, cli("validate").code) == (0, 0)
+
+
+def test_a_table_of_a_sqlite_file(cli):
+    with closing(sqlite3.connect(cli.path / "d.db")) as database:
+        pd.DataFrame(BASE).to_sql("rows", database, index=False)
+    assert "With init, use --table" in cli("init", "d.db").stderr
+    assert cli("init", "d.db", "--table", "rows").code == 0
+    assert f"{ROWS} rows" in cli("validate").stdout

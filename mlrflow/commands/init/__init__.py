@@ -17,7 +17,7 @@ CONFIG = Path("mlrflow.yaml")
 _MOST_COMMENTS = 40
 _READING_KEYS = (
     "format", "sheet", "encoding", "delimiter", "decimal", "skip_rows", "header_rows", "skip_footer", "date_format",
-    "earliest_year", "missing", "filter",
+    "earliest_year", "missing", "filter", "table",
 )  # fmt: skip
 _HINTS = {
     "missing": '[NA, "?", -9999]  # the values that mean missing',
@@ -63,8 +63,11 @@ def init(data: str, outcome: str | None, reading_keys: Mapping[str, Any], progre
         raise ConfigError(f"{CONFIG} already exists. Edit it, move it, or run init in another folder.")
     if re.search(r"\$\{|[\ud800-\udfff]", data):
         raise ConfigError("a config cannot name this file. Rename it, in UTF-8 and without '${'.")
+    if "table" in reading_keys and "://" in data:
+        raise ConfigError("--table goes with a SQLite file. For a server, write a config with its `database`.")
     is_url = data.lower().startswith(("http://", "https://"))
-    keys = {**({"url": data} if is_url else {"path": _nearby(Path(data))}), **reading_keys}
+    place = "database" if "table" in reading_keys else "path"
+    keys = {**({"url": data} if is_url else {place: _nearby(Path(data))}), **reading_keys}
     try:
         proposal = propose(keys, outcome, progress)
     except MlrflowError as error:

@@ -10,8 +10,10 @@ _MOST_LEVELS = 30
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|rownames?|unnamed|zip|zipcode|postcode|fips|ssn)([\W_]|$))|[a-z]I[dD]$"
     r"|(?i:^(subj|subject|participant|patient|respondent|resp|person|pid|case|customer|account|household|firm|school"
-    r"|clinic|hospital|store|site|plot|cluster)[\W_]?(id|no|nr|num|number|code|key)?\W?$)"
+    r"|clinic|hospital|store|site|plot|cluster|employee|student|pupil|teacher|member|user|client|family|animal)"
+    r"[\W_]?(id|no|nr|num|number|code|key)?\W?$)"
 )
+_NUMBERING_NAME = re.compile(r"(?i:[\W_](no|nr|num|number|code|key)\W?$)|[a-z](No|Nr|Num|Number|Code|Key)$|#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|time|period|wave|age|trial|dose)s?([\W_]|$)")
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|fax|(^|[\W_])(tel|cell)([\W_]|$)")
 
@@ -47,7 +49,9 @@ def objection(name: str, column: Column) -> str | None:
     steps = np.diff(values)
     counts_rows = present >= 20 and (steps > 0).all() and np.mean(steps == np.median(steps)) > 0.9
     is_serial = distinct == present > 10 and values.min() >= 1e8 and len(np.unique(np.log10(values) // 1)) == 1
-    return "it looks like an id or a row number." if counts_rows or is_serial or _ID_NAME.search(name) else None
+    numbers_rows = distinct == present >= 20 and (np.ptp(values) < 1.1 * present or _NUMBERING_NAME.search(name))
+    is_id = counts_rows or is_serial or numbers_rows or (_ID_NAME.search(name) and distinct > 2)
+    return "it looks like an id or a row number." if is_id else None
 
 
 def is_repeated_id(name: str, column: Column) -> bool:

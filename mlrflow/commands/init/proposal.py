@@ -55,6 +55,7 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
         )
         unread = {name: "a config reads '${' as a parameter. Use `rename`." for name in header if "${" in name}
         columns = _read(catalog, source, tuple(name for name in header if name not in unread), unread)
+        catalog.table(source, Needs(tuple(columns)))  # columns that each read alone may disagree on the decimal mark
         if outcome in columns and columns[outcome].kind == "category" and count_distinct(columns[outcome]) > 2:
             try:  # the labelled codes of a scale are numbers to a model
                 columns |= _sample(catalog.table(source, Needs((outcome,), outcomes=(outcome,))))
