@@ -5,12 +5,20 @@ from dataclasses import replace
 from itertools import islice
 
 from mlrflow.errors import listing
-from mlrflow.report.document import MOST_ROWS, Bullets, Element, Figures, Paragraph, ReportTable
+from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figures, Paragraph, ReportTable, Tone
 from mlrflow.report.figures import diagnostics as plots
 from mlrflow.report.view import View
+from mlrflow.report.words import cautions, numbers
 from mlrflow.report.words import diagnostics as words
-from mlrflow.report.words import numbers
 from mlrflow.steps.diagnostics.collinearity import Collinearity, NearDependency
+
+_STATUSES: dict[str, tuple[str, Tone]] = {
+    "ok": ("OK", "good"),
+    "minor": ("Minor", "note"),
+    "handled": ("Allowed for", "good"),
+    "caution": ("Caution", "warn"),
+    "not_assessed": ("Not assessed", "plain"),
+}
 
 
 def diagnostics(view: View) -> Iterator[Element]:
@@ -20,13 +28,13 @@ def diagnostics(view: View) -> Iterator[Element]:
     rows = [
         [
             one.check,
-            replace(words.status_cell(found.verdicts[key]), see=f"diagnostics/{key}"),
+            Cell(*_STATUSES[found.verdicts[key]], see=f"diagnostics/{key}"),
             one.evidence + (f" {one.if_minor}" if found.verdicts[key] == "minor" else ""),
         ]
         for key, one in advice.items()
     ]
     yield ReportTable("Assumptions", ["Check", "Status", "Evidence"], rows, align="lll")
-    yield from words.callouts(view)
+    yield from cautions.about_the_checks(view)
     if view.illustrated:
         yield Figures(
             [

@@ -12,7 +12,7 @@ from mlrflow.report.estimators import compared_rows, wordings
 from mlrflow.report.sections import groups
 from mlrflow.report.sections.interval_plot import interval_plot
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, comparison, diagnostics, findings, numbers, verdicts
+from mlrflow.report.words import cautions, comparison, findings, numbers, verdicts
 from mlrflow.report.words import headline as of_findings
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.held_out import typical_error
@@ -60,7 +60,7 @@ def first_screen(view: View, source: str = "") -> Iterator[Element]:
                 yield Paragraph(text, "small")
     elif view.tuning:
         yield _largest_slopes(view, view.tuning)
-    for caution in (*cautions.cautions(view), *diagnostics.hints(view)):  # the YAML of a fix is one click down
+    for caution in (*cautions.cautions(view), *cautions.hints(view)):  # the YAML of a fix is one click down
         yield replace(caution, fix="", see=caution.see or f"Model: {view.name}" * bool(caution.fix))
 
 

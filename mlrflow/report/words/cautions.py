@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a model, and what raises an alert."""
+"""What a reader must know before trusting a model: its cautions and hints, and the checks that it failed."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from mlrflow.errors import listing
 from mlrflow.report.document import Callout
 from mlrflow.report.view import View
 from mlrflow.report.words import diagnostics, findings, fixes, numbers, verdicts
+from mlrflow.report.words.fixes import Fix
 from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scoring import flagged_rows
 from mlrflow.results import Results
@@ -23,7 +24,52 @@ AFTER_SELECTION = Callout(
 
 
 def cautions(view: View) -> list[Callout]:
-    return [*about_the_fit(view), *_too_little(view), *diagnostics.callouts(view)]
+    return [*about_the_fit(view), *_too_little(view), *about_the_checks(view)]
+
+
+def about_the_checks(view: View) -> list[Callout]:
+    """A fix that cures several problems is given with the first."""
+    verdicts, found, offered = view.result.diagnostics.verdicts if view.result.diagnostics else {}, [], set()
+    for key, one in sorted(
+        diagnostics.advice(view).items(), key=lambda pair: pair[0] not in ("independence", "weights")
+    ):
+        if verdicts[key] == "caution":
+            fix = Fix() if one.fix in offered else one.fix
+            found.append(
+                Callout("warn", one.problem, f"{one.consequence} {fix.outcome}".strip(), fix.yaml, f"diagnostics/{key}")
+            )
+            offered.add(one.fix)
+    return found
+
+
+def hints(view: View) -> list[Callout]:
+    """A column that the model could adjust for, if that would overturn a finding or explain much."""
+    found = view.result.advice and view.result.advice.covariate
+    if not found or (not found.overturned and found.explained < 0.25):
+        return []
+    name = view.names.column(found.column)
+    text = (
+        f"It is in the data, and accounts for {numbers.percent(found.explained)} of what the model leaves unexplained."
+    )
+    changes = [
+        f"{one.subject} {'reverses' if other.p_value < 1 - view.result.spec.level else 'is unclear'}"
+        for one in findings.statements(view)
+        if (other := found.overturned.get(one.key))
+    ]
+    text += f" With it, the association with {listing(changes, 3)}." if changes else ""
+    text += (
+        " Adjust for it only if it was settled beforehand. If it is a result of the predictors, or another measure of"
+        " the outcome, leave it out: it can hide a real effect."
+    )
+    return [
+        Callout(
+            "note",
+            f"{view.names.opening(name)} is not in the model",
+            text,
+            fixes.placed(view, {"add": found.term}),
+            "diagnostics",
+        )
+    ]
 
 
 def _too_little(view: View) -> Iterator[Callout]:

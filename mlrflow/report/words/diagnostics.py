@@ -6,23 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from mlrflow.errors import listing
 from mlrflow.formula import quote
-from mlrflow.report.document import Callout, Cell, Tone
 from mlrflow.report.view import View
-from mlrflow.report.words import findings, fixes, numbers
+from mlrflow.report.words import fixes, numbers
 from mlrflow.report.words.fixes import Fix
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES
 from mlrflow.steps.sensitivity import variant as named
 from mlrflow.steps.threats.groups import Groups
 from mlrflow.steps.threats.persistence import Persistence
-
-_STATUSES: dict[str, tuple[str, Tone]] = {
-    "ok": ("OK", "good"),
-    "minor": ("Minor", "note"),
-    "handled": ("Allowed for", "good"),
-    "caution": ("Caution", "warn"),
-    "not_assessed": ("Not assessed", "plain"),
-}
 
 
 @dataclass(frozen=True)
@@ -48,53 +39,6 @@ def advice(view: View) -> dict[str, Advice]:
             if found.verdicts[key] == "not_assessed" and key != "collinearity"
         }
     return each
-
-
-def status_cell(status: str) -> Cell:
-    return Cell(*_STATUSES[status])
-
-
-def callouts(view: View) -> list[Callout]:
-    """A fix that cures several problems is given with the first."""
-    verdicts, found, offered = view.result.diagnostics.verdicts if view.result.diagnostics else {}, [], set()
-    for key, one in sorted(advice(view).items(), key=lambda pair: pair[0] not in ("independence", "weights")):
-        if verdicts[key] == "caution":
-            fix = Fix() if one.fix in offered else one.fix
-            found.append(
-                Callout("warn", one.problem, f"{one.consequence} {fix.outcome}".strip(), fix.yaml, f"diagnostics/{key}")
-            )
-            offered.add(one.fix)
-    return found
-
-
-def hints(view: View, urgent: bool = True) -> list[Callout]:
-    """A column that the model could adjust for. It is urgent if that would overturn a finding or explain much."""
-    found = view.result.advice and view.result.advice.covariate
-    if not found or (urgent and not found.overturned and found.explained < 0.25):
-        return []
-    name = view.names.column(found.column)
-    text = (
-        f"It is in the data, and accounts for {numbers.percent(found.explained)} of what the model leaves unexplained."
-    )
-    changes = [
-        f"{one.subject} {'reverses' if other.p_value < 1 - view.result.spec.level else 'is unclear'}"
-        for one in findings.statements(view)
-        if (other := found.overturned.get(one.key))
-    ]
-    text += f" With it, the association with {listing(changes, 3)}." if changes else ""
-    text += (
-        " Adjust for it only if it was settled beforehand. If it is a result of the predictors, or another measure of"
-        " the outcome, leave it out: it can hide a real effect."
-    )
-    return [
-        Callout(
-            "note",
-            f"{view.names.opening(name)} is not in the model",
-            text,
-            fixes.placed(view, {"add": found.term}),
-            "diagnostics",
-        )
-    ]
 
 
 def _outcome(view: View, found: Diagnostics) -> Advice:
