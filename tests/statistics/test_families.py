@@ -322,3 +322,15 @@ def test_an_absorbed_predictor_does_not_hide_that_the_others_are_clear_together(
 def test_a_text_outcome_with_no_complete_row_is_an_error():
     with pytest.raises(mlrflow.ModelError, match="no rows are left"):
         mlrflow.fit("relapse ~ dose", ROWS.assign(dose=ROWS.dose.where(ROWS.index < 0)))
+
+
+@pytest.mark.parametrize(("successes", "status"), [(1, "caution"), (2, "minor"), (9, "ok"), (39, "caution")])
+def test_events_are_counted_over_the_trials_however_they_are_grouped(successes, status):
+    counts = successes + np.array([0, 1, 0, -1, 0, 0, 0, 0])
+    groups = pd.DataFrame({"x": range(8), "z": [0, 1, 1, 0, 1, 0, 0, 1], "s": counts, "n": 40})
+    groups = groups.assign(f=groups.n - groups.s, share=groups.s / groups.n)
+    tallies = pd.concat([groups.assign(y=1, n=groups.s), groups.assign(y=0, n=groups.f)])
+    for outcome, rows, weights in (("cbind(s, f)", groups, None), ("share", groups, "n"), ("y", tallies, "n")):
+        found = stored(f"{outcome} ~ x + z", rows, family="binomial", weights=weights)["diagnostics"]
+        assert found["events_per_slope"] == approx(8 * min(successes, 40 - successes) / 2)
+        assert found["verdicts"]["events"] == status

@@ -81,7 +81,7 @@ async def diagnose(estimation: Estimation) -> Diagnostics:
             _of_normal_errors(context, kind, tests, normal, robust, int(model.n)),
         )
     else:
-        (serial, extremes), (spread, drawn) = await gather(shared, _distribution(context, model, seed))
+        (serial, extremes), (spread, drawn) = await gather(shared, _distribution(context, model, seed, robust))
         curvature = spread.link_test.statistic * float(model.dispersion / model.pearson)
         verdicts = _of_distribution(context, spread, robust)
     design = collinearity(model, context.spec.level)
@@ -95,9 +95,11 @@ async def diagnose(estimation: Estimation) -> Diagnostics:
     return Diagnostics(verdicts, kind, tests, spread, normal, serial, design, extremes, curved, points)
 
 
-async def _distribution(context: Context, model: LinearizedModel, seed: int) -> tuple[Distribution, Block]:
+async def _distribution(
+    context: Context, model: LinearizedModel, seed: int, robust: bool
+) -> tuple[Distribution, Block]:
     drawn = await context.plot_sample(model.design)
-    return await distribution(context.table, model, drawn, seed), drawn
+    return await distribution(context.table, model, drawn, seed, robust), drawn
 
 
 def _of_normal_errors(

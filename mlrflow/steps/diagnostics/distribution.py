@@ -38,7 +38,7 @@ class Distribution:
     curvature_gain: float  # its statistic, as a share of what the model's slopes explain
     dispersion: Dispersion | None
     zeros: Zeros | None
-    events: float | None  # of the rarer kind, for a yes/no outcome
+    events: float | None  # of the rarer kind, for a yes/no outcome or successes out of trials
     events_per_slope: float | None
     # On the plot sample:
     quantile_residuals: Array | None = field(metadata=HIDDEN)  # normal if the family is right (Dunn and Smyth 1996)
@@ -46,7 +46,7 @@ class Distribution:
     roc: Array | None = field(metadata=HIDDEN)  # the shares of non-events and of events above each threshold
 
 
-async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed: int) -> Distribution:
+async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed: int, robust: bool) -> Distribution:
     family, design, df = model.family, model.design, int(model.df)
     eta = model.link.of(model.residuals(drawn).fitted) - design.offset(drawn)
     sums, powers, on_basis = await scan(table, _sums, model, float(eta.mean()), float(eta.std()) or 1.0)
@@ -65,8 +65,10 @@ async def distribution(table: Table, model: LinearizedModel, drawn: Block, seed:
         dispersion = Dispersion(squares / df, float(special.ndtr((df - squares) / error)))
     if family.is_discrete and not (is_yes_no or fractional or math.isnan(expected)):
         zero_check = Zeros(int(zeros), expected, float(special.ndtr((expected - zeros + 0.5) / (spread**0.5 or 1e-9))))
-    if is_yes_no:
-        rarer = min(events, trials - events) * (1 if design.trials else int(model.n) / trials)
+    if is_yes_no and not design.trials and (robust or fractional):  # any weights then count no trials
+        rarer = min(events, trials - events) * int(model.n) / trials
+    elif family.bounds[1] == 1 and (design.trials or not fractional):
+        rarer = min(events, trials - events)
     return Distribution(
         ChiSquareTest.of(gain / scale / design.weighting_effect, int(new.sum())),
         gain / max(float(model.total - model.pearson), 1e-300),
