@@ -11,7 +11,7 @@ _CAUSES = re.compile(
     r"|cannot download|the server answered \d{3}\b|a web page|has changed|changed while it was being read"
     r"|connection failed|authentication failed|cannot read|unknown column|not a number|is infinite"
     r"|cannot write the outputs|Nothing was replaced|another run has been writing|out of memory|a fault in mlrflow"
-    r"|has only one level|nothing varies"
+    r"|has only one level|nothing varies|has no values"
 )
 _KEYS = {
     *(one.alias or key for section in (Source, Variable) for key, one in section.model_fields.items()),
@@ -42,6 +42,11 @@ def failure_lines(project: Project, message: str) -> list[str]:
         ]:
             lines.append(": ".join(parts))
     return [SEE_THE_LOG, *dict.fromkeys(lines)]
+
+
+def blames_the_data(message: str) -> bool:
+    """Whether a period failed with data so broken that they would have raised an alert."""
+    return "But first check the data" in message
 
 
 def load_failure_lines(name: str, message: str) -> list[str]:

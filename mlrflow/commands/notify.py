@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlrflow import limits
 from mlrflow.commands.environment import load_as
-from mlrflow.commands.failure_notice import failure_lines, load_failure_lines
+from mlrflow.commands.failure_notice import blames_the_data, failure_lines, load_failure_lines
 from mlrflow.config import Project
 from mlrflow.config.document import read_document
 from mlrflow.config.schema import Event
@@ -78,6 +78,7 @@ class Notifier:
 
     def failed(self, message: str) -> None:
         self.failure = failure_lines(self.project, message)
+        self.alerts[:0] = ["A period has no report, and its data look broken."] * blames_the_data(message)
 
     def send(self) -> list[str]:
         """Returns what went wrong, since the report is already in place and the run stands."""

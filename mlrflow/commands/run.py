@@ -117,6 +117,7 @@ class _Run:
                         check_fresh(self.project, recurrence, description.table, span, asked)
                 except (DataError, ModelError) as error:
                     if len(spans) == 1:
+                        error.args = (f"{span.label}: {error}",)
                         raise
                     failures.setdefault(str(error), []).append(span.label)
                     continue

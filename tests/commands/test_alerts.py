@@ -105,7 +105,7 @@ def test_against_last_year():
 
 def test_a_model_that_broken_data_stop_says_so():
     rows = broken(trade(2, 0), "2020-02", lambda rows: rows.assign(price=np.nan))
-    with pytest.raises(Exception, match="check the data: price is missing in 100% of the rows"):
+    with pytest.raises(Exception, match="check the data: column 'price' has no values"):
         each_period(rows)
 
 

@@ -148,3 +148,14 @@ def test_nothing_is_said_of_a_small_group(cli, receiver):
     assert "Mean price" in receiver.messages[0]["message"]
     assert "arrival" not in receiver.messages[0]["message"]
     assert not any(b"Yew" in content for content in contents(done.folder).values())
+
+
+@pytest.mark.parametrize("when", ["[failure, alert]", "alert"])
+@pytest.mark.parametrize("asked", ["2020-02", "2020-01..2020-02"])
+def test_a_period_with_no_outcome_is_told_with_its_column(cli, receiver, when, asked):
+    rows = broken(trade(2, 0), "2020-02", lambda rows: rows.assign(price=float("nan")))
+    config = MONTHLY.replace("y ~ x + z", "price ~ size") + f"notify: {{urls: '{receiver.url}', when: {when}}}"
+    done = cli.run(config, {"months.csv": rows.to_csv(index=False)}, "--period", asked)
+    (message,) = receiver.messages
+    assert (done.code, message["type"], (done.folder / "2020-02").exists()) == (1, "failure", False)
+    assert re.search("2020-02: mlrflow.yaml:5: .*has no values; column 'price'", message["message"])

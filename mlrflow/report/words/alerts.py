@@ -42,7 +42,11 @@ def alerts(results: Results) -> list[Alert]:
 def broken_data(config: Config, intakes: Mapping[str, Intake]) -> Iterator[str]:
     """What to add to the error of a model that could not be fitted, since the data may be why."""
     names = Names(config.variables, {})
-    found = [_about_the_data(one, intake, names)[1] for intake in intakes.values() for one in intake.breaks]
+    found = []
+    for intake in intakes.values():
+        empty = [name for name, column in intake.columns.items() if column.missing.estimate == 1]
+        found += [f"column '{name}' has no values." for name in empty]  # even with no period to compare with
+        found += [_about_the_data(one, intake, names)[1] for one in intake.breaks if one.column not in empty]
     yield from ["But first check the data:", *found[:3]] if found else ()
 
 

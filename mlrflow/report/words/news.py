@@ -72,7 +72,8 @@ class Movement:
         response, (before, now), decimals = self.view.response, self.means, self.decimals
         old, new = (numbers.number(one, decimals) for one in (before, now))
         if math.isclose(before, now):
-            return f"{subject(self.view)} stayed at {with_unit(new, response.subject_unit)}, as in {against}."
+            level = with_unit(numbers.number(now), response.subject_unit)
+            return f"{subject(self.view)} stayed at {level}, as in {against}."
         verb = "rose" if now > before else "fell"
         unit = response.subject_unit
         old, new = with_unit(old, unit * (unit == "%")), with_unit(new, unit)
