@@ -342,3 +342,20 @@ def test_controls_take_no_plot_from_the_predictor_of_interest(cli):
     effects = (done.folder / "report.md").read_text("utf-8").split("### Effects")[1].split("\n### ")[0]
     captions = [line.partition("](")[0] for line in effects.splitlines() if line.startswith("![")]
     assert captions and not any("year" in one or "unit" in one for one in captions), captions
+
+
+@pytest.mark.parametrize("n", [400, 5000])
+@pytest.mark.parametrize("family", [None, "binomial"])
+def test_a_second_outcome_is_not_taken_for_groups_but_numbered_sites_are(n, family):
+    random, frame = np.random.default_rng(3), plain(n)
+    latent, site = (frame.y + 0.6 * random.normal(size=n)) / 1.5, random.integers(0, 11, n)
+    scores = {"ceiling": (8.5 + 2.5 * latent).round(), "floor": (1.5 * np.exp(latent)).round()}
+    scores["halves"] = (16 + 5 * latent).round() / 2
+
+    def found(y, **others):
+        rows = frame.assign(y=1 * (y > 0.5) if family else y, **others)
+        threats = analysed("y ~ t + z", rows, family=family)[1]["threats"]
+        return [one["column"] for one in (*threats["groups"], threats.get("covariate")) if one]
+
+    assert found(frame.y, **{name: one.clip(0, 10) for name, one in scores.items()}) == []
+    assert found(frame.y + random.normal(size=11)[site], site=site) == ["site"]

@@ -25,6 +25,9 @@ _FIRM = 0.001
 _WIDER = 1.25  # a variance this many times as large matters
 _LEAST_PRESENT = 0.8  # a column with more gaps may be filled in only where the event happened
 _MOST_SLOPES = 6
+_LEAST_ORDERED = 5  # values, for an order to show
+_TREND_LEVEL = 0.01
+_MOST_ROUGHNESS = 0.2  # of the variation between a measurement's values, beyond a smooth trend and noise
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ def find_groups(
             )
         found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
         is_shown = p_value < SEARCH_LEVEL / searched and effect > 1.1
-        return found if is_shown and (found.is_firm or not is_slope) else None
+        if not is_shown or (is_slope and not found.is_firm):
+            return None
+        return None if name not in predictors and _is_measurement(examined, column, codes, times) else found
 
     def by_evidence(one: Groups) -> tuple[float, bool, bool]:
         """Of two columns with the same groups, the one that names them comes before one that measures them."""
@@ -137,6 +142,38 @@ def _without_trend(values: Array, column: Column, degree: int) -> Array:
     ranks = numbered(np.nan_to_num(column.values, nan=float(np.nanmedian(column.values))))[1]
     powers = np.polynomial.legendre.legvander(2 * ranks / ranks.max() - 1, degree).T
     return values - values @ powers.T @ np.linalg.pinv(powers @ powers.T, 1e-10, hermitian=True) @ powers
+
+
+def _is_measurement(examined: Examined, column: Column, codes: Array, times: Array) -> bool:
+    """Whether the outcome or the residuals follow a number smoothly, as they do a second outcome or a score.
+
+    The codes of groups are in no such order. Periods can be, and so can the units that a predictor belongs to.
+    """
+    known = ~column.missing
+    sizes = np.bincount(codes[known])
+    if column.kind != "number" or len(sizes) < _LEAST_ORDERED or np.array_equal(codes[known], times[known]):
+        return False
+    for name in examined.model.design.formula.predictors:
+        if len(numbered(np.column_stack([codes, examined.block.columns[name].values])[known])[0]) <= len(sizes):
+            return False
+    steps = np.diff(np.bincount(codes[known], examined.outcome[known]) / sizes)
+    if (steps > 0).all() or (steps < 0).all():  # by chance, 2 in 120 at most
+        return True
+    residuals, roots = examined.residuals[known], np.sqrt(sizes)
+    means = np.bincount(codes[known], residuals - residuals.mean()) / sizes
+    noise, between = float(np.var(residuals - means[codes[known]])), float(sizes @ np.square(means))
+
+    def left(degree: int) -> float:
+        """Of the sum of squares between the groups, after a trend."""
+        powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(sizes)), degree) * roots[:, None]
+        return float(np.square(means * roots - powers @ np.linalg.lstsq(powers, means * roots)[0]).sum())
+
+    def p_value(degree: int) -> float:
+        df = len(sizes) - 1 - degree
+        return special.fdtrc(degree, df, (between / max(left(degree), 1e-300) - 1) * df / degree)
+
+    is_smooth = left(3) - (len(sizes) - 4) * noise < _MOST_ROUGHNESS * between
+    return bool(is_smooth and min(p_value(1), p_value(3)) < _TREND_LEVEL)
 
 
 def _alike(values: Array, codes: Array, within: Array | None, has_effects: bool) -> tuple[float, float, float]:
