@@ -155,7 +155,7 @@ def _figures(view: View) -> Iterator[Figure]:
         if scale.ratio:
             yield marks.ratio_forest(title, legend, labels, np.log1p(changes / 100), numbers.sentence(scale.ratio))
         else:
-            yield marks.forest(title, legend, labels, changes, summary.change_header(view, scale).rpartition(" (")[0])
+            yield marks.forest(title, legend, labels, changes, summary.change_header(view, scale, with_interval=False))
     for curves in view.result.effects.curves[:1] if view.result.effects else ():
         figure = effects.effect(view, curves)
         yield replace(figure, title=f"{view.names.opening(view.response.subject)} by {view.names.inline(figure.title)}")

@@ -1,7 +1,9 @@
 """What a reader with no statistics meets."""
 
+import math
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
@@ -69,3 +71,42 @@ def test_under_min_cell_no_page_gives_a_splines_outer_knots(cli):
     done = cli.run("data: penguins.csv\nmodels: {m: 'body_mass ~ ns(bill_len, 3)'}\nreport: {min_cell: 5}")
     html = re.sub(r'src="data:.*?"', "", (done.folder / "report.html").read_text(encoding="utf-8"))
     assert "natural cubic spline" in html and not re.findall(r"\b(?:32\.1|59\.6)\b", html)
+
+
+def test_no_difference_in_probability_passes_100_points(cli):
+    rows = "g,y\n" + "a,1\n" + "a,0\n" * 7 + "b,1\n" * 7 + "b,0\n"
+    done = cli.run("data: d.csv\nmodels: {m: {formula: y ~ g, family: binomial}}", {"d.csv": rows})
+    margin = 1.959964 * math.sqrt(2 * (1 / 8) * (7 / 8) / 8)  # Wald's, for two proportions
+    stored = done.results["models"]["m"]["findings"]["g[b]"]["difference"]
+    assert (stored["conf_low"], stored["conf_high"]) == approx((0.75 - margin, 0.75 + margin), rel=1e-4)
+    assert "+75 (43 to 100)" in first_screen(done)
+    assert printed(done, "Pairwise contrasts")[0]["g: b − a"][0] == "+75 (43 to 100)"
+
+
+def test_a_steep_slope_in_a_probability_is_given_for_a_step_that_it_can_take(cli):
+    x = np.tile(np.linspace(0, 0.9, 100), 2)
+    y = 1 * (np.random.default_rng(1).logistic(20 * (x - 0.45)) > 0)
+    rows = pd.DataFrame({"x": x, "y": y, "g": ["a"] * 100 + ["b"] * 100}).sample(frac=1, random_state=1)
+    config = (
+        "data: d.csv\nmodels: {line: y ~ x, logit: {formula: y ~ x * g, family: binomial}}\nreport: {primary: line}"
+    )
+    done = cli.run(config, {"d.csv": rows.to_csv(index=False)})
+    said = re.search(r"is (\S+) percentage points higher for each increase of 0.1 in x", first_screen(done))
+    assert said and float(said[1]) == approx(10 * np.polyfit(x, y, 1)[0], abs=0.06) and float(said[1]) > 10
+    assert "x, +0.1" in printed(done, "Simple slopes")[0]
+
+
+@pytest.mark.parametrize(("more", "has_intervals"), [("", True), (", select: {resamples: 0}", False)])
+def test_brackets_are_explained_only_where_there_are_some(cli, more, has_intervals):
+    text = first_screen(cli.run(f"{LABELLED}models: {{m: {{formula: body_mass ~ flipper_len + species{more}}}}}"))
+    assert ("In brackets" in text, "CI" in text, bool(re.search(r"\d to [−\d]", text))) == (has_intervals,) * 3
+
+
+@pytest.mark.parametrize(("se", "strata_needed"), [("classical", False), ("hc3", False), ("{cluster: psu}", True)])
+def test_sampling_weights_bring_survey_to_the_first_screen_under_any_errors(cli, se, strata_needed):
+    x, noise, weight = np.random.default_rng(1).standard_normal((3, 600))
+    rows = pd.DataFrame({"x": x, "y": x + noise, "w": np.exp(weight), "psu": np.arange(600) % 3})
+    config = f"data: d.csv\nmodels: {{m: {{formula: y ~ x, weights: w, se: {se}}}}}"
+    text = first_screen(cli.run(config, {"d.csv": rows.to_csv(index=False)}))
+    assert "declare 'survey' in place of 'weights'" in text
+    assert ("If psu is numbered afresh in each stratum" in text) == strata_needed

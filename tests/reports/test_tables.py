@@ -99,3 +99,21 @@ def test_the_workbook_has_every_table_with_text_as_text_and_csv_files_keep_their
     assert files["tables/coefficients.csv"].startswith(b"\xef\xbb\xbfmodel,")
     assert files["tables/performance.csv"].startswith(b"model,")
     assert contents(cli("run").folder) == files
+
+
+def test_a_curve_has_its_joint_test_and_its_differences_and_no_ratio_for_a_basis_column(cli):
+    config = """
+    data: d.csv
+    models:
+      a: "relapse ~ ns(age, 3) + smoker"
+      b: {formula: "relapse ~ ns(dose, 2) + smoker", by: setting}
+    """
+    done = cli.run(config, {"d.csv": ROOT / "tests/reference/clinics.csv"})
+    rows, _ = printed(done, "Regression estimates")
+    assert rows["age (spline)"][:2] == ["curve", "< .001"] and not [label for label in rows if "spline 1" in label]
+    # R: the contrasts of glm(relapse ~ ns(age, 3) + smoker, binomial) between those ages
+    assert [rows[f"from {ages}"][0] for ages in ("35 to 50", "50 to 65")] == [
+        "1.42 (1.14 to 1.77)",
+        "1.55 (1.17 to 2.06)",
+    ]
+    assert "dose, spline 1 (coefficient, not a ratio)" in printed(done, "Each group")[0]["setting"]

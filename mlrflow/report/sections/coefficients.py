@@ -103,8 +103,7 @@ def coefficient_table(view: View) -> ReportTable:
             row.insert(-1, numbers.number(df, int(df < 100)) if (df := own_df.get(key or "", math.nan)) > 0 else "")
     if scale.ratio:
         header.append(f"{numbers.sentence(scale.ratio)} ({view.level} CI)")
-        curves = (term for term in fit.design.terms if any(part.basis for part, _ in term.parts))
-        unreadable = {INTERCEPT, *(name for term in curves for name in term.names)}
+        unreadable = {INTERCEPT, *findings.basis_coefficients(view)}
         for row, (_, key) in zip(rows, entries, strict=False):
             row.append(scale.change_text(scale.change(estimates[key], 1.0)) if key and key not in unreadable else "")
     note = note if fit.model.link.is_linear else f"Estimates are changes in the {scale.label}. {note}"

@@ -13,7 +13,7 @@ from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, F
 from mlrflow.report.figures import marks
 from mlrflow.report.figures.overview import caterpillar
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, numbers
+from mlrflow.report.words import cautions, findings, numbers
 from mlrflow.report.words.alerts import Alert, alerts
 from mlrflow.report.words.names import quoted
 from mlrflow.results import GroupDigest, Results
@@ -75,9 +75,18 @@ def headline(view: View, grouped: Grouped) -> str:
     return f"Between groups of {by}, the slopes for {view.response.subject} differ in {listing(differing, 4)}.{rest}"
 
 
-def _slope(view: View, slope: Estimate) -> str:
+def _ratio(view: View, key: str) -> str:
+    """The name of the ratio as which a coefficient is shown, if it is."""
+    return view.outcome.ratio and view.outcome.ratio * (key not in findings.basis_coefficients(view))
+
+
+def _slope(view: View, key: str, slope: Estimate) -> str:
     scale = view.outcome
-    return scale.change_text(scale.change(slope, 1.0)) if scale.ratio else numbers.with_interval(slope)
+    return scale.change_text(scale.change(slope, 1.0)) if _ratio(view, key) else numbers.with_interval(slope)
+
+
+def _label(view: View, key: str) -> str:
+    return view.coefficients[key] + " (coefficient, not a ratio)" * (_ratio(view, key) != view.outcome.ratio)
 
 
 def differences(view: View, grouped: Grouped) -> Iterator[Element]:
@@ -85,12 +94,12 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
     for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
         estimates = grouped.table[:, view.fit.design.names.index(key), 0]
         verdict = Cell("Differs", "warn") if one.p_adjusted < 0.05 else Cell("No clear difference", "plain")
-        estimates = np.exp(estimates.clip(max=700)) if view.outcome.ratio else estimates
+        estimates = np.exp(estimates.clip(max=700)) if _ratio(view, key) else estimates
         extent = numbers.span(np.nanmin(estimates), np.nanmax(estimates))
         rows.append(
             [
-                view.coefficients[key],
-                _slope(view, grouped.group_average[key]),
+                _label(view, key),
+                _slope(view, key, grouped.group_average[key]),
                 extent,
                 numbers.percent(one.i_squared),
                 numbers.p_value(one.p_adjusted),
@@ -143,7 +152,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
             numbers.fixed(group.performance.r2) if group.performance else numbers.UNDEFINED,
             *(
                 (
-                    _slope(view, group.coefficients[key])
+                    _slope(view, key, group.coefficients[key])
                     if key in (group.coefficients or ()) and group.coefficients
                     else numbers.UNDEFINED
                 )
@@ -156,7 +165,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
     note = f"{shown}s with {view.level} intervals. tables/groups.csv has every coefficient."
     yield ReportTable(
         "Each group",
-        [view.names.opening(by), "n", numbers.sentence(view.explained[0]), *map(view.coefficients.__getitem__, keys)],
+        [view.names.opening(by), "n", numbers.sentence(view.explained[0]), *(_label(view, key) for key in keys)],
         rows,
         note,
         total=len(grouped.groups),
@@ -179,11 +188,11 @@ def _figure(view: View, grouped: Grouped, key: str) -> Figure:
     if fitted.sum() > marks.MOST_BARS:
         return caterpillar(title, values[fitted], "Coefficient", pooled)
     labels = [name for name, kept in zip(grouped.groups, fitted, strict=True) if kept]
-    return (marks.ratio_forest if view.outcome.ratio else marks.forest)(
+    return (marks.ratio_forest if _ratio(view, key) else marks.forest)(
         title,
         f"With {view.level} intervals. The upright line is the mean over groups.",
         labels,
         values[fitted],
-        numbers.sentence(view.outcome.ratio or "coefficient"),
+        numbers.sentence(_ratio(view, key) or "coefficient"),
         pooled,
     )

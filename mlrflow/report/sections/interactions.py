@@ -48,7 +48,7 @@ def _left_out(view: View, other: str, shown: int) -> str:
 
 def _simple_slopes(view: View, name: str, effect: Effect) -> Iterator[list[str]]:
     for other, slopes in (effect.simple_slopes or {}).items():
-        subject, step, size = step_of(view, effect.along or Name(name))
+        subject, step, size = step_of(view, effect.along or Name(name), view.response.longest_step(slopes.values()))
         for value, slope in slopes.items():
             yield [
                 view.names.opening(f"{subject}, {step}"),

@@ -14,7 +14,7 @@ from mlrflow.report.document import Cell, ReportTable
 from mlrflow.report.estimators import errors_of, method_name, wordings
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
-from mlrflow.report.words.findings import step_of
+from mlrflow.report.words.findings import Statement, statements, step_of
 from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scale import Scale, difference_of
 from mlrflow.results import Results
@@ -59,7 +59,8 @@ def regression_tables(
     for view in views:
         title = view.name if len(views) > 1 else "Adjusted" if crude else ""
         pooled = " (groups pooled)" if view.result.grouped else ""
-        columns.append(_Column(view, (title + pooled).strip(), view.tested(view.fit.coefficients), scale(view)))
+        spans = {key: one.value for key, one in (view.result.findings or {}).items() if one.kind == "span"}
+        columns.append(_Column(view, (title + pooled).strip(), view.tested(view.fit.coefficients) | spans, scale(view)))
     yield from _tables(columns, caption, options, tests or {}, in_units=True)
 
 
@@ -115,6 +116,19 @@ def _is_shown(term: TermColumns, options: RegressionTable) -> bool:
     return options.show is None or any(name.strip("`") in term.reads for name in options.show)
 
 
+def _is_told_as_curve(term: TermColumns, options: RegressionTable) -> bool:
+    """The coefficients of its basis mean nothing to a reader, so they appear only where all are as fitted."""
+    return options.cells == "ci" and any(encoder.basis for encoder, _ in term.parts)
+
+
+def _spans(view: View, term: TermColumns) -> list[Statement]:
+    """The differences along a curve that has its column to itself."""
+    if len(term.parts) > 1 or any(len(view.fit.design.readers[name]) > 1 for name in term.reads):
+        return []
+    spans = (one for one in statements(view) if one.finding.kind == "span")
+    return [one for one in spans if set(one.finding.quantity.columns) == term.reads]
+
+
 def _lines(column: _Column, options: RegressionTable, in_units: bool) -> list[list[_Line]]:
     """For each term. A percentage or a ratio of the intercept would mean nothing, so it is then left out."""
     view, found = column.view, []
@@ -122,8 +136,11 @@ def _lines(column: _Column, options: RegressionTable, in_units: bool) -> list[li
         if not _is_shown(term, options):
             continue
         encoder, every_level = term.parts[0]
-        if len(term.parts) == 1 and encoder.levels:
-            heading = _Line(Cell(view.names.opening(view.names.term(term)), level="heading"), term.label)
+        heading = _Line(Cell(view.names.opening(view.names.term(term)), level="heading"), term.label)
+        if in_units and _is_told_as_curve(term, options):
+            spans = _spans(view, term) if column.is_whole else []
+            found.append([heading, *(_Line(Cell(one.step, level="member"), term.label, one.key) for one in spans)])
+        elif len(term.parts) == 1 and encoder.levels:
             keys = [*[""] * (not every_level), *term.names]
             levels = zip(encoder.levels, keys, strict=True)
             found.append([heading, *(_Line(Cell(level, level="member"), term.label, key) for level, key in levels)])
@@ -161,13 +178,16 @@ def _merged(columns: Sequence[list[list[_Line]]]) -> list[_Line]:
 
 
 def _cells(column: _Column, line: _Line, options: RegressionTable, stars: bool) -> tuple[str, str]:
-    """The estimate and its p-value. A factor's heading has its joint test."""
+    """The estimate and its p-value. The heading of a factor or a curve has its joint test."""
     view = column.view
     term = next((one for one in view.fit.design.terms if one.label == line.term), None)
     if line.label.level == "heading":
         tests = column.is_whole and view.result.anova and view.result.anova.type2
         test = tests.get(line.term) if tests else None
-        return "", numbers.p_value(test.p_value) if test and test.df > 1 else ""
+        is_curve = bool(term and term.names[0] in column.values and _is_told_as_curve(term, options))
+        return "curve" * is_curve, numbers.p_value(test.p_value) if test and (test.df > 1 or is_curve) else ""
+    if not (term or line.term == INTERCEPT):  # another model's curve may have the same spans
+        return "", ""
     if not (one := column.values.get(line.key)):
         is_reference = term and term.names[0] in column.values and term.parts[0][0].levels[:1] == (line.label.text,)
         return "reference" if is_reference else "", ""
@@ -269,6 +289,10 @@ def _notes(chunk: Sequence[_Column], options: RegressionTable, stars: bool) -> I
     if joint and not stars and any(column.is_whole for column in chunk):
         by_likelihood = all(view.fit.estimator.tests_by_likelihood for view in joint)
         yield f"Beside a factor's name is the {'likelihood-ratio ' * by_likelihood}test of all its levels."
+    curves = [term for view in views for term in view.fit.design.terms if _is_told_as_curve(term, options)]
+    if any(_is_shown(term, options) for term in curves) and any(column.is_whole for column in chunk):
+        tested = " Its p-value tests them together." * (not stars and any(view.result.anova for view in views))
+        yield f"A curve's coefficients cannot be read singly, and are in tables/coefficients.csv.{tested}"
     if any(len(term.parts) > 1 and _is_shown(term, options) for view in views for term in view.fit.design.terms):
         yield "A predictor in an interaction is shown where the others in it are zero or at their reference."
     yield f"Standard errors: {told(lambda v: errors_of(v) if v.fit.se else f'none for {method_name(v)}')}."

@@ -165,11 +165,12 @@ def _give_or_take(error: str) -> str:
     return numbers.sentence(error) if error.startswith("a factor") else f"±{error.removeprefix('about ')}"
 
 
-def change_header(view: View, scale: Scale) -> str:
+def change_header(view: View, scale: Scale, with_interval: bool = True) -> str:
+    interval = f" ({view.level} CI)" * with_interval
     if scale.ratio:
-        return f"{numbers.sentence(scale.ratio)} ({view.level} CI)"
+        return numbers.sentence(scale.ratio) + interval
     unit = "%" if scale.base else difference_of("", scale.unit).strip()
-    return f"Difference in {scale.subject}{f', {unit}' if unit else ''} ({view.level} CI)"
+    return f"Difference in {scale.subject}{f', {unit}' if unit else ''}{interval}"
 
 
 def strongest(found: Sequence[Statement], most: int) -> list[Statement]:
@@ -203,6 +204,8 @@ def findings_table(view: View, most: int) -> ReportTable:
     opened = {one.finding.part_of for one in shown}
     plainly = any(one.finding.shown_difference for one in shown)
     verdict_of = {one.key: one.finding.verdict for one in shown}
+    sized = [one for one in shown if one.key not in opened and one.finding.quantity.contrast is not None]
+    bounded = [one for one in sized if not math.isnan(one.change.conf_low)]
     rows: list[list[object]] = []
     for one in shown:
         label: object = view.names.opening(one.subject if one.key in opened else one.label)
@@ -210,7 +213,7 @@ def findings_table(view: View, most: int) -> ReportTable:
             [scale.change_text(one.change), findings.difference_text(view, one)],
             verdicts.verdict(view, one),
         )
-        if one.key in opened or one.finding.quantity.contrast is None:
+        if one not in sized:
             sizes = ["", ""]
         if whole := one.finding.part_of:
             label = Cell(one.step + " (average)" * one.is_average, level="member")
@@ -221,22 +224,24 @@ def findings_table(view: View, most: int) -> ReportTable:
         rows.append([label, *sizes[: 1 + plainly], verdict])
     count, total = (sum(not one.finding.part_of for one in own) for own in (shown, everything))
     notes = [verdicts.cure_note(view, shown), f"Showing the {count} clearest of {total:,}." * (count < total)]
-    if any(one.finding.kind == "factor" and one.key not in opened for one in shown):
+    if any(one.finding.kind == "factor" for one in bounded):
         notes.append("The interval of a widest gap allows for its being picked from many.")
     first = "Adjusted for the others" if len(view.fit.design.terms) > 1 else "Predictor"
-    header = [first, change_header(view, scale), *[change_header(view, view.response)] * plainly, "Holds up?"]
+    scales = [scale, view.response][: 1 + plainly]
+    header = [first, *(change_header(view, own, bool(bounded)) for own in scales), "Holds up?"]
     bars, axis = interval_plot(view, [one if one.step and one.key not in opened else None for one in shown])
-    note = " ".join(filter(None, [*_glosses(view, scale), *notes]))
+    note = " ".join(filter(None, [*_glosses(view, scale, bool(bounded)), *notes]))
     return ReportTable("", header, rows, note, "lrrl" if plainly else "lrl", bars, axis=axis)
 
 
-def _glosses(view: View, scale: Scale) -> Iterator[str]:
+def _glosses(view: View, scale: Scale, has_intervals: bool) -> Iterator[str]:
     if rows := compared_rows(view):
         yield f"Each line compares {rows}."
     if scale.ratio:
         article = "An" if scale.ratio[0] in "aeiou" else "A"
         yield f"{article} {scale.ratio} of 1 is no difference; above 1 is higher, and below 1 lower."
-    yield f"In brackets is the range that the data support (CI: {view.level} confidence interval)."
+    if has_intervals:
+        yield f"In brackets is the range that the data support (CI: {view.level} confidence interval)."
     if view.result.sensitivity:
         yield "A finding holds up if other reasonable ways to analyse the data agree."
 

@@ -43,10 +43,22 @@ def about_the_checks(view: View) -> list[Callout]:
 
 
 def hints(view: View) -> list[Callout]:
+    """What only the reader can judge, so it is no caution."""
+    return [*_survey_hint(view), *_covariate_hint(view)]
+
+
+def _survey_hint(view: View) -> Iterator[Callout]:
+    if view.result.diagnostics and view.result.diagnostics.verdicts.get("weights") == "minor":
+        found = diagnostics.advice(view)["weights"]
+        text = f"The intervals allow for that, but not for any strata. {found.fix.outcome}"
+        yield Callout("note", found.problem, text, found.fix.yaml, "diagnostics/weights")
+
+
+def _covariate_hint(view: View) -> Iterator[Callout]:
     """A column that the model could adjust for, if that would overturn a finding or explain much."""
     found = view.result.advice and view.result.advice.covariate
     if not found or (not found.overturned and found.explained < 0.25):
-        return []
+        return
     name = view.names.column(found.column)
     text = (
         f"It is in the data, and accounts for {numbers.percent(found.explained)} of what the model leaves unexplained."
@@ -61,15 +73,8 @@ def hints(view: View) -> list[Callout]:
         " Adjust for it only if it was settled beforehand. If it is a result of the predictors, or another measure of"
         " the outcome, leave it out: it can hide a real effect."
     )
-    return [
-        Callout(
-            "note",
-            f"{view.names.opening(name)} is not in the model",
-            text,
-            fixes.placed(view, {"add": found.term}),
-            "diagnostics",
-        )
-    ]
+    fix = fixes.placed(view, {"add": found.term})
+    yield Callout("note", f"{view.names.opening(name)} is not in the model", text, fix, "diagnostics")
 
 
 def _too_little(view: View) -> Iterator[Callout]:

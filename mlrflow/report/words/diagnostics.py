@@ -121,7 +121,8 @@ def _events(view: View, found: Diagnostics) -> Advice:
     own = found.distribution
     assert own and own.events is not None
     each = numbers.fixed(own.events_per_slope, 1)
-    size = f"the rarer outcome has {numbers.number(own.events, 0)} rows, {each} for each slope"
+    times = "once" if round(own.events) == 1 else f"{numbers.number(own.events, 0)} times"
+    size = f"the rarer outcome occurs {times}, {each} for each slope"
     return Advice(
         "Enough events",
         f"{numbers.sentence(size)}.",

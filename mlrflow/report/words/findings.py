@@ -93,7 +93,7 @@ def _statement(view: View, scale: Scale, key: str, finding: Finding) -> Statemen
         subject, (low, high) = names.column(name), (names.value(name, end) for end in quantity.ends)
         step, comparison = f"from {low} to {high}", f"where {subject} is {high} rather than {low}"
     else:
-        subject, step, size = step_of(view, variable)
+        subject, step, size = step_of(view, variable, scale.longest_step([finding.shown]))
         comparison = f"for each increase of {step[1:]} in {subject}"
         if ends := _two_values(view, variable):
             comparison = f"where {subject} is {ends[1]} rather than {ends[0]}"
@@ -123,10 +123,10 @@ def _two_values(view: View, variable: Expression) -> tuple[str, str] | None:
     return view.names.value(variable.name, moments.min), view.names.value(variable.name, moments.max)
 
 
-def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
+def step_of(view: View, variable: Expression, longest: float = math.inf) -> tuple[str, str, float]:
     """What moves, by how much in words, and by how much in the variable's units."""
     if isinstance(variable, Name):
-        size, step = view.names.step(view.fit.predictors[variable.name])
+        size, step = view.names.step(view.fit.predictors[variable.name], longest)
         ends = _two_values(view, variable)
         return view.names.variable(variable), f"{ends[1]} vs {ends[0]}" if ends else f"+{step}", size
     if logged := logarithm(variable):
@@ -134,6 +134,11 @@ def step_of(view: View, variable: Expression) -> tuple[str, str, float]:
     if isinstance(variable, Call) and variable.function == "scale" and len(variable.children) == 1:
         return view.names.variable(variable.children[0]), "+1 SD", 1.0
     return view.names.variable(variable), "+1", 1.0
+
+
+def basis_coefficients(view: View) -> set[str]:
+    """Those of a curve's columns. No row can move one and hold the others, so none gives a ratio or a percentage."""
+    return {key for term in view.fit.design.terms if any(part.basis for part, _ in term.parts) for key in term.names}
 
 
 def difference_text(view: View, statement: Statement) -> str:

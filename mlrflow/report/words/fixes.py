@@ -123,7 +123,9 @@ def survey(view: View) -> Fix:
     clusters = [*(view.fit.se.columns if view.fit.se else ()), *(one.column for one in (found.groups if found else ()))]
     design |= {"cluster": clusters[0]} if clusters else {}
     tried = _widening(view, named.ROBUST) if checked else ""
-    return Fix(
-        f"{tried} Declare the survey in place of 'weights', with any strata and clusters.".strip(),
-        placed(view, {"survey": design}),
-    )
+    replaced = "'weights'" + " and 'se'" * bool(view.fit.se and view.fit.se.kind != "classical")
+    text = f"{tried} For a survey, declare 'survey' in place of {replaced}, with any strata and clusters."
+    if clusters and any(one.reason == "few_clusters" for one in (view.result.findings or {}).values()):
+        name = view.names.column(clusters[0])
+        text += f" If {name} is numbered afresh in each stratum, only the strata tell its groups apart."
+    return Fix(text.strip(), placed(view, {"survey": design}))

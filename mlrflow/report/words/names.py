@@ -60,9 +60,11 @@ class Names:
             return level_name(math.floor(value), "date")
         return with_unit(numbers.exact(value), self.unit(name))
 
-    def step(self, predictor: Predictor) -> tuple[float, str]:
+    def step(self, predictor: Predictor, longest: float = math.inf) -> tuple[float, str]:
         name = predictor.name
         size = increment(predictor, self.variables.get(name, _UNDECLARED).per)
+        if size > longest and not predictor.is_two_valued:
+            size = 10.0 ** math.floor(math.log10(longest))
         unit = "day" + ("s" if size != 1 else "") if self.columns[name].kind == "date" else self.unit(name)
         return size, difference_of(f"{size:,.0f}" if size >= 1000 else numbers.exact(size), unit)
 

@@ -1,6 +1,7 @@
 """The scales on which an outcome is spoken of: its own units, percent change, or a ratio."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from mlrflow.inference.estimates import Estimate
@@ -30,6 +31,16 @@ class Scale:
     def change_unit(self) -> str:
         return "%" if self.base and not self.ratio else ""
 
+    @property
+    def largest_change(self) -> float:
+        """In `unit`. A probability can go no further than from 0 to 100%."""
+        return math.inf if self.factor == 1 else self.factor
+
+    def longest_step(self, slopes: Iterable[Estimate]) -> float:
+        """Beyond it, a straight line with one of these slopes would give an impossible change."""
+        steepest = max((abs(one.estimate) for one in slopes if abs(one.estimate) > 0), default=0.0)
+        return self.largest_change / self.factor / steepest if 0 < steepest < math.inf else math.inf
+
     def amount(self, value: float, decimals: int | None = None) -> str:
         return with_unit(numbers.number(value * self.factor, decimals), self.unit)
 
@@ -41,10 +52,13 @@ class Scale:
         return difference_of(numbers.number(value * self.factor), self.unit)
 
     def scaled(self, estimate: Estimate, step: float = 1.0) -> Estimate:
-        """In `unit`."""
-        size = step * self.factor
-        low, high = estimate.conf_low * size, estimate.conf_high * size
-        return replace(estimate, estimate=estimate.estimate * size, conf_low=low, conf_high=high)
+        """A difference, in `unit`. Its interval stops at what is possible, which costs it no coverage."""
+        value, low, high = (
+            one * step * self.factor for one in (estimate.estimate, estimate.conf_low, estimate.conf_high)
+        )
+        if abs(value) <= self.largest_change:
+            low, high = max(low, -self.largest_change), min(high, self.largest_change)
+        return replace(estimate, estimate=value, conf_low=low, conf_high=high)
 
     def level(self, estimate: Estimate) -> Estimate:
         """A mean and its interval, in `subject_unit`."""

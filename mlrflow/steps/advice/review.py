@@ -44,7 +44,9 @@ def reviewed(
     ):
         verdicts["linearity"] = "minor"  # RESET assumes independent errors of one variance
     if threats.weights_spread:
-        verdicts["weights"] = "caution" if fit.inferred[1].errors.kind == "classical" else "minor"
+        errors = fit.inferred[1].errors  # robust ones are a survey's without its strata, unless the clusters fail them
+        has_failed = errors.ways and any(one.reason == "few_clusters" for one in findings.values())
+        verdicts["weights"] = "caution" if errors.kind == "classical" or has_failed else "minor"
         verdicts |= {check: "minor" for check in ("variance", "dispersion") if verdicts.get(check) == "caution"}
     if threats.wanders:
         verdicts |= {check: "not_assessed" for check in _OF_INDEPENDENT_ROWS if check in verdicts}
