@@ -16,7 +16,7 @@ from mlrflow.engine.passes import run
 from mlrflow.errors import MlrflowError
 from mlrflow.estimators import estimate
 from mlrflow.estimators.context import Context, NotApplicable
-from mlrflow.steps.threats import dependence
+from mlrflow.steps.threats import suspected_columns
 
 Preview = Callable[[Needs], tuple[Table, Needs] | None]
 
@@ -56,7 +56,7 @@ def _columns_shown(context: Context, searched: int) -> list[str]:
     bare = simple.varied(formula=f"{simple.formula().outcome} ~ 1", method="ols")
 
     async def columns(own: Context) -> list[str]:
-        return (await dependence(await estimate(own, Rows()), searched)).columns
+        return await suspected_columns(await estimate(own, Rows()), searched)
 
     for own in (simple, bare):
         with suppress(MlrflowError, NotApplicable):

@@ -17,6 +17,7 @@ from mlrflow.errors import MlrflowError
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 2_400
 _MOST_CELLS = 2_000_000
+_LEAST_REPEATS = 15
 _NUMBER_OR_DATE = r"^\s*(?:-?\d[-\d/.,:T Z+]*|\d{4}[- ]?[QWM]\d\d?|(?:\d\d?[- ])?[A-Za-z]{3,9}[- ]\d[\d, ]+)\s*$"
 _FRACTION = r"^\s*-?\d*[.,]\d+(?:[eE][-+]?\d+)?\s*$"
 _YEAR = r"^\s*(?:1[5-9]|2[01])\d\d[.,]"
@@ -80,14 +81,22 @@ def _role(cells: RawValues) -> str | None:
         return None
     repeats, text = distinct <= 0.9 * len(head), head.drop_nulls().head(200)
     if isinstance(cells, Column) and cells.kind == "category":
-        return "key" if repeats else None
+        return "key" if repeats or _may_name_units(head, distinct) else None
     if head.dtype.is_temporal():
         return "ordered"
     text = text.cast(pl.String).str.strip_suffix(".0").to_frame("").filter(~pl.col("").is_in(["", "NA"])).to_series()
     if not text.str.contains(_NUMBER_OR_DATE).all():
-        return "key" if repeats else None
+        return "key" if repeats or _may_name_units(head, distinct) else None
     is_measure = text.str.contains(_FRACTION).any() and not text.str.contains(_YEAR).any()
     return "ordered" if not is_measure or distinct <= 0.6 * len(head) else None
+
+
+def _may_name_units(head: pl.Series, distinct: int) -> bool:
+    """In a large panel that is sorted by date, names seldom repeat within an excerpt, but they may start again."""
+    if len(head) < _LEAST_ROWS:
+        return False
+    rises = (head[1:] > head[:-1]).sum()
+    return distinct + head.null_count() + _LEAST_REPEATS <= len(head) or 0.85 * len(head) < rises < len(head) - 1
 
 
 def with_spare_columns(

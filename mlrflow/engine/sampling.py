@@ -22,9 +22,12 @@ def lottery(block: Block, seed: int, run: int = 1) -> Array:
     return (state >> np.uint64(11)) * 2.0**-53
 
 
-async def sample(table: Table, rows: Rows, n: int, size: int, seed: int, run: int = 1) -> Block:
-    """About `size` of the rows in a random order; all of them if there are no more."""
-    return (await scan(table, _sample, rows, size / n, seed, run)).block(table)
+async def sample(table: Table, rows: Rows, n: int, size: int, seed: int, run: int = 1, by: str | None = None) -> Block:
+    """About `size` of the rows in a random order; all of them if there are no more.
+
+    Rows come in runs of neighbours, or together with all that share their value of the column `by`.
+    """
+    return (await scan(table, _sample, rows, size / n, seed, run, by)).block(table)
 
 
 @dataclass(eq=False)
@@ -49,8 +52,12 @@ class _Sample:
         return self.whole
 
 
-def _sample(block: Block, rows: Rows, share: float, seed: int, run: int) -> _Sample:
-    numbers = block.shared(lottery, seed, run)
+def _sample(block: Block, rows: Rows, share: float, seed: int, run: int, by: str | None) -> _Sample:
+    if by is None:
+        numbers = block.shared(lottery, seed, run)
+    else:
+        keys = block.columns[by]
+        numbers = np.where(keys.missing, np.inf, lottery(Block(keys.values.astype(float).view(np.int64), {}), seed))
     index = np.flatnonzero((numbers < share) & rows.mask(block))
     return _Sample(
         [(numbers[index], block.rows[index], {name: one.values[index] for name, one in block.columns.items()})]

@@ -359,3 +359,22 @@ def test_a_second_outcome_is_not_taken_for_groups_but_numbered_sites_are(n, fami
 
     assert found(frame.y, **{name: one.clip(0, 10) for name, one in scores.items()}) == []
     assert found(frame.y + random.normal(size=11)[site], site=site) == ["site"]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "shuffled", "shared"), [("", False, 0.6), ("u", False, 0.6), ("u", True, 0.6), ("", False, 0)]
+)
+def test_units_are_found_in_a_large_panel_sorted_by_date(cli, prefix, shuffled, shared):
+    random, count, dates = np.random.default_rng(2), 30_000, 5
+    unit = np.concatenate([random.permutation(count) if shuffled else np.arange(count) for _ in range(dates)])
+    frame = plain(count * dates).assign(year=np.repeat(2020 + np.arange(dates), count), unit=unit)
+    frame = frame.assign(z=random.normal(size=count)[unit], y=frame.y + shared * random.normal(size=count)[unit])
+    frame = frame.round(3).assign(unit=prefix + frame.unit.astype(str), row=np.arange(len(frame)))
+    config = "data: d.csv\nmodels: {m: y ~ t + z}\nreport: {formats: markdown, illustrated_models: 0}"
+    done = cli.run(config, {"d.csv": frame.to_csv(index=False)})
+    model = done.results["models"]["m"]
+    assert [one["column"] for one in model["threats"]["groups"]] == ["unit"] * bool(shared)
+    assert "row" not in json.loads((done.folder / "lock.json").read_text())["sources"]["data"]["columns"]
+    if shared:
+        fit = smf.ols("y ~ t + z", frame).fit(cov_type="cluster", cov_kwds={"groups": unit})
+        assert pair(model["findings"]["z"]["variants"][model["findings"]["z"]["cured_by"]]) == theirs(fit, "z")

@@ -1,12 +1,14 @@
 """The threats step: what the data show that could make a finding false. `sensitivity` tries the cure for each."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.config.standard_errors import OrderedErrors, StandardErrors
+from mlrflow.engine.passes import gather_named
 from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel, Model
@@ -16,6 +18,7 @@ from mlrflow.steps.threats.curves import Curvature, curvatures, worth_a_variant
 from mlrflow.steps.threats.examined import Examined, examine
 from mlrflow.steps.threats.groups import Groups, find_groups
 from mlrflow.steps.threats.persistence import Persistence, find_persistence, is_calendar, is_tied, periods_of
+from mlrflow.steps.threats.scattered import find_scattered
 from mlrflow.storing import HIDDEN, INLINE
 
 
@@ -52,16 +55,35 @@ class Threats:
 
 async def threats(estimation: Estimation) -> Threats:
     examined = await _examined(estimation)
-    found = dependence_in(estimation, examined)
+    found = _dependence(estimation, examined, await _whole_groups(estimation, examined))
     clusters = _clusters(examined, found, found.errors or estimation.estimator.errors)
     curves = worth_a_variant(examined, curvatures(examined, clusters), len(estimation.context.copies))
     whole = Threats(found, curves, _weights_spread(estimation, examined), clusters, examined)
     return replace(whole, curves={}) if whole.wanders else whole
 
 
-async def dependence(estimation: Estimation, searched: int = 0) -> Dependence:
-    """For a step that needs no more. `searched` says from how many columns the table's were picked."""
-    return dependence_in(estimation, await _examined(estimation), searched)
+async def dependence(estimation: Estimation) -> Dependence:
+    """For a step that needs no more."""
+    examined = await _examined(estimation)
+    return _dependence(estimation, examined, await _whole_groups(estimation, examined))
+
+
+async def suspected_columns(estimation: Estimation, searched: int) -> list[str]:
+    """In an excerpt of a source that has `searched` columns."""
+    examined = await _examined(estimation)
+    scattered = find_scattered(examined, _searchable(estimation.context, examined.model), searched)
+    names = (name for one in scattered for name in (one.column, one.period) if name)
+    return [*_dependence(estimation, examined, {}, searched).columns, *names]
+
+
+async def _whole_groups(estimation: Estimation, examined: Examined) -> dict[str, Examined]:
+    """A sample of its own for each column whose groups the first may have torn apart."""
+    context, own = estimation.context, estimation.estimator.errors
+    if examined.is_whole or own.sampling:
+        return {}
+    names = [name for name in _searchable(context, examined.model) if name not in own.columns]
+    scattered = find_scattered(examined, names, len(names))
+    return await gather_named({one.column: examine(context, examined.model, by=one.column) for one in scattered})
 
 
 async def _examined(estimation: Estimation) -> Examined:
@@ -71,7 +93,9 @@ async def _examined(estimation: Estimation) -> Examined:
     return await examine(estimation.context, model)
 
 
-def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0) -> Dependence:
+def _dependence(
+    estimation: Estimation, examined: Examined, whole_groups: Mapping[str, Examined], searched: int = 0
+) -> Dependence:
     context, design, own = estimation.context, examined.model.design, estimation.estimator.errors
     names = _searchable(context, examined.model)
     focal = [
@@ -80,11 +104,13 @@ def dependence_in(estimation: Estimation, examined: Examined, searched: int = 0)
         if len(term.positions) == 1 and examined.model.kept[term.start] and any(map(context.spec.is_focal, term.reads))
     ]
     order = context.spec.order
-    times = periods_of(
-        examined, order or next((name for name in names if is_calendar(examined.block.columns[name])), None)
-    )
-    modelled = [part.factor for part in design.formula.random]
-    found = find_groups(examined, names, [*own.ways, *modelled], focal, max(searched, len(names), 1), times)
+    clock = order or next((name for name in names if is_calendar(examined.block.columns[name])), None)
+    allowed_for, searched = [*own.ways, *(part.factor for part in design.formula.random)], max(searched, len(names), 1)
+    found: list[Groups] = []
+    samples = [(rows, [name]) for name, rows in whole_groups.items()]
+    for rows, wanted in (*samples, (examined, [name for name in names if name not in whole_groups])):
+        clusters = [*allowed_for, *((one.column,) for one in found)]
+        found += find_groups(rows, wanted, clusters, focal, searched, periods_of(rows, clock))
     if own.sampling:  # a survey's errors follow from how its rows were drawn, whatever they share
         found = []
     groups = sorted((one for one in found if one.can_cluster), key=lambda one: (not one.is_firm, -one.design_effect))

@@ -87,8 +87,9 @@ class Examined:
         return pseudo_inverse(self.rows.basis @ self.rows.basis.T, 1e-10)
 
 
-async def examine(context: Context, model: LinearizedModel, size: int | None = None) -> Examined:
+async def examine(context: Context, model: LinearizedModel, size: int | None = None, by: str | None = None) -> Examined:
+    """With `by`, all the rows of some of that column's values."""
     design = model.design
     size = size or min(max(_MOST_CELLS // design.width, SAMPLE_ROWS), _MOST_ROWS)
-    drawn = await sample(context.table, design.rows, design.n, size, context.seed("threats"), _RUN)
+    drawn = await sample(context.table, design.rows, design.n, size, context.seed("threats"), _RUN, by)
     return Examined(model, drawn.take(np.argsort(drawn.rows)))

@@ -102,13 +102,20 @@ def find_groups(
     return clusters + [one for one in shown if not one.can_cluster][:1]
 
 
+def are_alike(examined: Examined, column: Column, searched: int) -> bool:
+    """Whether rows that share a value have like residuals, however few of them do."""
+    if (codes := _codes(column, examined.outcome, 1.0)) is None:
+        return False
+    return _alike(_without_trend(examined.residuals[None], column, 3), codes, None, False)[0] < SEARCH_LEVEL / searched
+
+
 def _pulls(examined: Examined, positions: list[int]) -> Array:
     return (
         examined.pulls(np.eye(examined.model.design.width)[positions])[0] if positions else np.empty((0, len(examined)))
     )
 
 
-def _codes(column: Column, outcome: Array) -> Array | None:
+def _codes(column: Column, outcome: Array, most_distinct: float = 0.9) -> Array | None:
     """None unless values repeat, and do not restate the outcome. A row without a value is a group of its own."""
     missing = column.missing
     if missing.mean() > 1 - _LEAST_PRESENT:
@@ -117,7 +124,9 @@ def _codes(column: Column, outcome: Array) -> Array | None:
         return None
     codes = np.zeros(len(missing), np.intp)
     distinct, codes[~missing] = numbered(column.values[~missing])
-    if not 1 < len(distinct) <= 0.9 * (~missing).sum() or _restates(codes[~missing], outcome[~missing], column.kind):
+    if not 1 < len(distinct) <= most_distinct * (~missing).sum() or _restates(
+        codes[~missing], outcome[~missing], column.kind
+    ):
         return None
     codes[missing] = len(distinct) + np.arange(missing.sum())
     return codes
