@@ -10,6 +10,7 @@ from typing import Any
 
 from mlrflow import report
 from mlrflow.commands.archive import Archive
+from mlrflow.commands.held_files import check_shared_files
 from mlrflow.commands.periods import check_fresh, choose, recurrence_of
 from mlrflow.config import Project
 from mlrflow.config.calendar import Span
@@ -107,6 +108,8 @@ class _Run:
     ) -> Iterator[FinishedRun]:
         """A period that fails does not stop the later ones; the failures are raised together at the end."""
         spans, archive = choose(self.project, recurrence, self.catalog, asked), Archive(self.home, recurrence.every)
+        if self.aside:
+            check_shared_files(self.home, archive.spans, spans)
         written: list[Span] = []
         failures: dict[str, list[str]] = {}
         try:

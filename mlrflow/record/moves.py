@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,10 +18,10 @@ def is_inside(folder: Path, name: str) -> bool:
 
 def move_in(folder: Path, staged: Path, names: Sequence[str], stale: Sequence[str]) -> None:
     for name in stale:
-        with _naming(name):
+        with naming(name):
             _remove(folder, name)
     for name in names:
-        with _naming(name):
+        with naming(name):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (staged / name).replace(folder / name)
 
@@ -30,7 +30,7 @@ def move_in_or_undo(folder: Path, staged: Path, names: Sequence[str], stale: Seq
     """Keeps copies and a journal in `aside`, with which the next run undoes the moves of one that was killed."""
     existing = [name for name in (*stale, *names) if os.path.lexists(folder / name)]
     for name in existing:
-        with _naming(name):
+        with naming(name):
             (aside / _BACKUPS / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(folder / name, aside / _BACKUPS / name, follow_symlinks=False)
     journal = {
@@ -50,6 +50,14 @@ def move_in_or_undo(folder: Path, staged: Path, names: Sequence[str], stale: Seq
     (aside / _JOURNAL).unlink()
 
 
+def check_free(folder: Path, names: Iterable[str]) -> None:
+    """Stops at a file that is held open, which Windows then refuses to rename even to its own name."""
+    for name in names:
+        if is_inside(folder, name) and (folder / name).is_file():
+            with naming(name):
+                (folder / name).replace(folder / name)
+
+
 def is_unfinished(aside: Path) -> bool:
     return (aside / _JOURNAL).exists()
 
@@ -66,7 +74,7 @@ def undo(aside: Path, within: Path) -> None:
 
     if folder.is_relative_to(within.resolve()) and folder.is_dir():
         for name in filter(was_moved, journal["added"]):
-            with _naming(name):
+            with naming(name):
                 _remove(folder, name)
         gone = [name for name in journal["stale"] if not os.path.lexists(folder / name)]
         lost = filter(was_moved, journal["replaced"] + gone)
@@ -83,7 +91,7 @@ def _remove(folder: Path, name: str) -> None:
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlrflow.errors import DataError, OutputError, listing
 from mlrflow.record.exchange import offstage
-from mlrflow.record.moves import is_inside, move_in, move_in_or_undo
+from mlrflow.record.moves import is_inside, move_in, move_in_or_undo, naming
 from mlrflow.record.stored import INDEX, LOCK, Json, NewerFormat, encode, load
 from mlrflow.record.workspace import writing
 
@@ -55,7 +55,7 @@ def publish(
 
 def amend(folder: Path, name: str, content: bytes, aside: Path) -> None:
     """Replaces one of our files in a single step, if it differs."""
-    with writing(folder):
+    with naming(f"{folder.name}/{name}"):
         if is_inside(folder, name) and (folder / name).read_bytes() != content:
             aside.mkdir(parents=True, exist_ok=True)
             (draft := aside / "amended").write_bytes(content)

@@ -190,6 +190,20 @@ def test_a_file_held_open_on_windows_is_named_and_the_outputs_stay_old(home, mon
     assert contents(home.parent) == before
 
 
+@pytest.mark.parametrize("held", ["index.md", "2020-01/report.md"])
+def test_a_held_index_or_neighbour_stops_a_new_period_before_it_is_written(cli, monkeypatch, held):
+    def replace(path, target, real=Path.replace):
+        if target == home / held:
+            raise PermissionError(13, "Access is denied")
+        return real(path, target)
+
+    home = cli.run(MONTHLY, {"months.csv": months([2, 2])}, "--period", "2020-01").folder
+    before = contents(home)
+    monkeypatch.setattr(Path, "replace", replace)
+    done = cli("run", "--period", "2020-02")
+    assert (done.code, f"{held}: Access is denied" in done.stderr, contents(home)) == (1, True, before)
+
+
 def test_files_saved_while_the_folder_is_offstage_are_kept(home, monkeypatch):
     calls, swap = [], exchange.exchange
     saved = {"notes.txt": b"edited", "more/new.txt": b"fresh", "tables/c.csv": b"mine too"}
