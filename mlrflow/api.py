@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from mlrflow import report
 from mlrflow.commands.predict import Scoring, check_output
 from mlrflow.commands.run import outcomes
 from mlrflow.config import load_project
@@ -28,6 +27,7 @@ from mlrflow.estimators.context import Context
 from mlrflow.other_columns import read_with_others
 from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.prediction.stored import StoredRun
+from mlrflow.report import terminal
 from mlrflow.report.estimators import long_tables
 from mlrflow.report.files import render_html
 from mlrflow.report.formats.spreadsheets import scores_frame
@@ -72,18 +72,18 @@ class Analysis:
 
     @property
     def cautions(self) -> list[str]:
-        return report.cautions(self._results)
+        return terminal.cautions(self._results)
 
     @property
     def alerts(self) -> list[str]:
         """Failed checks and real changes, for which the command would exit 3."""
-        return report.alerts(self._results)
+        return terminal.alerts(self._results)
 
     def to_html(self) -> str:
         return render_html(self._results)
 
     def __repr__(self) -> str:
-        return report.summary(self._results)
+        return terminal.summary(self._results)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 44rem; border: 0"

@@ -1,39 +1,67 @@
-"""Shares work that holds the GIL, such as drawing figures, with copies of this process."""
+"""Copies of this process that take on work which holds the GIL, such as drawing figures."""
 
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_LEAST_ITEMS = 3  # that are worth a process
 
-processes = 1  # A library may not fork its host, so only the command raises this.
+_copies: list[tuple[Connection, ThreadPoolExecutor]] = []  # each with the thread that waits for it
 
 
-def map_forked(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """A copy inherits the function and the items, so only results are pickled. What it fails at is done again here."""
-    import multiprocessing
+def start(count: int, prepare: Callable[[], object]) -> None:
+    """One copy calls `prepare` while this process goes on, and then becomes `count` copies. They end when it does.
 
-    count, results, copies = max(min(processes, len(items) // _LEAST_ITEMS), 1), {}, {}
+    That is safe only before any thread has started, and on Linux. A library may not fork its host, so only the command
+    calls this.
+    """
+    with suppress(OSError):
+        if len([*Path("/proc/self/task").iterdir()]) > 1:
+            return
+        ours, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
+        if not os.fork():
+            _serve(theirs, ours, prepare)
+        _copies.extend((end, ThreadPoolExecutor(1)) for end in ours)
+        for end in theirs:
+            end.close()
 
-    def work(first: int, sender: Any) -> None:
-        with suppress(BaseException):
-            sender.send({place: function(items[place]) for place in range(first, len(items), count)})
 
+def share_out(function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> Callable[[], list[Result]]:
+    """Sets the copies to work, and gives a function that waits for the results. What they fail at, it does itself."""
+    count = min(len(_copies), len(items))
+    asked: list[Future[list[Result]]] = [
+        thread.submit(_ask, end, function, items[first::count]) for first, (end, thread) in enumerate(_copies[:count])
+    ]
+
+    def results() -> list[Result]:
+        if not asked or any(share.exception() for share in asked):
+            return function(items)
+        return [asked[place % count].result()[place // count] for place in range(len(items))]
+
+    return results
+
+
+def _ask(end: Connection, function: Callable[..., Any], items: Sequence[Any]) -> Any:
+    end.send((function, items))
+    return end.recv()
+
+
+def _serve(ends: Sequence[Connection], unused: Sequence[Connection], prepare: Callable[[], object]) -> NoReturn:
+    """Any error ends a copy silently, and so does the closing of its pipe."""
     try:
-        for first in range(1, count):
-            receiver, sender = multiprocessing.Pipe(duplex=False)
-            copy = multiprocessing.get_context("fork").Process(target=work, args=(first, sender))
-            with sender, suppress(OSError):
-                copy.start()
-                copies[copy] = receiver
-        results = {place: function(items[place]) for place in range(0, len(items), count)}
-        for receiver in copies.values():
-            with suppress(EOFError):
-                results |= receiver.recv()
+        for stream in range(3):  # or whoever reads the command's output would wait for the copies too
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        prepare()
+        own = next((end for end in ends[1:] if not os.fork()), ends[0])
+        for end in {*ends, *unused} - {own}:
+            end.close()
+        while True:
+            function, items = own.recv()
+            own.send(function(items))
     finally:
-        for copy, receiver in copies.items():
-            copy.kill()
-            receiver.close()
-    return [results[place] if place in results else function(item) for place, item in enumerate(items)]
+        os._exit(0)

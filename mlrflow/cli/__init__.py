@@ -10,7 +10,7 @@ import click
 
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import Status, prepare_streams, say, stoppable, warn
-from mlrflow.cli.tuning import tune_process
+from mlrflow.cli.tuning import start_drawing_processes, tune_process
 from mlrflow.errors import listing
 from mlrflow.version import VERSION
 
@@ -112,6 +112,8 @@ def run(
 
     loaded = list(projects(configs, parse_settings(settings), status, notify=True))
     check_folders(loaded, output)
+    if any(project.config.report.formats for project in loaded):
+        start_drawing_processes()
     for project in loaded:
         from mlrflow.cli.running import run_aloud
 

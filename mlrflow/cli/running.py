@@ -3,12 +3,12 @@
 from contextlib import closing
 from pathlib import Path
 
-from mlrflow import report
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import DIFFERS, Status, say, warn
 from mlrflow.commands.notify import Notifier
 from mlrflow.commands.run import FinishedRun, outcomes
 from mlrflow.config import Project
+from mlrflow.report import terminal
 from mlrflow.report.words.numbers import count
 
 _MOST_CAUTIONS = 5
@@ -40,8 +40,8 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
 def _tell(finished: FinishedRun, page: Path, strict: bool) -> int:
     """Returns how many things make the run exit 3."""
     results = finished.results
-    summary, period = report.summary(results), f"{results.period}: " if results.period else ""
-    cautions, alerts = ([period + line for line in lines(results)] for lines in (report.cautions, report.alerts))
+    summary, period = terminal.summary(results), f"{results.period}: " if results.period else ""
+    cautions, alerts = ([period + line for line in lines(results)] for lines in (terminal.cautions, terminal.alerts))
     say(f"{summary.rstrip()}\nReport: {_shown(page)}")
     shown = cautions if len(cautions) <= _MOST_CAUTIONS else cautions[: _MOST_CAUTIONS - 1]
     warn("\n".join(shown))

@@ -5,8 +5,7 @@ import ctypes
 import gc
 import os
 import sys
-
-from mlrflow import forking
+from importlib import import_module
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
@@ -20,11 +19,17 @@ def tune_process() -> None:
     # Imports make many lasting objects, which the collector would otherwise scan again and again, and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if sys.platform == "linux":
-        forking.processes = min(len(os.sched_getaffinity(0)), 4)
     # glibc hands freed blocks back to the system at once, so each block's arrays would be paged in afresh.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 256 << 20)
         mallopt(_M_TOP_PAD, 64 << 20)
         mallopt(_M_ARENA_MAX, 4)
+
+
+def start_drawing_processes() -> None:
+    """They load matplotlib on another core while this process loads the rest."""
+    if sys.platform == "linux" and (cores := len(os.sched_getaffinity(0))) > 1:
+        from mlrflow import forking
+
+        forking.start(min(cores, 4), lambda: import_module("mlrflow.report.figures.sketch").warm_up())

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from mlrflow import report
 from mlrflow.config import Project
 from mlrflow.config.calendar import Span
 from mlrflow.record.publish import amend, listed_files, publish
 from mlrflow.record.stored import INDEX, LOCK, RESULTS, Json, load
+from mlrflow.report.files import render_index
 from mlrflow.report.navigation import Strip, stale_notice, with_strip
 from mlrflow.steps.change.history import History, Past, worth_reading
 
@@ -53,7 +53,7 @@ class Archive:
         """Writes the index, and the links and notices that may have changed. Returns the stale periods, with why."""
         spans = self.spans
         stale = {span.label: label for span in spans if (label := self.outdating(span))}
-        files = report.render_index(project, {span: self.read(span).stored for span in spans}, stale)
+        files = render_index(project, {span: self.read(span).stored for span in spans}, stale)
         manifest = {"periods": [span.label for span in spans], "stale": stale}
         was = load(self.home / INDEX, whole=False) if listed_files(self.home / INDEX) else {}
         known = set(was.get("periods", ())) if "stale" in was else set()

@@ -8,7 +8,6 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from mlrflow import report
 from mlrflow.commands.archive import Archive
 from mlrflow.commands.held_files import check_shared_files
 from mlrflow.commands.periods import check_fresh, choose, recurrence_of
@@ -25,7 +24,9 @@ from mlrflow.record.run_diff import has_other_rows
 from mlrflow.record.stored import LOCK, RESULTS, SNAPSHOTS, Record, encode, load
 from mlrflow.record.workspace import claim
 from mlrflow.report.digest import digest
+from mlrflow.report.files import render
 from mlrflow.report.navigation import stale_notice
+from mlrflow.report.terminal import alerts
 from mlrflow.report.words.numbers import count
 from mlrflow.results import Results
 from mlrflow.runner import analyse, open_workers
@@ -156,7 +157,7 @@ class _Run:
         if has_other_rows(lock, record_of(results, period).lock):
             return False
         archive.add(span, self.keep(results, period, folder).results)
-        against, raised = results.changes.against if results.changes else "no period", report.alerts(results)
+        against, raised = results.changes.against if results.changes else "no period", alerts(results)
         remark(
             f"{span.label} was refreshed. It is compared with {against}, and has {count(len(raised), 'alert')}.",
             "note",
@@ -171,7 +172,7 @@ class _Run:
 
         record = record_of(results, period)
         if self.aside:
-            files = {**report.render(results), RESULTS: encode(record.results)}
+            files = {**render(results), RESULTS: encode(record.results)}
             publish(folder, files, (LOCK, record.lock), self.aside, snapshots, self._inputs)
         return record
 

@@ -190,7 +190,7 @@ class ReportTable:
 class Figure:
     title: str
     look_for: str
-    draw: Callable[[Any], None]  # on a matplotlib Axes
+    draw: Callable[[Any], None]  # on a `figures.sketch.Sketch`
     height: float = 3.0  # inches
     width: float = 4.4
     projection: str | None = None

@@ -10,6 +10,7 @@ from mlrflow.report import pages
 from mlrflow.report.branding import branding_of
 from mlrflow.report.document import Page, ReportTable, Slugs
 from mlrflow.report.estimators import long_tables
+from mlrflow.report.figures.sketch import Images
 from mlrflow.report.formats import r_script, spreadsheets, templates, workbook
 from mlrflow.report.sections import table1
 from mlrflow.report.sections.regression_table import all_models
@@ -21,7 +22,21 @@ Files = dict[str, bytes | Iterable[bytes]]
 
 
 def render(results: Results) -> Files:
-    project, options = results.project, results.project.config.report
+    """Figures are started first, so that they are drawn while the rest is written."""
+    project, formats = results.project, set(results.project.config.report.formats)
+    web = pages.web_pages(results) if formats & {"html", "markdown"} else {}
+    images = {folder: _images(page, "svg") for folder, page in web.items()}
+    files = _data_files(results)
+    for folder, page in web.items():
+        own = _web_files("report", page, images[folder], project, results.stored)
+        files |= {f"{folder}/{name}".removeprefix("/"): content for name, content in own.items()}
+    for stem, page in pages.paper(results).items() if formats & {"latex", "docx"} else ():
+        files |= _paper_files(stem, page, results)
+    return files | (r_script.render(results) if "r" in formats else {})
+
+
+def _data_files(results: Results) -> Files:
+    options = results.project.config.report
     models = _stored_models(results)  # first, since with many groups both this and the tables take much room
     tables = tidy(results.stored)
     files: Files = {f"tables/{name}.csv": spreadsheets.table_csv(rows) for name, rows in tables.items()}
@@ -32,16 +47,9 @@ def render(results: Results) -> Files:
             files[f"tables/scores-{slug}.csv"] = spreadsheets.scores_csv(model.scores)
         for table, columns in long_tables(View(name, model)).items():
             files[f"tables/{table}-{slug}.csv"] = spreadsheets.columns_csv(columns)
-    if {"html", "markdown"} & set(options.formats):
-        for folder, page in pages.web_pages(results).items():
-            own = _web_files("report", page, project, results.stored)
-            files |= {f"{folder}/{name}".removeprefix("/"): content for name, content in own.items()}
-    if {"latex", "docx"} & set(options.formats):
-        for stem, page in pages.paper(results).items():
-            files |= _paper_files(stem, page, results)
     if "xlsx" in options.formats:
         files["report.xlsx"] = workbook.render(_typeset(results), tables)
-    return files | (r_script.render(results) if "r" in options.formats else {})
+    return files
 
 
 def _stored_models(results: Results) -> bytes:
@@ -72,13 +80,14 @@ def render_index(
 ) -> dict[str, bytes]:
     """`periods` has each period's stored results, the oldest first."""
     by_label = {span.label: stored for span, stored in periods.items()}
-    return _web_files("index", pages.index_page(project, periods, stale), project, by_label)
+    page, is_shown = pages.index_page(project, periods, stale), {"html", "markdown"} & {*project.config.report.formats}
+    return _web_files("index", page, _images(page, "svg"), project, by_label) if is_shown else {}
 
 
-def _web_files(stem: str, page: Page, project: Project, stored: Mapping[str, Any]) -> dict[str, bytes]:
+def _web_files(stem: str, page: Page, images: Images, project: Project, stored: Mapping[str, Any]) -> dict[str, bytes]:
+    """Markdown comes first, as it need not wait for the figures."""
     formats, files = project.config.report.formats, {}
-    extensions = [extension for name, extension in (("html", "html"), ("markdown", "md")) if name in formats]
-    images = _images(page, "svg") if extensions else {}
+    extensions = [extension for name, extension in (("markdown", "md"), ("html", "html")) if name in formats]
     for extension in extensions:
         name = f"{stem}.{extension}"
         files[name] = templates.render(name, branding_of(project).templates, page=page, images=images, results=stored)
@@ -107,12 +116,8 @@ def _typeset(results: Results) -> dict[str, list[ReportTable]]:
     return {"Table 1": list(filter(None, both))} | sheets
 
 
-def _images(page: Page, file_format: str) -> dict[str, bytes]:
-    if not page.figures:
-        return {}
-    from mlrflow.report.figures import canvas
-
-    return canvas.render(page.figures, file_format, page.accent)
+def _images(page: Page, file_format: str) -> Images:
+    return Images(page.figures, file_format, page.accent)
 
 
 def _figure_files(page: Page, images: Mapping[str, bytes], extension: str) -> dict[str, bytes]:

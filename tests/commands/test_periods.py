@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT
 
-from mlrflow import report
 from mlrflow.commands import periods
 from mlrflow.commands.run import outcomes, run_project
 from mlrflow.config import load_project
 from mlrflow.config.calendar import Span
 from mlrflow.data import catalog
+from mlrflow.report import terminal
 
 EVERY = ["day", "week", "month", "quarter", "year"]
 
@@ -90,7 +90,7 @@ def test_a_backfill_parses_once_passes_a_gap_and_alerts_on_a_real_change(cli, mo
 def test_few_of_200_periods_without_change_alert_and_a_planted_change_does(cli):
     cli.write({"mlrflow.yaml": MONTHLY, "months.csv": months([2] * 201 + [3], rows=200, year=2000)})
     found = outcomes(load_project(cli.path / "mlrflow.yaml"), period="2000-01..latest", write=False)
-    _, *quiet, planted = [bool(report.alerts(outcome.results)) for outcome in found]
+    _, *quiet, planted = [bool(terminal.alerts(outcome.results)) for outcome in found]
     assert len(quiet) == 200
     assert sum(quiet) <= 15  # at a true rate of 5%, 15 is the binomial's 95th percentile
     assert planted
@@ -119,4 +119,4 @@ def test_stale_data_fail_the_run(cli, today, now, period, limit, code):
 def test_the_sales_example_needs_no_particular_date(today, now):
     today(now)
     (outcome,) = run_project(load_project(ROOT / "configs/sales.yaml"), output=ROOT / "absent", write=False)
-    assert (outcome.results.period, len(report.alerts(outcome.results))) == ("2025-12", 0)
+    assert (outcome.results.period, len(terminal.alerts(outcome.results))) == ("2025-12", 0)

@@ -2,11 +2,11 @@
 
 import io
 import logging
-import re
+import threading
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache
 from typing import Any
 
 import matplotlib
@@ -15,11 +15,12 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import AutoLocator, FixedLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from mlrflow.forking import map_forked
-from mlrflow.report.document import Figure
-from mlrflow.report.figures.marks import GREY, GRID, INK, OKABE_ITO, Axes, shortened
+from mlrflow.report.figures.marks import GREY, GRID, INK, OKABE_ITO, shortened
+from mlrflow.report.figures.plot import Plot
+from mlrflow.report.figures.sketch import Sketch
+from mlrflow.report.figures.svg import POINTS, svg_of
 from mlrflow.report.words import numbers
 
 _STYLE: dict[Any, Any] = {
@@ -29,20 +30,19 @@ _STYLE: dict[Any, Any] = {
     "legend.borderaxespad": 0.1, "legend.columnspacing": 1.0, "legend.handletextpad": 0.4, "path.simplify": False,
     "svg.fonttype": "none", "svg.hashsalt": "mlrflow", "pdf.fonttype": 42, "savefig.dpi": 200,
 }  # fmt: skip
-_UNDATED = {"svg": dict.fromkeys(("Date", "Creator", "Format", "Type")), "pdf": {"CreationDate": None}, "png": {}}
-_FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
+_UNDATED = {"pdf": {"CreationDate": None}, "png": {}}
 _LETTER = 0.068  # inches
+_ONE_AT_A_TIME = threading.Lock()  # matplotlib's settings are global
 
 
-def render(figures: Sequence[Figure], file_format: str, accent: str | None = None) -> dict[str, bytes]:
-    """By name. The user's own matplotlib settings do not enter."""
+def render(sketches: Sequence[Sketch], file_format: str, accent: str | None = None) -> list[bytes]:
+    """The user's own matplotlib settings do not enter."""
     logging.getLogger("fontTools").setLevel(logging.ERROR)
-    with matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
+    with _ONE_AT_A_TIME, matplotlib.rc_context(), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # a letter that the bundled font lacks; browsers have their own
         matplotlib.rcParams.update({**matplotlib.rcParamsDefault, **_STYLE, "backend": "svg"})
         matplotlib.rcParams["axes.prop_cycle"] = cycler(color=_palette(accent))
-        images = map_forked(partial(_render, file_format, _new_axes(None)), figures)
-    return {figure.name: image for figure, image in zip(figures, images, strict=True)}
+        return [_render(sketch, file_format) for sketch in sketches]
 
 
 def _palette(accent: str | None) -> list[str]:
@@ -54,40 +54,33 @@ def _palette(accent: str | None) -> list[str]:
     return colours
 
 
-def _new_axes(projection: str | None) -> Axes:
-    return matplotlib.figure.Figure().add_axes((0.0, 0.0, 1.0, 1.0), projection=projection)
+def _new_axes(**kind: Any) -> Any:
+    return matplotlib.figure.Figure(dpi=POINTS).add_axes((0.0, 0.0, 1.0, 1.0), **kind)
 
 
-def _wiped(ax: Axes) -> Axes:
-    """As new. Making Axes, or their own `clear`, would take a third of a figure's time."""
+@cache
+def _reused_plot() -> Plot:
+    return _new_axes(axes_class=Plot)
+
+
+def _render(sketch: Sketch, file_format: str) -> bytes:
+    if sketch.projection:
+        ax = _new_axes(projection=sketch.projection)
+    else:
+        (ax := _reused_plot()).wipe()
     sheet = ax.figure
-    for artist in (*ax.lines, *ax.collections, *ax.patches, *ax.texts, *sheet.artists, *sheet.texts, ax.get_legend()):
-        if artist:
-            artist.remove()
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(AutoLocator())
-    ax.relim()
-    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="", ylabel="", position=(0.0, 0.0, 1.0, 1.0))
-    ax.set_autoscale_on(True)
-    ax.set_prop_cycle(None)
-    ax.set_axis_on()
-    ax.legend_rows = 0
-    return ax
+    sheet.set_size_inches(sketch.width, sketch.height)
+    for method, arguments, options in sketch.calls:
+        getattr(ax, method)(*arguments, **options)
+    if sketch.projection is None and ax.axison:
+        _draw_frame(ax, sketch)
+    if file_format == "svg":
+        return svg_of(sheet)
+    sheet.savefig(buffer := io.BytesIO(), format=file_format, metadata=_UNDATED[file_format])
+    return buffer.getvalue()
 
 
-def _render(file_format: str, reused: Axes, figure: Figure) -> bytes:
-    ax = _new_axes(figure.projection) if figure.projection else _wiped(reused)
-    sheet = ax.figure
-    sheet.set_size_inches(figure.width, figure.height)
-    figure.draw(ax)
-    if figure.projection is None and ax.axison:
-        _draw_frame(ax, figure)
-    buffer = io.BytesIO()
-    sheet.savefig(buffer, format=file_format, metadata=_UNDATED[file_format])
-    return _compact(buffer.getvalue().decode()).encode() if file_format == "svg" else buffer.getvalue()
-
-
-def _draw_frame(ax: Axes, figure: Figure) -> None:
+def _draw_frame(ax: Plot, figure: Sketch) -> None:
     """Grid, tick labels and titles as plain artists, in margins that follow from the labels' lengths.
 
     matplotlib's own ticks and layouts would take twice as long as all the rest of a figure.
@@ -96,7 +89,7 @@ def _draw_frame(ax: Axes, figure: Figure) -> None:
     (xs, x_labels), (ys, y_labels) = _ticks(ax.xaxis), _ticks(ax.yaxis)
     (x_low, x_high), (y_low, y_high) = ax.get_xlim(), ax.get_ylim()
     left = 0.18 + _LETTER * max(map(len, y_labels), default=0) + (0.22 if ax.get_ylabel() else 0)
-    bottom, top = 0.5, 0.1 + 0.2 * getattr(ax, "legend_rows", 0)
+    bottom, top = 0.5, 0.1 + 0.2 * ax.legend_rows
     width, height = figure.width - left - 0.25, figure.height - bottom - top
     ax.set_position((left / figure.width, bottom / figure.height, width / figure.width, height / figure.height))
     across = [left + width * (x - x_low) / (x_high - x_low) for x in xs]
@@ -139,18 +132,3 @@ def _tick(value: float) -> str:
         return numbers.number(value).replace("× 10", "×10")
     grouping = "," if abs(value) >= 1e4 else ""
     return format(Decimal(f"{value + 0.0:.12g}"), f"{grouping}f").replace("-", "−")
-
-
-def _compact(svg: str) -> str:
-    """Drops the prolog, the group ids and digits that no screen can show."""
-    svg = svg[svg.index("<svg") :].replace("'DejaVu Sans', sans-serif", _FONTS)
-    svg = re.sub(r' d="[^"]*"', lambda path: _compact_path(path[0]), svg)
-    svg = re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", " ", svg)
-    return re.sub(r">\s+<", "><", re.sub(r'<g id="[^"]*"', "<g", svg))
-
-
-def _compact_path(path: str) -> str:
-    for long, short in ((" \n", ""), ("\n", ""), ("M ", "M"), ("L ", "L"), ("C ", "C")):
-        path = path.replace(long, short)
-    path = re.sub(r"(?<=\.\d)\d+", "", path)
-    return re.sub(r'M([^LM]+)L\1(?=[M"])', lambda dot: f"M{dot[1]}h0", path)  # a dot is a line of no length

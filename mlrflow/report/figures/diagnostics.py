@@ -7,7 +7,8 @@ from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 from mlrflow.report.estimators import residual_axes
 from mlrflow.report.figures import distribution, marks
-from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, ORANGE, Axes
+from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, ORANGE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 from mlrflow.steps.diagnostics import Diagnostics
 from mlrflow.steps.diagnostics.collinearity import SEVERAL_TIMES, Inflation
@@ -21,13 +22,13 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
         shown = np.concatenate([shown, found.influence.points], axis=1)
     fitted, residual = residual_axes(view)
 
-    def residuals(ax: Axes) -> None:
+    def residuals(ax: Sketch) -> None:
         marks.rule(ax, y=0)
         marks.dots(ax, shown[0], shown[1])
         marks.trend(ax, sample[0], sample[1])
         ax.set(xlabel=fitted, ylabel=residual)
 
-    def spread(ax: Axes) -> None:
+    def spread(ax: Sketch) -> None:
         marks.dots(ax, shown[0], np.sqrt(np.abs(shown[2])))
         marks.trend(ax, sample[0], np.sqrt(np.abs(sample[2])))
         ax.set(xlabel=fitted, ylabel="√|standardized residual|")
@@ -58,7 +59,7 @@ def figures(view: View, found: Diagnostics) -> list[Figure]:
 
 
 def _predictive_check(view: View, found: Diagnostics) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         samples = np.vstack([view.fit.design.outcome.values(view.fit.sample), found.points.simulated()])
         width = 0.9 * (samples[1].std() or 1.0) * samples.shape[1] ** -0.2
         ends = samples.min() - width, samples.max() + width
@@ -81,14 +82,14 @@ def _predictive_check(view: View, found: Diagnostics) -> Figure:
         )
         ax.plot(grid, densities[0], color=ORANGE, lw=2, label="Observed")
         ax.set(xlabel=view.names.opening(view.outcome.axis), ylabel="Density")
-        marks.ticks(ax.yaxis, [], [])
-        marks.legend(ax)
+        ax.ticks("y", [], [])
+        ax.legend_above()
 
     return Figure("Predictive check", "The observed curve should look like the simulated ones.", draw, check="outcome")
 
 
 def _quantiles(title: str, axis: str, standardized: Array, most: int) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         values = np.sort(standardized[np.isfinite(standardized)])
         n = len(values)
         expected = special.ndtri((np.arange(n) + 0.5) / n)
@@ -110,7 +111,7 @@ def _quantiles(title: str, axis: str, standardized: Array, most: int) -> Figure:
 
 
 def _influence(view: View, found: Diagnostics, shown: Array) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         marks.rule(ax, y=0)
         marks.dots(ax, shown[3], shown[2])
         placed: list[Array] = []
@@ -150,15 +151,15 @@ def _inflation(view: View, inflation: dict[str, Inflation]) -> Figure:
     worst = set(sorted(inflation, key=lambda key: -inflation[key].gvif_adjusted)[:MOST_BARS])
     terms = {key: one for key, one in inflation.items() if key in worst}
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         values = np.log10([np.power((one.gvif, one.conf_low, one.conf_high), 1 / one.df) for one in terms.values()])
         top = max(values[:, 0].max() * 1.25, 1.1)
         marks.whiskers(ax, np.arange(len(terms)), values.clip(0, top))
         ax.axvline(np.log10(SEVERAL_TIMES), color=ORANGE, ls="--", lw=1)
         marks.label_rows(ax, [view.terms[key] for key in terms])
         ticks = [1, 2, 5, 10, 20, 50] if top < 2 else [10**power for power in range(0, int(top) + 1, 1 + int(top) // 3)]
-        marks.ticks(
-            ax.xaxis,
+        ax.ticks(
+            "x",
             np.log10(np.array(ticks, float)),
             [f"{tick:,}" if tick < 1e6 else f"10^{len(str(tick)) - 1}" for tick in ticks],
         )

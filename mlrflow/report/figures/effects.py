@@ -8,7 +8,8 @@ from mlrflow.design.predictors import Predictor, Value
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE, Axes
+from mlrflow.report.figures.marks import BLUE, DASHES, GREY, ORANGE, PALETTE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 from mlrflow.report.words import numbers
 from mlrflow.steps.effects.moderation import JohnsonNeyman
@@ -25,7 +26,7 @@ def effect(view: View, curves: Curves) -> Figure:
     points = curves.points[:, : view.points] if curves.points is not None and view.points else None
     binned = curves.binned
 
-    def along_numbers(ax: Axes) -> None:
+    def along_numbers(ax: Sketch) -> None:
         if points is not None and curves.points is not None:
             marks.dots(ax, *points, color=GREY)
             marks.trend(ax, *curves.points)
@@ -35,12 +36,10 @@ def effect(view: View, curves: Curves) -> Figure:
             ax.fill_between(curves.grid, line[:, 1], line[:, 2], color=PALETTE[place], alpha=0.2, lw=0, zorder=2.5)
             ax.plot(curves.grid, line[:, 0], color=PALETTE[place], ls=DASHES[place % 4], lw=2, label=label, zorder=3)
         if curves.predictor.kind == "date":
-            marks.ticks(
-                ax.xaxis, map(float, curves.grid[2::10]), [names.value(name, day) for day in curves.grid[2::10]]
-            )
+            ax.ticks("x", list(map(float, curves.grid[2::10])), [names.value(name, day) for day in curves.grid[2::10]])
         ax.set(xlabel=names.axis(name), ylabel=outcome)
 
-    def along_levels(ax: Axes) -> None:
+    def along_levels(ax: Sketch) -> None:
         if points is not None:
             marks.dots(
                 ax, points[1], points[0] + (np.arange(points.shape[1]) * 0.618 % 1 - 0.5) * 0.55, color=GREY, size=2.6
@@ -51,12 +50,12 @@ def effect(view: View, curves: Curves) -> Figure:
         marks.label_rows(ax, list(map(str, curves.grid)))
         ax.set_xlabel(outcome)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         (along_levels if curves.predictor.levels else along_numbers)(ax)
         if scale.base:
-            marks.power_ticks(ax.xaxis if curves.predictor.levels else ax.yaxis, scale.base)
+            ax.power_ticks("x" if curves.predictor.levels else "y", scale.base)
         if second:
-            marks.legend(ax, marks.shortened(names.axis(second.name), 45))
+            ax.legend_above(marks.shortened(names.axis(second.name), 45))
 
     title = names.opening(names.column(name)) + (f" by {names.column(second.name)}" if second else "")
     look_for = (
@@ -90,7 +89,7 @@ def moderator_value(view: View, moderator: Predictor, value: Value) -> str:
 def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: str, step: str, size: float) -> Figure:
     scale = view.outcome
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         changes = [scale.change(Estimate(value), size).estimate for value in found.band.ravel().tolist()]
         value, low, high = (found.band * size if scale.ratio else np.reshape(changes, found.band.shape)).T
         marks.rule(ax, y=0)
@@ -102,7 +101,7 @@ def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: st
         ax.set(xlabel=view.names.axis(moderator), ylabel=f"Difference in {scale.subject}" + f" ({unit})" * bool(unit))
         if scale.ratio:
             ax.set_ylabel(numbers.sentence(scale.ratio))
-            marks.power_ticks(ax.yaxis, math.e)
+            ax.power_ticks("y", math.e)
 
     none = "1" if scale.ratio else "zero"
     title = f"{view.names.opening(subject)}, {step}, at each {view.names.column(moderator)}"
@@ -112,7 +111,7 @@ def johnson_neyman(view: View, moderator: str, found: JohnsonNeyman, subject: st
 def added_variable(view: View, plot: AddedVariable) -> Figure:
     label = view.names.column(plot.predictor.name)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         marks.dots(ax, *plot.points[:, : view.points], color=GREY)
         ends = np.array([plot.points[0].min(), plot.points[0].max()])
         ax.plot(ends, plot.slope * ends, color=BLUE, lw=2)
@@ -129,13 +128,12 @@ def added_variable(view: View, plot: AddedVariable) -> Figure:
 
 
 def plane(view: View, surface: Plane) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         ax.plot_wireframe(*surface.surface, color=ORANGE, lw=0.8)
         ax.plot(*surface.points[:, : min(view.points, 400)], "o", color=BLUE, alpha=0.6, ms=3.2, mew=0)
         labels = [*(view.names.axis(one.name) for one in surface.predictors), view.names.opening(view.outcome.axis)]
-        for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), labels, strict=True):
-            axis.set_label_text(marks.shortened(label, 28))
-            axis.get_major_locator().set_params(nbins=4)
+        ax.set(**{f"{axis}label": marks.shortened(label, 28) for axis, label in zip("xyz", labels, strict=True)})
+        ax.locator_params(nbins=4)
         ax.view_init(18, -50)
         ax.set_box_aspect(None, zoom=0.92)
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, INK, ORANGE, Axes
+from mlrflow.report.figures.marks import BLUE, INK, ORANGE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 from mlrflow.report.words.scale import Scale
 from mlrflow.steps.forecast import Forecast
@@ -17,7 +18,7 @@ def over_time(view: View, forecast: Forecast, scale: Scale, band: str) -> Figure
     shown = slice(-max(_LEAST_SHOWN, 8 * len(future.times)), None)
     fitted, ahead = (past.mean, future.mean) if averaged else (past.predicted, future.predicted)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         times = past.times[shown]
         ax.plot(times, past.actual[shown] * scale.factor, color=INK, lw=0.9, label="Actual")
         ax.plot(times, fitted[shown] * scale.factor, color=BLUE, lw=1.3, ls="--", label="Fitted")
@@ -29,8 +30,8 @@ def over_time(view: View, forecast: Forecast, scale: Scale, band: str) -> Figure
         marks.rule(ax, x=(times[-1] + future.times[0]) / 2)
         every = np.concatenate([times, future.times])
         places = np.unique(every[np.linspace(0, len(every) - 1, 6).round().astype(int)]).tolist()
-        marks.ticks(ax.xaxis, places, [view.names.value(forecast.time, place) for place in places])
-        marks.legend(ax)
+        ax.ticks("x", places, [view.names.value(forecast.time, place) for place in places])
+        ax.legend_above()
         ax.set(xlabel=view.names.axis(forecast.time), ylabel=view.names.opening(scale.axis))
 
     look_for = "The fitted line should follow the actual one, above all near the end."

@@ -1,14 +1,13 @@
 """The palette (Okabe and Ito's, safe for colour-blind readers) and the marks that figures share."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
-from mlrflow.report.words import numbers
+from mlrflow.report.figures.sketch import Sketch
 
 OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#E69F00")
 PALETTE = tuple(f"C{place}" for place in range(len(OKABE_ITO)))  # the canvas gives them their colours
@@ -16,10 +15,9 @@ BLUE, ORANGE = PALETTE[:2]  # unless the report's accent displaces them
 INK, GREY, GRID = "#2b3440", "#77808c", "#e4e7eb"
 DASHES = ("-", "--", "-.", ":")
 MOST_BARS = 25
-Axes = Any
 
 
-def dots(ax: Axes, x: Array, y: Array, *, color: str = BLUE, size: float = 3.6) -> None:
+def dots(ax: Sketch, x: Array, y: Array, *, color: str = BLUE, size: float = 3.6) -> None:
     """Each point is a round-capped stroke of no length: far smaller and quicker than markers. Layers show overlap."""
     strokes = np.repeat(np.column_stack([x, y]), 3, axis=0)
     strokes[2::3] = np.nan
@@ -29,7 +27,7 @@ def dots(ax: Axes, x: Array, y: Array, *, color: str = BLUE, size: float = 3.6) 
         ax.plot(*layer.reshape(-1, 2).T, color=color, alpha=0.4, lw=size, solid_capstyle="round", snap=False)
 
 
-def trend(ax: Axes, x: Array, y: Array, color: str = ORANGE) -> None:
+def trend(ax: Sketch, x: Array, y: Array, color: str = ORANGE) -> None:
     if (curve := smooth(x, y)) is not None:
         ax.plot(*curve, color=color, lw=1.8)
 
@@ -55,7 +53,7 @@ def smooth(x: Array, y: Array) -> tuple[Array, Array] | None:
     return grid, level - centre * ((weights * gaps) @ y - centre * level) / (spread + (np.ptp(x) * 1e-3) ** 2)
 
 
-def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
+def rule(ax: Sketch, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
     style = {"color": GREY, "lw": 0.9, "ls": "--" if dashed else "-", "zorder": 1.5}
     if x is not None:
         ax.axvline(x, **style)
@@ -63,15 +61,8 @@ def rule(ax: Axes, *, x: float | None = None, y: float | None = None, dashed: bo
         ax.axhline(y, **style)
 
 
-def ticks(axis: Any, places: Iterable[float], labels: Sequence[str]) -> None:
-    from matplotlib.ticker import FixedFormatter, FixedLocator
-
-    axis.set_major_locator(FixedLocator(list(places)))
-    axis.set_major_formatter(FixedFormatter(labels))
-
-
-def label_rows(ax: Axes, labels: Sequence[str]) -> None:
-    ticks(ax.yaxis, range(len(labels)), [shortened(label) for label in labels])
+def label_rows(ax: Sketch, labels: Sequence[str]) -> None:
+    ax.ticks("y", range(len(labels)), [shortened(label) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
 
 
@@ -82,7 +73,7 @@ def shortened(label: str, most: int = 30) -> str:
 
 
 def whiskers(
-    ax: Axes, places: Array, values: Array, color: str = BLUE, upright: bool = False, label: str | None = None
+    ax: Sketch, places: Array, values: Array, color: str = BLUE, upright: bool = False, label: str | None = None
 ) -> None:
     """`values` has the estimate, the low end and the high end for each place."""
     across, along = (
@@ -97,7 +88,7 @@ def whiskers(
 def forest(
     title: str, look_for: str, labels: Sequence[str], values: Array, axis: str, reference: float = 0.0
 ) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         rule(ax, x=reference)
         whiskers(ax, np.arange(len(labels)), values)
         label_rows(ax, labels)
@@ -110,29 +101,17 @@ def ratio_forest(title: str, look_for: str, labels: Sequence[str], logs: Array, 
     """`logs` are natural logarithms, and the axis shows the ratios themselves."""
     plain = forest(title, look_for, labels, logs, axis, rule)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         plain.draw(ax)
-        power_ticks(ax.xaxis, math.e)
+        ax.power_ticks("x", math.e)
 
     return Figure(title, look_for, draw, plain.height)
-
-
-def power_ticks(axis: Any, base: float) -> None:
-    """Labels an axis of logarithms with the numbers themselves."""
-    from matplotlib.ticker import LogLocator, MaxNLocator
-
-    low, high = np.log(base) * np.array(axis.axes.get_xlim() if axis.axis_name == "x" else axis.axes.get_ylim())
-    ends = np.exp(np.clip([low, high], -300, 300))
-    wide = LogLocator(subs=(1, 2, 5) if high - low < 5.5 else (1,), numticks=6)
-    ratios = np.asarray((MaxNLocator(5, steps=[1, 2, 5, 10]) if high - low < 2 else wide).tick_values(*ends))
-    ratios = ratios[ratios > 0]
-    ticks(axis, np.log(ratios) / np.log(base), [numbers.exact(ratio, 6) for ratio in ratios])
 
 
 def bars(
     title: str, look_for: str, labels: Sequence[str], sizes: Array, axis: str, ends: Array | None = None
 ) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         strokes = np.column_stack([np.zeros(len(sizes)), sizes, np.full(len(sizes), np.nan)])
         ax.plot(strokes.ravel(), np.repeat(np.arange(len(sizes)), 3), color=BLUE, lw=10, solid_capstyle="butt")
         if ends is not None:
@@ -145,11 +124,3 @@ def bars(
 
 def rows_height(rows: int) -> float:
     return max(0.8 + 0.22 * rows, 1.5)
-
-
-def legend(ax: Axes, title: str | None = None) -> None:
-    """Above the plot, where it hides no data."""
-    labels = ax.get_legend_handles_labels()[1]
-    columns = min(len(labels), max(48 // (max(map(len, labels)) + 6), 1))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, title=title, alignment="left")
-    ax.legend_rows = -(-len(labels) // columns) + bool(title)

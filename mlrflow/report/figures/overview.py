@@ -11,7 +11,8 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, DASHES, GREY, GRID, ORANGE, PALETTE, Axes
+from mlrflow.report.figures.marks import BLUE, DASHES, GREY, GRID, ORANGE, PALETTE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.words import numbers
 
 MOST_PAIRED = 6
@@ -23,7 +24,7 @@ def pairs(
     """All the cells are drawn on one Axes, each column scaled to its own range."""
     count = len(labels)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         ranges = [(np.nanmin(column), np.nanmax(column)) for column in columns]
         scaled = [
             0.07 + 0.86 * (column - low) / (high - low or 1)
@@ -85,7 +86,7 @@ def _wrapped(label: str, width: int) -> str:
 
 
 def venn(labels: Sequence[str], unique: Sequence[float], shared: float) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         angles = np.linspace(0, 2 * math.pi, 80)
         for side, color, label, own in zip((-1, 1), (BLUE, ORANGE), labels, unique, strict=True):
             ax.fill(0.55 * side + np.cos(angles), np.sin(angles), color=color, alpha=0.25, lw=0)
@@ -100,7 +101,7 @@ def venn(labels: Sequence[str], unique: Sequence[float], shared: float) -> Figur
 
 
 def radar(models: Sequence[str], spokes: Mapping[str, Array]) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         angles = np.linspace(0, 2 * math.pi, len(spokes) + 1)
         ring = np.array([np.sin(angles), np.cos(angles)])
         for radius in (0.15, 0.575, 1.0):
@@ -135,7 +136,7 @@ def radar(models: Sequence[str], spokes: Mapping[str, Array]) -> Figure:
 def caterpillar(title: str, values: Array, axis: str, pooled: float) -> Figure:
     """A forest plot for more groups than can be named."""
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         order = np.argsort(values[:, 0])
         ranks = np.unique(np.linspace(0, len(order) - 1, 120).astype(int))
         marks.rule(ax, y=pooled, dashed=True)

@@ -9,7 +9,8 @@ import numpy as np
 from mlrflow.columns import Array
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import INK, PALETTE, Axes
+from mlrflow.report.figures.marks import INK, PALETTE
+from mlrflow.report.figures.sketch import Sketch
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Timeline:
         """A line has the estimate, the low end and the high end for each period. `ringed` are points of lines."""
         places = np.arange(len(self.labels))
 
-        def draw(ax: Axes) -> None:
+        def draw(ax: Sketch) -> None:
             for (name, values), color in zip(lines.items(), PALETTE, strict=False):
                 for run in np.split(places, sorted(self.edits)):
                     ax.fill_between(run, values[run, 1], values[run, 2], color=color, alpha=0.2, lw=0)
@@ -36,9 +37,9 @@ class Timeline:
             for place in self.edits:
                 marks.rule(ax, x=place - 0.5, dashed=True)
             ticks = places[:: math.ceil(len(places) / 4)]
-            marks.ticks(ax.xaxis, ticks, [self.labels[tick] for tick in ticks])
+            ax.ticks("x", ticks, [self.labels[tick] for tick in ticks])
             ax.set(xlabel="Period", ylabel=marks.shortened(axis, 36))
             if len(lines) > 1:
-                marks.legend(ax)
+                ax.legend_above()
 
         return Figure(title, look_for, draw, 2.6)

@@ -7,7 +7,8 @@ from mlrflow.estimators.penalized import Tuning
 from mlrflow.estimators.summary import Selection
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, DASHES, GREY, PALETTE, Axes
+from mlrflow.report.figures.marks import BLUE, DASHES, GREY, PALETTE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 from mlrflow.report.words.scale import Scale
 
@@ -20,7 +21,7 @@ def tuning_figures(view: View, tuning: Tuning) -> list[Figure]:
         places, chosen = (np.log10(tuning.grid), np.log10(tuning.value)) if by_penalty else (tuning.grid, tuning.value)
     axis = "log10 of the penalty" if by_penalty else "Components"
 
-    def paths(ax: Axes) -> None:
+    def paths(ax: Sketch) -> None:
         names = list(tuning.standardized)
         largest = np.argsort(-np.abs(tuning.path).mean(axis=0), kind="stable")[:_MOST_PATHS]
         for rank, column in enumerate(largest):
@@ -35,10 +36,10 @@ def tuning_figures(view: View, tuning: Tuning) -> list[Figure]:
                 label=label,
             )
         marks.rule(ax, x=chosen, dashed=True)
-        marks.legend(ax)
+        ax.legend_above()
         ax.set(xlabel=axis, ylabel="Standardized slope")
 
-    def curve(ax: Axes) -> None:
+    def curve(ax: Sketch) -> None:
         assert tuning.curve
         mean, error = tuning.curve
         power, name = (0.5, "RMSE") if view.fit.model.link.is_linear else (1.0, "mean deviance")
@@ -60,7 +61,7 @@ def tuning_figures(view: View, tuning: Tuning) -> list[Figure]:
 
 
 def selection_path(selection: Selection, criterion: str) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         ax.plot(
             [len(step.terms) for step in selection.path],
             [step.score for step in selection.path],
@@ -70,14 +71,14 @@ def selection_path(selection: Selection, criterion: str) -> Figure:
         )
         marks.rule(ax, x=len(selection.terms), dashed=True)
         sizes = sorted({len(step.terms) for step in selection.path})[:: 1 + len(selection.path) // 12]
-        marks.ticks(ax.xaxis, sizes, list(map(str, sizes)))
+        ax.ticks("x", sizes, list(map(str, sizes)))
         ax.set(xlabel="Terms in the model", ylabel=criterion)
 
     return Figure("Selection path", "Lower is better. A flat bottom means that other subsets do about as well.", draw)
 
 
 def observed_against_predicted(view: View, points: Array, scale: Scale) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         ends = np.quantile(points, [0, 1] if view.points else [0.02, 0.98])
         ax.plot(ends, ends, color=GREY, lw=0.9)
         marks.dots(ax, *points[:, : view.points])

@@ -9,7 +9,8 @@ from mlrflow.columns import Array
 from mlrflow.estimators.mixed.components import GroupEffects
 from mlrflow.report.document import Figure
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, PALETTE, Axes
+from mlrflow.report.figures.marks import BLUE, GREY, MOST_BARS, PALETTE
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 
 _MOST_WHISKERS = 120
@@ -26,7 +27,7 @@ def caterpillar(view: View, title: str, axis: str, effects: GroupEffects, row: i
     if len(order) <= MOST_BARS:
         return marks.forest(title, look_for, effects.groups.names(shown[::-1]), values[::-1], axis)
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         marks.rule(ax, y=0)
         strokes = np.column_stack([values[:, 1:], np.full(len(shown), np.nan)]).ravel()
         ax.plot(np.repeat(ranks + 1, 3), strokes, color=GREY, lw=0.9)
@@ -38,7 +39,7 @@ def caterpillar(view: View, title: str, axis: str, effects: GroupEffects, row: i
 
 
 def quantiles(standardized: Mapping[str, Array]) -> Figure:
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         widest = 0.0
         for (label, values), color in zip(standardized.items(), PALETTE, strict=False):
             values = np.sort(values[np.isfinite(values)])
@@ -49,7 +50,7 @@ def quantiles(standardized: Mapping[str, Array]) -> Figure:
             widest = max(widest, reach)
         ax.plot([-widest, widest], [-widest, widest], color=GREY, lw=0.9, zorder=1)
         ax.set(xlabel="Normal quantile", ylabel="Standardized group effect")
-        marks.legend(ax)
+        ax.legend_above()
 
     return Figure("Normal Q-Q of the groups", "The groups' effects should follow the line.", draw)
 
@@ -57,7 +58,7 @@ def quantiles(standardized: Mapping[str, Array]) -> Figure:
 def residuals_within(view: View) -> Figure:
     """lme4's own plot."""
 
-    def draw(ax: Axes) -> None:
+    def draw(ax: Sketch) -> None:
         fit = view.fit
         fitted = fit.model.linear_predictor(fit.sample)
         errors = fit.design.outcome.values(fit.sample) - fitted

@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 import polars as pl
@@ -17,7 +17,7 @@ from mlrflow.steps.predict import Scores
 
 
 def table_csv(rows: Sequence[Row]) -> bytes:
-    names = dict.fromkeys(name for row in rows for name in row)
+    names = dict.fromkeys(chain.from_iterable(rows))
     columns = [pl.Series(name, [row.get(name) for row in rows], strict=False) for name in names]
     return _encoded(_defused(pl.DataFrame(columns)).write_csv())
 

@@ -1,4 +1,4 @@
-"""Renders pages through Jinja templates, in the sandbox, with every value escaped for its format."""
+"""Renders pages through Jinja templates, with every value escaped for its format. A user's own run in the sandbox."""
 
 import traceback
 from base64 import b64encode
@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import ChoiceLoader, FileSystemLoader, PrefixLoader, StrictUndefined, TemplateSyntaxError
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 
@@ -39,13 +39,13 @@ def render(file_name: str, overrides: Path | None, **context: Any) -> bytes:
 
 
 @cache
-def _environment(extension: str, overrides: Path | None) -> ImmutableSandboxedEnvironment:
+def _environment(extension: str, overrides: Path | None) -> Environment:
     built_in = FileSystemLoader(str(files("mlrflow.templates")))
     escape = _ESCAPES.get(extension)
     options: dict[str, Any] = dict(_BRACE_FREE) if extension == "tex" else {}
     if escape:  # what comes out marked as safe passes through HTML's autoescape untouched
         options["finalize"] = lambda value: value if isinstance(value, Markup) else Markup(escape(str(value)))
-    environment = ImmutableSandboxedEnvironment(
+    environment = (ImmutableSandboxedEnvironment if overrides else Environment)(  # the sandbox doubles the time
         loader=ChoiceLoader(
             [*([FileSystemLoader(overrides)] if overrides else []), built_in, PrefixLoader({"mlrflow": built_in})]
         ),

@@ -1,8 +1,12 @@
 """Numbers as a reader wants them: precision follows the uncertainty, and nothing prints as 0.00 or nan."""
 
-import math
+from __future__ import annotations
 
-from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # the processes that draw figures need none of the statistics
+    from mlrflow.inference.estimates import ChiSquareTest, Estimate, FTest
 
 UNDEFINED = "–"
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -92,7 +96,7 @@ def stars(value: float) -> str:
 
 
 def test(result: FTest | ChiSquareTest) -> str:
-    name = f"F({result.df1}, {result.df2:.0f})" if isinstance(result, FTest) else f"χ²({result.df})"
+    name = f"χ²({result.df})" if hasattr(result, "df") else f"F({result.df1}, {result.df2:.0f})"
     if math.isnan(result.statistic):
         return f"{name} is undefined"
     statistic = fixed(result.statistic)
