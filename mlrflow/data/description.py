@@ -43,7 +43,8 @@ class Described:
                 levels = ordered(spelling, self.levels[column].values(), variable, own, plan.scoring)
                 if column in plan.ordered:
                     levels = in_time_order(spelling, levels, variable, own)
-                info = replace(info, kind="category", moments=Moments(), levels=levels)
+                counts = tuple(found.counts[level] for level in levels) if found.counts else ()
+                info = replace(info, kind="category", moments=Moments(), levels=levels, counts=counts)
             columns[spelling] = info
         return columns
 
@@ -113,7 +114,7 @@ def _summarize(plan: Plan, check: Callable[[Block], object], fingerprints: bool,
         if name in plan.numeric and column.kind in ("category", "date"):
             contract.refuse(block, name, ~column.missing, "which is not a number.")
         if name in outputs and (column.kind == "category" or is_categorical(plan.variable(name))):
-            summary.levels[name] = levels_in(column)
+            summary.levels[name] = list(+found.counts) if found.counts else levels_in(column)
     return summary
 
 

@@ -15,6 +15,7 @@ from mlrflow.data.texts import Texts, present, through
 _BASE = 0x9E3779B97F4A7C15
 _MODULUS = 2**64
 _SMALL = 9999
+_FEW_LEVELS = 500
 _NINES = (99.0, 999.0, 999.9, 999.99, 9999.0, 9999.9, 9999.99, 99999.0, 999999.0, 9999999.0, 99999999.0)
 _USUAL_CODES = frozenset([*_NINES, *(-code for code in _NINES), -888.0, -8888.0, -998.0, -9998.0, -32768.0])
 
@@ -29,6 +30,7 @@ class Profile:
     codes: frozenset[float]  # values that often stand for missing
     digest: int  # the sum of hash(value i) * _BASE**i, which is the same however the rows are split
     tally: Counter[int] | None = None  # the rows with each value, if they are few, small and whole
+    counts: Counter[str] | None = None  # and with each level, if those are few
 
     def __add__(self, other: "Profile") -> "Profile":
         digest = (self.digest + other.digest * pow(_BASE, self.rows, _MODULUS)) % _MODULUS
@@ -41,6 +43,7 @@ class Profile:
             self.codes | other.codes,
             digest,
             None if self.tally is None or other.tally is None else self.tally + other.tally,
+            None if self.counts is None or other.counts is None else _if_few(self.counts + other.counts),
         )
 
     @property
@@ -62,7 +65,11 @@ def profile(column: Column, fingerprint: bool) -> Profile:
     values, rows = column.values, len(column.values)
     if column.kind == "category":
         digest = _digest(through(column, _hashes(column.levels), 0)) if fingerprint else 0
-        return Profile("category", rows, int(np.count_nonzero(values < 0)), Moments(), Moments(), frozenset(), digest)
+        missing, counts = int(np.count_nonzero(values < 0)), None
+        if len(column.levels) <= _FEW_LEVELS:
+            each = np.bincount(values + 1, minlength=len(column.levels) + 1)[1:].tolist()
+            counts = Counter(dict(zip(column.levels, each, strict=True)))
+        return Profile("category", rows, missing, Moments(), Moments(), frozenset(), digest, None, counts)
     moments = ordinary = Moments.of(values)
     codes: frozenset[float] = frozenset()
     if column.kind == "number" and not _USUAL_CODES.isdisjoint((moments.min, moments.max)):
@@ -74,6 +81,10 @@ def profile(column: Column, fingerprint: bool) -> Profile:
         bits ^= bits >> np.uint64(32)
         digest = _digest(bits)
     return Profile(column.kind, rows, rows - moments.n, moments, ordinary, codes, digest, _tally(column, moments))
+
+
+def _if_few(counts: Counter[str]) -> Counter[str] | None:
+    return counts if len(counts) <= _FEW_LEVELS else None
 
 
 def _tally(column: Column, moments: Moments) -> Counter[int] | None:

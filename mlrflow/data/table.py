@@ -47,6 +47,7 @@ class ColumnInfo:
     levels: Sequence[str] = ()  # the reference first
     label: str | None = None  # the file's own, as SPSS and Stata have
     fingerprint: str = ""  # changes with any value or with the order of rows; not with the file's format or split
+    counts: tuple[int, ...] = ()  # of the rows read with each level, if the levels are few
 
 
 @dataclass(frozen=True)

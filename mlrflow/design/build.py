@@ -50,12 +50,9 @@ async def build_design(
     table: Table, formula: Formula, rows: Rows, weights: str | None, shared: Mapping[Expression, Encoder] = {}
 ) -> Design:
     """`shared` holds variables learned from more rows, whose centring and bases are to be kept."""
-    n, dropped = await count_rows(table, rows)
-    if not n:
-        reasons = listing(f"{count:,} {why}" for why, count in dropped.items())
-        raise ModelError("no rows are left to fit" + (f" ({reasons})." if reasons else "."))
     variables = (*formula.variables, *formula.offsets)
-    outcome, *encoders = await gather(
+    n, outcome, *encoders = await gather(
+        _count_some(table, rows),
         learn_variable(table, rows, formula.outcome, shared.get(formula.outcome), as_number=True),
         *(learn_variable(table, rows, variable, shared.get(variable)) for variable in variables),
     )
@@ -75,6 +72,14 @@ async def build_design(
             f" Its widest term is {widest}."
         )
     return design
+
+
+async def _count_some(table: Table, rows: Rows) -> int:
+    n, dropped = await count_rows(table, rows)
+    if not n:
+        reasons = listing(f"{count:,} {why}" for why, count in dropped.items())
+        raise ModelError("no rows are left to fit" + (f" ({reasons})." if reasons else "."))
+    return n
 
 
 async def with_sampling_weights(table: Table, design: Design) -> Design:
@@ -149,6 +154,8 @@ async def _profiled(table: Table, rows: Rows, expression: Expression, written: E
     info = table.columns[expression.name] if isinstance(expression, Name) else None
     if info and info.kind in ("number", "date") and rows == Rows():
         return _Profile([info.kind], info.moments)
+    if info and not as_number and rows == Rows() and sum(info.counts) == table.rows:  # so none was since lost or filled
+        return _Profile([info.kind], Moments(), _Levels(info.levels, np.array(info.counts)))
     if info and len(info.levels) > limits.FACTOR_LEVELS and rows == Rows():
         raise _too_many_levels(written, len(info.levels))
     profile = await scan(table, _profile, rows, expression, as_number)

@@ -14,12 +14,13 @@ SAMPLE_ROWS = 5_000  # that plots draw on
 
 def lottery(block: Block, seed: int, run: int = 1) -> Array:
     """A uniform number for each row, or each `run` of rows, that depends only on that and the seed (SplitMix64)."""
-    state = (block.rows if run == 1 else block.rows // run).astype(np.uint64) * np.uint64(
-        0x9E3779B97F4A7C15
-    ) + np.uint64(seed)
+    state = (block.rows if run == 1 else block.rows // run).astype(np.uint64)
+    state *= np.uint64(0x9E3779B97F4A7C15)
+    state += np.uint64(seed)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state = (state ^ (state >> np.uint64(shift))) * np.uint64(multiplier)
-    return (state >> np.uint64(11)) * 2.0**-53
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(multiplier)
+    return (state >> np.uint64(11)).view(np.int64) * 2.0**-53
 
 
 async def sample(table: Table, rows: Rows, n: int, size: int, seed: int, run: int = 1, by: str | None = None) -> Block:
@@ -60,5 +61,5 @@ def _sample(block: Block, rows: Rows, share: float, seed: int, run: int, by: str
         numbers = np.where(keys.missing, np.inf, lottery(Block(keys.values.astype(float).view(np.int64), {}), seed))
     index = np.flatnonzero((numbers < share) & rows.mask(block))
     return _Sample(
-        [(numbers[index], block.rows[index], {name: one.values[index] for name, one in block.columns.items()})]
+        [(numbers[index], block.rows[index], {name: one.values.take(index) for name, one in block.columns.items()})]
     )

@@ -1,5 +1,6 @@
 """Summaries of blocks that merge with `+`, in the order of the rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -106,7 +107,11 @@ class Top:
 
     @classmethod
     def of(cls, most: int, scores: Array, *others: Array) -> "Top":
-        index: Any = np.argpartition(scores, -most)[-most:] if len(scores) > most else slice(None)
+        index: Any = slice(None)
+        if len(scores) > most:
+            some = scores[:: max(math.isqrt(len(scores) // most), 1)]  # whose best rule out nearly all the rest
+            index = np.flatnonzero(~(scores < np.partition(some, -most)[-most]))
+            index = index[np.argpartition(scores[index], -most)[-most:]]
         return cls(most, np.array([values[index] for values in (scores, *others)]))
 
     def __add__(self, other: "Top") -> "Top":

@@ -15,12 +15,16 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Column
 from mlrflow.data import Table
+from mlrflow.design import TermColumns
 from mlrflow.design.average_design import Case, Settings, count_of, derivative, set_to
 from mlrflow.design.predictors import Predictor
 from mlrflow.engine.passes import run_on, scan
 from mlrflow.estimands.estimand import Estimand
 from mlrflow.estimators.models import Model
 from mlrflow.formula import Expression, Name
+from mlrflow.linalg.triangles import products
+
+_BATCH = 12  # cases whose Jacobians come from one product
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,9 @@ class _Predicted:
         self.eta = model.coefficients @ self.columns + model.design.offset(self.block) + model.group_effects(self.block)
         self.sums: dict[tuple[Case, Predictor | None], Array] = {}  # for the scans of one pass to share
 
+    def columns_of(self, term: TermColumns) -> Array:
+        return self.columns[term.span] if term.start < len(self.columns) else term.columns(self.block)
+
     @cached_property
     def slope_sums(self) -> tuple[Array, Array]:
         """Σ μ' and Σ μ'' x, which give the slope of every plain number."""
@@ -108,25 +115,31 @@ def _new_sums(rows: _Predicted, cases: list[Case], varied: Predictor | None) -> 
         sums[0, at] += total
         return sums
     changed = [term for term in every if term.reads & names]
-    rest = rows.eta - sum(slopes[term.span] @ term.columns(rows.block) for term in changed)
+    rest = rows.eta - sum(slopes[term.span] @ rows.columns_of(term) for term in changed)
     others = np.setdiff1d(np.arange(design.width), [at for term in changed for at in term.positions])
-    unchanged = rows.columns[others] if 2 * len(others) < design.width else None
-    for case, row in zip(cases, sums, strict=True):
-        given = set_to(rows.block, case)
-        columns = {term: term.columns(given.take(slice(1)) if term.reads <= names else given) for term in changed}
-        eta = rest + sum(slopes[term.span] @ values for term, values in columns.items())
-        values = mean = link.mean(eta)
-        factors = steepness = link.slope(eta, mean) * rows.weights
-        derivatives = {term: derivative(given, term.parts, varied) for term in moving if varied}
-        if varied:
-            rate = sum(slopes[term.span] @ own for term, own in derivatives.items())
-            values, factors = link.slope(eta, mean) * rate, link.bend(eta, mean) * rate * rows.weights
-        row[others] = (rows.columns @ factors)[others] if unchanged is None else unchanged @ factors
-        for term, own in columns.items():
-            row[term.span] = _weighted_sum(own, factors)
-        for term, own in derivatives.items():
-            row[term.span] += own @ steepness
-        row[-1] = values @ rows.weights
+    unchanged = rows.columns[others] if 2 * len(others) < design.width else rows.columns
+    first = rows.block.take(slice(1))
+    for start in range(0, len(cases), _BATCH):
+        batch = sums[start : start + _BATCH]
+        all_factors = np.empty((len(batch), len(rest)))
+        for case, row, factors in zip(cases[start:], batch, all_factors, strict=False):
+            given = set_to(rows.block, case) if moving or any(term.reads - names for term in changed) else first
+            columns = {term: term.columns(set_to(first, case) if term.reads <= names else given) for term in changed}
+            eta = rest + sum(slopes[term.span] @ values for term, values in columns.items())
+            values = mean = link.mean(eta)
+            steepness = link.slope(eta, mean)
+            np.multiply(steepness, rows.weights, out=factors)
+            if varied:
+                derivatives = {term: derivative(given, term.parts, varied) for term in moving}
+                for term, own in derivatives.items():
+                    row[term.span] = own @ factors
+                rate = sum(slopes[term.span] @ own for term, own in derivatives.items())
+                values, factors[:] = steepness * rate, link.bend(eta, mean) * rate * rows.weights
+            for term, own in columns.items():
+                row[term.span] += _weighted_sum(own, factors)
+            row[-1] = values @ rows.weights
+        totals = products(all_factors, unchanged)
+        batch[:, others] += totals[:, others] if unchanged is rows.columns else totals
     return sums
 
 

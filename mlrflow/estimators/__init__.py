@@ -6,6 +6,7 @@ from typing import Any
 from mlrflow.config.models import family_problems, imputation_problems
 from mlrflow.design import Design, Rows
 from mlrflow.design.build import with_sampling_weights
+from mlrflow.engine.passes import gather
 from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators.absorbed import AbsorbedLeastSquares, AbsorbedPoisson
 from mlrflow.estimators.context import Context
@@ -62,11 +63,15 @@ class Estimation:
         return self.estimator.context
 
 
-async def estimate(context: Context, rows: Rows, shared: Design | None = None) -> Estimation:
-    """On those of `rows` that the model can use. `shared` lends what it learned, such as its centring."""
+async def estimate(context: Context, rows: Rows, shared: Design | None = None, for_steps: bool = False) -> Estimation:
+    """On those of `rows` that the model can use. `shared` lends what it learned, such as its centring.
+
+    `for_steps` draws the plot sample meanwhile, so that no step waits a pass for it.
+    """
     estimator = estimator_for(context)
     candidates = await estimator.build_design(rows, shared)
     if context.spec.se.sampling:
         candidates = await with_sampling_weights(estimator.table, candidates)
     design, selection = await estimator.select(candidates) if context.spec.select else (candidates, None)
-    return Estimation(estimator, await estimator.fit(design), candidates, selection)
+    model, *_ = await gather(estimator.fit(design), *([estimator.context.plot_sample(design)] if for_steps else []))
+    return Estimation(estimator, model, candidates, selection)

@@ -9,7 +9,7 @@ from typing import Any
 from mlrflow.columns import Block
 from mlrflow.config import Config, ModelSpec
 from mlrflow.data import Table
-from mlrflow.design import Design
+from mlrflow.design import Design, Rows
 from mlrflow.engine.sampling import SAMPLE_ROWS, sample
 from mlrflow.formula import Formula, parse_formula
 
@@ -72,7 +72,15 @@ class Context:
         return parse_formula(text, tuple(column for column in self.table.header if column not in apart))
 
     async def plot_sample(self, design: Design) -> Block:
-        return await sample(self.table, design.rows, design.n, SAMPLE_ROWS, self.seed("sample"))
+        if design.rows not in self._samples:
+            self._samples[design.rows] = await sample(
+                self.table, design.rows, design.n, SAMPLE_ROWS, self.seed("sample")
+            )
+        return self._samples[design.rows]
+
+    @cached_property
+    def _samples(self) -> dict[Rows, Block]:
+        return {}
 
     def name_rows(self, rows: Iterable[float]) -> list[str]:
         """Nothing when the config keeps individual rows out of the outputs. A bare number gets its column's name."""

@@ -10,6 +10,7 @@ from mlrflow.linalg.wide import WIDE, as_sparse, multiplied
 
 _SMALL_ELEMENTS = 20_000
 _STRETCH_ELEMENTS = 100_000
+_THIN, _RUN = 14, 512  # columns, and rows
 MOST_INFLATION = 1e3  # working from cross-products loses about this factor of rounding error: three digits of sixteen
 
 
@@ -76,7 +77,16 @@ def products(columns: Array, others: Array | None = None) -> Array:
     """Cross-products over the rows of columns-by-rows matrices. Unlike `@`, np.dot frees the GIL for a small result."""
     if others is None and (few := as_sparse(columns)) is not None:
         return (few @ few.T).toarray()
+    if len(columns) <= _THIN and columns.shape[-1] >= 8 * _RUN:
+        return _thin_products(columns, columns.copy() if others is None else others)  # a copy avoids syrk
     return np.dot(columns, (columns if others is None else others).T)
+
+
+def _thin_products(columns: Array, others: Array) -> Array:
+    """For a few columns, BLAS spends most of its time repacking them, which it skips for a short run of rows."""
+    whole = columns.shape[1] // _RUN * _RUN
+    left, right = (one[:, :whole].reshape(len(one), whole // _RUN, _RUN).swapaxes(0, 1) for one in (columns, others))
+    return (left @ right.mT).sum(axis=0) + columns[:, whole:] @ others[:, whole:].T
 
 
 def weighted_products(columns: Array, factors: Array) -> Array:

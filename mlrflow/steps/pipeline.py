@@ -16,6 +16,7 @@ from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import Selection
+from mlrflow.inference.wald import Inference
 from mlrflow.prediction.forecaster import Forecaster
 from mlrflow.steps.advice import Advice, advice
 from mlrflow.steps.anova import Anova, anova
@@ -31,6 +32,7 @@ from mlrflow.steps.groups import Grouped, fit_groups
 from mlrflow.steps.importance import Importance, importance
 from mlrflow.steps.predict import Prediction, Scores, predictions, scores
 from mlrflow.steps.sensitivity import Finding, Sensitivity, findings, sensitivity
+from mlrflow.steps.sensitivity.refits import robust_inference
 from mlrflow.steps.standardized import Slopes, slopes
 from mlrflow.steps.threats import Threats, threats
 from mlrflow.steps.validate import HeldOut, validate
@@ -66,7 +68,7 @@ class Step:
 
 _EVERYWHERE, _NOT_ON_PAGES = ("model", "page", "pool"), ("model", "pool")
 _FORECASTING = ("fit", "forecaster")
-# By their fields in `ModelResult`. Diagnostics do not wait for the fit step, so that both share one pass.
+# By their fields in `ModelResult`. The steps that take `estimation` share one pass with the fit step.
 STEPS = {
     "fit": Step(fit, ("estimation",), scope=_EVERYWHERE),
     "diagnostics": Step(diagnose, ("estimation",), lambda c: c.spec.diagnostics, (_standard_errors,)),
@@ -79,8 +81,12 @@ STEPS = {
     "threats": Step(
         threats, ("estimation",), lambda c: c.spec.sensitivity or c.spec.diagnostics, (_unsaid(_standard_errors),)
     ),
+    "robust": Step(robust_inference, ("estimation",), lambda c: c.spec.sensitivity, (_unsaid(_standard_errors),)),
     "sensitivity": Step(
-        sensitivity, ("fit", "findings", "diagnostics", "threats"), lambda c: c.spec.sensitivity, (_standard_errors,)
+        sensitivity,
+        ("fit", "findings", "diagnostics", "threats", "robust"),
+        lambda c: c.spec.sensitivity,
+        (_standard_errors,),
     ),
     "advice": Step(advice, ("fit", "diagnostics", "threats", "findings", "sensitivity"), lambda c: c.spec.diagnostics),
     "validate": Step(validate, wanted=lambda c: c.spec.validation),
@@ -120,6 +126,7 @@ class ModelResult:
     effects: Effects | None = None
     importance: Importance | None = None
     threats: Threats | None = None
+    robust: Inference | None = field(default=None, metadata=HIDDEN)
     sensitivity: Sensitivity | None = None
     advice: Advice | None = None
     validate: HeldOut | None = None
@@ -140,7 +147,7 @@ async def analyse_model(
     context: Context, rows: Rows | None = None, shared: Design | None = None, only: Collection[str] | None = None
 ) -> ModelResult:
     """On those of `rows` that the model can use, with every step or `only` some besides the fit."""
-    estimation = await estimate(context, rows or Rows(), shared)
+    estimation = await estimate(context, rows or Rows(), shared, for_steps=True)
     scope = "page" if rows and rows.group else "pool" if context.spec.by else "model"
     chosen = {
         name: step

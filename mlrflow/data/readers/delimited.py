@@ -93,13 +93,23 @@ class DelimitedReader(FileReader):
                 self.on_disk.unchanged()
                 pieces = [data, *self._rest_of_record(file, data)] if len(data) < left else [data]
                 stop = min(start + sum(map(len, pieces)), end)
-                at_hand = [b"".join([b"\n", *pieces])[: stop - start + 1]]
+                text = b"".join([b"\n", *pieces])[: stop - start + 1]
+                count = count_byte(text, NEWLINE) - text.endswith(b"\n")
                 yield Records(
-                    self.on_disk, start, stop, line, dialect.delimiter, tuple(self.names), wanted, numbers, at_hand
+                    self.on_disk,
+                    start,
+                    stop,
+                    line,
+                    dialect.delimiter,
+                    tuple(self.names),
+                    wanted,
+                    numbers,
+                    count,
+                    [text],
                 )
                 for piece in pieces:
                     digest.update(piece)
-                start, line = stop, line + sum(count_byte(piece, NEWLINE) for piece in pieces)
+                start, line = stop, line + count
             digest.update(file.read())
         self.file.hashed(digest.hexdigest())
 

@@ -25,6 +25,7 @@ class Records(FileChunk):
     names: tuple[str, ...]
     wanted: tuple[int, ...]
     numbers: dict[int, str]  # columns that are probably plain numbers, each with its usual code for missing
+    line_count: int | None = None
     at_hand: list[bytes] = field(default_factory=list)  # the bytes as they were hashed, for the first reading only
 
     def read(self) -> tuple[Array, Sequence[RawValues]]:
@@ -51,7 +52,7 @@ class Records(FileChunk):
         if self.delimiter == WHITESPACE and any(gap in data for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")):
             return None
         width, quoted = len(self.names), QUOTE in data
-        separators, line_count = count_byte(data, ord(self.delimiter)), count_byte(data, NEWLINE) - 1
+        separators, line_count = count_byte(data, ord(self.delimiter)), self.line_count or count_byte(data, NEWLINE) - 1
         if (frame := self._parse(data, {*self.wanted, width - 1})) is None:
             return None
         lines, last_is_full = np.arange(len(frame)), not frame[:, -1].has_nulls()

@@ -38,7 +38,11 @@ class Sensitivity:
 
 
 async def sensitivity(
-    fit: Fit, found: dict[str, Finding] | None, diagnostics: Diagnostics | None, threats: Threats | None
+    fit: Fit,
+    found: dict[str, Finding] | None,
+    diagnostics: Diagnostics | None,
+    threats: Threats | None,
+    robust: Inference | None,
 ) -> Sensitivity:
     inference = fit.inferred[1]
     if not found:
@@ -48,7 +52,9 @@ async def sensitivity(
             "the standard errors are undefined" if not inference.is_defined else "its checks did not run"
         )
     is_uneven = inference.errors.kind == "classical" and _is_uneven(diagnostics, threats)
-    case = Case(fit, found, threats, threats.dependence.errors or (standard_errors.ROBUST if is_uneven else None))
+    case = Case(
+        fit, found, threats, threats.dependence.errors or (standard_errors.ROBUST if is_uneven else None), robust
+    )
     tasks, left_out = _variants(case, diagnostics, is_uneven), {}
 
     async def attempt(name: str) -> Mapping[str, Variant]:

@@ -1,5 +1,6 @@
 """Variants that change the errors, the rows, the terms or the outcome's scale. Each is None without a cause."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -41,10 +42,19 @@ def described(errors: StandardErrors) -> str:
 
 async def with_errors(case: Case, errors: StandardErrors, cures: bool) -> Variant:
     fit = case.fit
-    inference = await fit.estimator.infer(fit.model, errors)
+    inference = (errors is standard_errors.ROBUST and case.robust) or await fit.estimator.infer(fit.model, errors)
     assert inference
     estimates = estimates_of(fit.model, inference, case.quantities)
     return Variant(described(inference.errors), fit.n, fit.model, True, estimates, cures=cures, inference=inference)
+
+
+async def robust_inference(estimation: Estimation) -> Inference | None:
+    """What `robust` will most likely need, from the pass in which the fit's residuals are at hand."""
+    estimator = estimation.estimator
+    with suppress(NotApplicable):
+        if estimator.errors.kind == "classical" and not estimation.context.spec.order:
+            return await estimator.infer(estimation.model, standard_errors.ROBUST)
+    return None
 
 
 async def robust(case: Case, is_uneven: bool) -> Variant | None:

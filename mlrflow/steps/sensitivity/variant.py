@@ -52,6 +52,7 @@ class Case:
     findings: Mapping[str, Finding]
     threats: Threats
     errors: StandardErrors | None  # None if the model's own will do
+    robust: Inference | None = None  # of the model itself, if that was worked out beforehand
 
     @property
     def quantities(self) -> dict[str, Quantity]:
