@@ -10,7 +10,7 @@ import click
 
 from mlrflow.cli.progress import Meter
 from mlrflow.cli.terminal import Status, prepare_streams, say, stoppable, warn
-from mlrflow.cli.tuning import start_drawing_processes, tune_process
+from mlrflow.cli.tuning import start_other_processes, tune_process
 from mlrflow.errors import listing
 from mlrflow.version import VERSION
 
@@ -112,8 +112,7 @@ def run(
 
     loaded = list(projects(configs, parse_settings(settings), status, notify=True))
     check_folders(loaded, output)
-    if any(project.config.report.formats for project in loaded):
-        start_drawing_processes()
+    start_other_processes([project.config for project in loaded])
     for project in loaded:
         from mlrflow.cli.running import run_aloud
 

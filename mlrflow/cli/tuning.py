@@ -5,7 +5,12 @@ import ctypes
 import gc
 import os
 import sys
+from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mlrflow.config import Config
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
 
@@ -27,9 +32,12 @@ def tune_process() -> None:
         mallopt(_M_ARENA_MAX, 4)
 
 
-def start_drawing_processes() -> None:
-    """They load matplotlib on another core while this process loads the rest."""
-    if sys.platform == "linux" and (cores := len(os.sched_getaffinity(0))) > 1:
-        from mlrflow import forking
+def start_other_processes(configs: Sequence["Config"]) -> None:
+    """Those that draw figures, and Dask's. They load their modules on other cores while this process loads its own."""
+    from mlrflow import forking
 
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    if cores > 1 and any(config.report.formats for config in configs):
         forking.start(min(cores, 4), lambda: import_module("mlrflow.report.figures.sketch").warm_up())
+    if any(config.engine.type == "dask" and not config.engine.dask for config in configs):
+        forking.start_worker_template()

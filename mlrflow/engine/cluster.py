@@ -3,27 +3,30 @@
 import io
 import logging
 import pickle
+import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cache, cached_property
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple, TypeVar
 
 from mlrflow.columns import Block
 from mlrflow.data import Partition
-from mlrflow.engine.workers import Progress, in_order
+from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, MlrflowError
+from mlrflow.forking import start_worker_template
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 60
+_BATCH = 8  # partitions in a task
 _KEPT_SHARE = 0.4  # of the workers' memory; Dask starts to spill at 0.6
-# For a local cluster. Dask's own setting makes glibc page each block's arrays in afresh, and its profiler only costs.
 _LOCAL_SETTINGS = {
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    "distributed.worker.multiprocessing-method": "forkserver" if sys.platform == "linux" else "spawn",
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing": False,
 }
@@ -56,6 +59,11 @@ class _Loaded:
         return self.block.nbytes
 
 
+class _Parcel(NamedTuple):
+    pickled: bytes  # with each kept partition replaced by its place among the futures
+    futures: list[Any]  # which Dask turns into their rows
+
+
 @dataclass
 class Cluster:
     client: Any
@@ -78,25 +86,46 @@ class Cluster:
             warnings.filterwarnings("ignore", "Sending large graph")
             shared = self.client.submit(pickle.loads, pickle.dumps(function), pure=False)
 
-        def submit(_: object, item: Item) -> Any:
-            parcel, futures = _pack(item)
-            return self.client.submit(_apply, shared, parcel, *futures, pure=False)
-
         total = len(items) if isinstance(items, Sized) else None
+        parcels = map(_pack, items)
+        windows = iter(lambda: list(islice(parcels, _BATCH * sum(self._threads.values()))), [])
         try:
-            for done, result in enumerate(in_order(submit, function, items, self._ahead), 1):
+            submitted = (self._submit(shared, window) for window in windows)
+            one_ahead = (window for window, _ in pairwise(chain(submitted, [[]])))
+            for done, (batch, place) in enumerate(chain.from_iterable(one_ahead), 1):
                 self.progress(label, done, total)
-                yield result
+                yield batch()[place]
         except (KilledWorker, CancelledError) as error:
             raise ClusterError(f"the Dask cluster could not finish the work: {error}") from None
 
+    def _submit(self, function: Any, parcels: list[_Parcel]) -> list[tuple[Callable[[], list[Any]], int]]:
+        """For each parcel, what waits for the results of its task, and its place among them.
+
+        A task costs some milliseconds, so parcels whose rows one worker holds share a task for each of its threads.
+        """
+        firsts = [parcel.futures[0] for parcel in parcels if parcel.futures]
+        holders = self.client.who_has(firsts) if firsts else {}
+        batches, turns, places = defaultdict[Hashable, list[_Parcel]](list), Counter[str](), []
+        for own, parcel in enumerate(parcels):
+            key: Hashable = own
+            if parcel.futures and (holder := next(iter(holders.get(parcel.futures[0].key, ())), None)):
+                turns[holder] += 1
+                key = (holder, turns[holder] % self._threads.get(holder, 1))
+            places.append((key, len(batches[key])))
+            batches[key].append(parcel)
+        tasks = {
+            key: self.client.submit(_apply, function, list(map(list, batch)), pure=False)
+            for key, batch in batches.items()
+        }
+        results = {key: cache(task.result) for key, task in tasks.items()}
+        return [(results[key], place) for key, place in places]
+
     @cached_property
-    def _ahead(self) -> int:
-        return 8 * max(sum(self.client.nthreads().values()), 1)
+    def _threads(self) -> dict[str, int]:
+        return self.client.nthreads() or {"": 1}
 
 
-def _pack(item: object) -> tuple[bytes, list[Any]]:
-    """Pickled, with each kept partition in it replaced by its place among the futures."""
+def _pack(item: object) -> _Parcel:
     futures: list[Any] = []
 
     class Packer(pickle.Pickler):
@@ -107,15 +136,19 @@ def _pack(item: object) -> tuple[bytes, list[Any]]:
             return len(futures) - 1
 
     Packer(parcel := io.BytesIO()).dump(item)
-    return parcel.getvalue(), futures
+    return _Parcel(parcel.getvalue(), futures)
 
 
-def _apply(function: Callable[[Any], Result], parcel: bytes, *kept: _Loaded) -> Result:
+def _apply(function: Callable[[Any], Result], parcels: list[tuple[bytes, list[_Loaded]]]) -> list[Result]:
+    return [function(_unpack(*parcel)) for parcel in parcels]
+
+
+def _unpack(pickled: bytes, kept: list[_Loaded]) -> Any:
     class Unpacker(pickle.Unpickler):
         def persistent_load(self, place: int) -> _Loaded:
             return kept[place]
 
-    return function(Unpacker(io.BytesIO(parcel)).load())
+    return Unpacker(io.BytesIO(pickled)).load()
 
 
 def _load(parcel: bytes) -> _Loaded:
@@ -132,6 +165,7 @@ def connect(address: str | None, workers: int, memory: int | None, progress: Pro
         raise ConfigError("'engine: dask' needs Dask. Install mlrflow with its 'dask' extra.") from None
     with ExitStack() as stack:
         if (target := address) is None:
+            start_worker_template()
             stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             target = stack.enter_context(
                 LocalCluster(
