@@ -21,8 +21,8 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator reserves a gigabyte at once, which counts against a cap on memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Imports make many lasting objects, which the collector would otherwise scan again and again, and at exit.
-    gc.set_threshold(100_000)
+    # Imports and results make many lasting objects, which the collector would scan again and again, and at exit.
+    gc.set_threshold(700_000)
     atexit.register(gc.freeze)
     # glibc hands freed blocks back to the system at once, so each block's arrays would be paged in afresh.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -62,5 +62,5 @@ def _triangle(block: Block, problem: Problem) -> Triangle:
 
 def _triangles(block: Block, problem: Problem, buckets: Buckets) -> tuple[Keyed, Array]:
     block = problem.rows.select(block)
-    keys, rows = buckets.of(block), np.ascontiguousarray(problem.matrix(block).T)
+    keys, rows = buckets.of(block), problem.matrix(block).T
     return Keyed.triangles(keys, rows, buckets.count), np.bincount(keys, minlength=buckets.count)

@@ -81,7 +81,7 @@ def sum_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
 
 def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
     """Keys with about as many rows are padded with zeros to one height, and factored in one call."""
-    width = rows.shape[1]
+    width, rows = rows.shape[1], np.asfortranarray(rows)
     order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
     counts = np.bincount(keys)
     distinct = np.flatnonzero(counts)
@@ -92,9 +92,10 @@ def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
     alike = (np.flatnonzero(bands == band) for band in np.unique(bands))
     for members in (batch for band in alike for batch in np.array_split(band, 1 + len(band) // _BATCH)):
         within = np.arange(counts[members].max())
-        padded = rows[order[np.minimum(starts[members, None] + within, len(order) - 1)]]
-        padded[within >= counts[members, None]] = 0.0
-        triangles[members] = triangle(padded[0] if len(members) == 1 else padded)
+        padded = rows.T.take(order.take(starts[members, None] + within, mode="clip"), axis=1)
+        np.copyto(padded, 0.0, where=within >= counts[members, None])
+        stack = padded.transpose(1, 2, 0)
+        triangles[members] = triangle(stack[0] if len(members) == 1 else stack)
     return np.repeat(distinct, width), triangles.reshape(-1, width)
 
 

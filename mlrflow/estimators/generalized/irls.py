@@ -110,7 +110,7 @@ def _linearize(block: Block, problem: Working) -> tuple:
     if not problem.groups:
         return Triangle(triangle(rows.matrix.T)), rows.deviances.sum()
     keys, count = problem.groups.of(block), problem.groups.count
-    return Keyed.triangles(keys, np.ascontiguousarray(rows.matrix.T), count), np.bincount(keys, rows.deviances, count)
+    return Keyed.triangles(keys, rows.matrix.T, count), np.bincount(keys, rows.deviances, count)
 
 
 def _root_total_weight(r_factor: Array, design: Design, counts: Array | None) -> Array:

@@ -8,15 +8,17 @@ under independence, whatever the errors' spread or tails. It is referred to a sc
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import special
 
-from mlrflow.columns import Array, Column
+from mlrflow.columns import Array, Block, Column
 from mlrflow.formula import Factor
 from mlrflow.linalg.distinct import numbered, sums_at
+from mlrflow.linalg.triangles import products
 from mlrflow.steps.threats.examined import Examined
 
 ENOUGH_GROUPS = 15  # to cluster by
@@ -55,7 +57,8 @@ def find_groups(
     """The clearest first. Each must show beyond the clusters that are `allowed_for`, and beyond those before it."""
     columns, predictors = examined.block.columns, examined.model.design.formula.predictors
     scores = examined.residuals * np.vstack([np.ones(len(examined)), _pulls(examined, focal[:_MOST_SLOPES])])
-    coded = {name: codes for name in names if (codes := _codes(columns[name], examined.outcome)) is not None}
+    numberings = {name: examined.block.shared(_numberings)(name) for name in names}
+    coded = {name: codes for name, codes in numberings.items() if codes is not None}
     design = examined.model.design
     fitted = {*design.formula.absorbed, *(one.reads for one in design.encoders.values() if one.levels)}
     given = [numbered(np.column_stack([columns[name].values for name in way]))[1] for way in allowed_for]
@@ -70,7 +73,7 @@ def find_groups(
         # Rows that share a predictor's value show any misfit along it, so only a firm pattern in residuals counts.
         is_slope = name in predictors and (name,) not in fitted
         degree = min(count // 5, 10) if is_slope else 3 if can_cluster else 1
-        values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, degree)
+        values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, codes, degree)
         tests = [_alike(values, codes, within, (name,) in fitted) for within in given if can_cluster]
         p_value, correlation, effect = max(tests) if tests else _alike(values, codes, None, (name,) in fitted)
         if can_cluster and (name,) in fitted and not given:
@@ -79,7 +82,7 @@ def find_groups(
             )
         found = Groups(name, count, correlation, effect, p_value, bool(can_cluster))
         is_shown = p_value < SEARCH_LEVEL / searched and effect > 1.1
-        if not is_shown or (is_slope and not found.is_firm):
+        if not is_shown or (is_slope and not found.is_firm) or _restates(column, codes, examined.outcome):
             return None
         return None if name not in predictors and _is_measurement(examined, column, codes, times) else found
 
@@ -104,9 +107,12 @@ def find_groups(
 
 def are_alike(examined: Examined, column: Column, searched: int) -> bool:
     """Whether rows that share a value have like residuals, however few of them do."""
-    if (codes := _codes(column, examined.outcome, 1.0)) is None:
+    if (codes := _codes(column, 1.0)) is None or _restates(column, codes, examined.outcome):
         return False
-    return _alike(_without_trend(examined.residuals[None], column, 3), codes, None, False)[0] < SEARCH_LEVEL / searched
+    return (
+        _alike(_without_trend(examined.residuals[None], column, codes, 3), codes, None, False)[0]
+        < SEARCH_LEVEL / searched
+    )
 
 
 def _pulls(examined: Examined, positions: list[int]) -> Array:
@@ -115,8 +121,14 @@ def _pulls(examined: Examined, positions: list[int]) -> Array:
     )
 
 
-def _codes(column: Column, outcome: Array, most_distinct: float = 0.9) -> Array | None:
-    """None unless values repeat, and do not restate the outcome. A row without a value is a group of its own."""
+def _numberings(block: Block) -> Callable[[str], Array | None]:
+    """Of its columns, for all the models that examine these rows."""
+    columns = block.columns
+    return cache(lambda name: _codes(columns[name]))
+
+
+def _codes(column: Column, most_distinct: float = 0.9) -> Array | None:
+    """None unless values repeat. A row without a value is a group of its own."""
     missing = column.missing
     if missing.mean() > 1 - _LEAST_PRESENT:
         return None
@@ -124,33 +136,32 @@ def _codes(column: Column, outcome: Array, most_distinct: float = 0.9) -> Array 
         return None
     codes = np.zeros(len(missing), np.intp)
     distinct, codes[~missing] = numbered(column.values[~missing])
-    if not 1 < len(distinct) <= most_distinct * (~missing).sum() or _restates(
-        codes[~missing], outcome[~missing], column.kind
-    ):
-        return None
     codes[missing] = len(distinct) + np.arange(missing.sum())
-    return codes
+    return codes if 1 < len(distinct) <= most_distinct * (~missing).sum() else None
 
 
-def _restates(codes: Array, outcome: Array, kind: str) -> bool:
+def _restates(column: Column, codes: Array, outcome: Array) -> bool:
     """Whether the groups are bands of the outcome. Many groups with one outcome each may be subjects, and are kept."""
+    codes, outcome = codes[~column.missing], outcome[~column.missing]
     low, high = np.full(codes.max() + 1, np.inf), np.full(codes.max() + 1, -np.inf)
     np.minimum.at(low, codes, outcome)
     np.maximum.at(high, codes, outcome)
     order = np.lexsort((high, low))
     if (high[order][:-1] > low[order][1:]).any():
         return False
-    in_step = kind != "category" and len(set(np.sign(np.diff(low))) - {0}) < 2
+    in_step = column.kind != "category" and len(set(np.sign(np.diff(low))) - {0}) < 2
     return in_step or len(low) < ENOUGH_GROUPS or bool(np.mean(high > low) > 0.5)
 
 
-def _without_trend(values: Array, column: Column, degree: int) -> Array:
+def _without_trend(values: Array, column: Column, codes: Array, degree: int) -> Array:
     """A smooth trend along a number makes it a missing covariate, or a curve, and not a set of groups."""
     if column.kind != "number":
         return values
-    ranks = numbered(np.nan_to_num(column.values, nan=float(np.nanmedian(column.values))))[1]
+    ranks = codes
+    if column.missing.any():
+        ranks = numbered(np.nan_to_num(column.values, nan=float(np.nanmedian(column.values))))[1]
     powers = np.polynomial.legendre.legvander(2 * ranks / ranks.max() - 1, degree).T
-    return values - values @ powers.T @ np.linalg.pinv(powers @ powers.T, 1e-10, hermitian=True) @ powers
+    return values - products(values, powers) @ np.linalg.pinv(products(powers), 1e-10, hermitian=True) @ powers
 
 
 def _is_measurement(examined: Examined, column: Column, codes: Array, times: Array) -> bool:
@@ -218,8 +229,8 @@ def _in_runs(residuals: Array, codes: Array, times: Array) -> tuple[float, float
     values, own = residuals[order], codes[order]
     follows = (own[1:] == own[:-1]) & (sizes[own[1:]] > 2)
     spread = (np.bincount(codes, np.square(residuals)) / np.maximum(sizes, 1))[own[1:]][follows]
-    products = (values[1:] * values[:-1])[follows] + spread / (sizes[own[1:]][follows] - 1)
-    if len(products) < ENOUGH_GROUPS or not products.std():
+    lagged = (values[1:] * values[:-1])[follows] + spread / (sizes[own[1:]][follows] - 1)
+    if len(lagged) < ENOUGH_GROUPS or not lagged.std():
         return 1.0, 0.0, 1.0
-    r = min(max(float(products.sum() / spread.sum()), 0.0), 0.95)
-    return 2 * float(special.ndtr(-products.sum() / np.linalg.norm(products))), r, (1 + r) / (1 - r)
+    r = min(max(float(lagged.sum() / spread.sum()), 0.0), 0.95)
+    return 2 * float(special.ndtr(-lagged.sum() / np.linalg.norm(lagged))), r, (1 + r) / (1 - r)
