@@ -13,6 +13,7 @@ IMPUTATION_COEFFICIENTS = 1_000  # in the model of one incomplete column
 FACTOR_LEVELS = 2_500
 DESIGN_COLUMNS = 5_000
 GROUP_CELLS = 100_000_000  # groups times the square of the design's width
+GROUP_COEFFICIENTS = 2_000_000  # in all the groups; each takes some 3 kB on its way to the outputs
 GROUPS_FITTED_APART = 500  # under 'by', for an estimator that cannot fit them all at once
 CROSSED_EFFECTS = 6_000  # random effects outside the largest factor and those that it nests in
 LINE_BYTES = 16_000_000  # one line of a text file

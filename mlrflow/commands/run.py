@@ -170,6 +170,8 @@ class _Run:
                 if self.project.config.data[name].snapshot and name not in self.frames:
                     self.catalog.save_snapshot(name, staged / SNAPSHOTS)
 
+        if not period:  # a backfill shows its periods
+            self.workers.progress("Writing the results", 0, None)
         record = record_of(results, period)
         if self.aside:
             files = {**render(results), RESULTS: encode(record.results)}

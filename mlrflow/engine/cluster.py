@@ -169,7 +169,11 @@ def connect(address: str | None, workers: int, memory: int | None, progress: Pro
             stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             target = stack.enter_context(
                 LocalCluster(
-                    n_workers=workers, threads_per_worker=1, dashboard_address=None, silence_logs=logging.CRITICAL
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    dashboard_address=None,
+                    silence_logs=logging.CRITICAL,
+                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health pages would take port 8787
                 )
             )
         try:

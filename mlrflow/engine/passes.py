@@ -8,7 +8,7 @@ that are waiting in one pass. There is no event loop, so this also works inside 
 import time
 import types
 from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -19,6 +19,7 @@ import numpy as np
 
 from mlrflow.columns import Block
 from mlrflow.data import Partition, Table, Workers
+from mlrflow.engine.workers import Threads, blas_threads, cores
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
@@ -26,6 +27,7 @@ Task = Coroutine[Any, Any, T]
 Work = Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]  # functions of a block, with their further arguments
 _CACHE_ELEMENTS = 1_300_000
 _MOST_ELEMENTS = 1 << 24
+_VERY_WIDE = 1000
 _LONG_SECONDS = 5  # after which a run names the work between its passes too
 _announce: ContextVar[Callable[[str], None]] = ContextVar("announce", default=lambda label: None)
 
@@ -131,10 +133,13 @@ def run(task: Task[T], workers: Workers) -> T:
 
     def serve(table: Table, work: Work) -> tuple[Any, ...]:
         label = f"Pass {next(numbers)} over the rows"
+        if _width(work) > _VERY_WIDE:  # the work between the passes is then the larger part
+            stack.enter_context(blas_threads(workers.count if isinstance(workers, Threads) else cores()))
         return reduce(merge, workers.map(partial(_summarize_partition, work), table.partitions, label))
 
     context.run(_announce.set, announce)
-    return context.run(_drive, task, serve)
+    with ExitStack() as stack:
+        return context.run(_drive, task, serve)
 
 
 def run_on(task: Task[T], block: Block) -> T:
@@ -172,10 +177,13 @@ def _summarize_partition(work: Work, partition: Partition) -> tuple[Any, ...]:
     return _summarize(work, partition.load())
 
 
+def _width(work: Work) -> int:
+    return max((getattr(argument, "width", 1) for _, arguments in work for argument in arguments), default=1) + 1
+
+
 def _summarize(work: Work, block: Block) -> tuple[Any, ...]:
-    width = max((getattr(argument, "width", 1) for _, arguments in work for argument in arguments), default=1) + 1
     with np.errstate(all="ignore"):
-        pieces = _split(block, width)
+        pieces = _split(block, _width(work))
         return reduce(merge, (tuple(_attempt(function, piece, given) for function, given in work) for piece in pieces))
 
 

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,21 +40,21 @@ class Threads:
             return
         pool = ThreadPoolExecutor(self.count)
         try:
-            with _blas().limit(limits=1):
-                for done, result in enumerate(in_order(pool.submit, function, items, 2 * self.count), 1):
+            with blas_threads(1):
+                for done, result in enumerate(_in_order(pool, function, items, 2 * self.count), 1):
                     self.progress(label, done, total)
                     yield result
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def in_order(
-    submit: Callable[..., Any], function: Callable[..., Result], items: Iterable[Any], ahead: int
+def _in_order(
+    pool: ThreadPoolExecutor, function: Callable[..., Result], items: Iterable[Any], ahead: int
 ) -> Iterator[Result]:
     """Results in the order of the items, with at most `ahead` of them waiting."""
     pending: deque[Future[Result]] = deque()
     for item in items:
-        pending.append(submit(function, item))
+        pending.append(pool.submit(function, item))
         if len(pending) > ahead:
             yield pending.popleft().result()
     while pending:
@@ -83,6 +83,10 @@ def _memory_allowed() -> int:
         allowed.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
         allowed.extend(resource.getrlimit(limit)[0] for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     return min(limit for limit in allowed if limit > 0)
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    return _blas().limit(limits=count)
 
 
 @cache

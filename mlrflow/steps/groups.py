@@ -60,10 +60,12 @@ async def fit_groups(pooled: Fit) -> Grouped:
     context, design, by = pooled.context, pooled.design, pooled.context.spec.by
     assert by
     buckets, names = await by_value(context.table, design.rows, by.column)
-    if buckets.count * (design.width + 1) ** 2 > limits.GROUP_CELLS:
+    if buckets.count > (
+        most := min(limits.GROUP_COEFFICIENTS // design.width, limits.GROUP_CELLS // (design.width + 1) ** 2)
+    ):
         raise ModelError(
-            f"{buckets.count:,} groups of {design.width:,} coefficients are too many: groups times the square of the"
-            f" coefficients may be at most {limits.GROUP_CELLS:,}."
+            f"{buckets.count:,} groups of {design.width:,} coefficients are too many: the limit for a model of this"
+            f" size is {most:,} groups. Split them between runs with 'filter', or fit one model with group effects."
         )
     fits = await pooled.estimator.fit_groups(pooled.model, buckets)
     table, test_df = await fits.infer(None)

@@ -9,12 +9,15 @@ import statsmodels.formula.api as smf
 from statsmodels.genmod.families import Poisson
 
 import mlrflow
+from mlrflow.commands.run import run_project
+from mlrflow.config import load_project
 from mlrflow.engine import passes
+from mlrflow.engine.summaries import Top
 from mlrflow.engine.workers import Threads
 from mlrflow.linalg import solution, subset_search
 from mlrflow.linalg.subset_search import Search
 from mlrflow.linalg.subsets import correlations, subset_rss
-from mlrflow.linalg.triangles import pseudo_inverse
+from mlrflow.linalg.triangles import products, pseudo_inverse
 from mlrflow.linalg.wide import leading_eigenpairs, multiplied
 
 
@@ -132,3 +135,40 @@ def test_branch_and_bound_finds_the_best_of_all_subsets(seed, monkeypatch):
     expected = [best[size] for size in sorted(best)]
     assert [rss for _, rss in found] == pytest.approx(expected)
     assert [rss_of(rows, [at for term in one for at in columns[term]]) for one, _ in found] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rows", [4096, 5003])
+def test_products_of_a_few_columns_equal_the_plain_sums(rows, order):
+    few, many = (np.asarray(np.random.default_rng(k).normal(size=(k, rows)), order=order) for k in (3, 30))
+    assert products(few) == pytest.approx(np.einsum("im,jm->ij", few, few))
+    assert products(few, many) == pytest.approx(np.einsum("im,jm->ij", few, many))
+
+
+@pytest.mark.parametrize("rows", [16, 59, 60, 5000])
+@pytest.mark.parametrize("arrange", [np.asarray, np.sort, np.round, np.zeros_like])
+def test_the_top_rows_are_those_of_a_full_sort(rows, arrange):
+    scores = arrange(np.random.default_rng(rows).normal(size=rows))
+    found, places = Top.of(15, scores, np.arange(rows)).ranked()
+    assert found.tolist() == sorted(scores, reverse=True)[:15] == scores[places.astype(int)].tolist()
+    assert len(set(places)) == 15
+
+
+@pytest.mark.parametrize(("gaps", "most"), [(0, 2), (50, 3)])
+def test_models_with_factors_and_every_default_step_share_a_few_passes(tmp_path, gaps, most):
+    draw, rows = np.random.default_rng(0), 140_000
+    frame = pd.DataFrame({"x": draw.uniform(size=rows), "z": draw.uniform(size=rows), "g": draw.choice([*"abc"], rows)})
+    frame["y"] = frame.x + draw.normal(size=rows)
+    frame.loc[: gaps - 1, "x"] = np.nan
+    frame.to_parquet(tmp_path / "rows.parquet")
+    config = {"data": str(tmp_path / "rows.parquet"), "models": {"few": "y ~ x + z", "all": "y ~ x + z + g"}}
+    labels = set()
+    run_project(load_project(config), write=False, progress=lambda label, *_: labels.add(label))
+    assert 0 < sum(label.startswith("Pass") for label in labels) <= most
+
+
+def test_too_many_coefficients_in_all_the_groups_are_refused():
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame(draw.normal(size=(100_001, 20)), columns=["y", *(f"x{j}" for j in range(19))])
+    with pytest.raises(mlrflow.ModelError, match=r"100,001 groups of 20 coefficients .* is 100,000 groups"):
+        mlrflow.run({"models": {"m": {"formula": "y ~ .", "by": "store"}}}, data=frame.assign(store=frame.index))

@@ -21,7 +21,8 @@ def headline(view: View) -> str:
     firm = [one for one in found if _is_firm(view, one)]
     main = [one for one in firm if one.finding.kind != "interaction"]
     main.sort(key=lambda one: one.finding.quantity.pairs > _MOST_PAIRS)
-    parts = [*_associations(view, main, every), *_interactions(view, [one for one in firm if one not in main])]
+    interactions = [one for one in firm if one.finding.kind == "interaction"]
+    parts = [*_associations(view, main, every), *_interactions(view, interactions)]
     stated = {one.subject for one in firm}
     doubts = list(_doubts(view, [one for one in found if one.subject not in stated], alone=not parts))
     if not parts:

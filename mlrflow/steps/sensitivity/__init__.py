@@ -164,5 +164,7 @@ def _together(case: Case, variants: Mapping[str, Variant]) -> Test | None:
     if case.threats.wanders or len(columns) < 2 or not positions:
         return None
     inferences: list[Inference] = [own, *(one.inference for one in variants.values() if one.inference)]
-    tests = [one.joint_test(np.eye(model.design.width)[positions]) for one in inferences]
+    are_last = len(positions) == np.count_nonzero(model.kept[positions[0] :])  # which needs no factoring
+    tested = own.in_sequence(slice(positions[0], None)) if are_last else np.eye(model.design.width)[positions]
+    tests = [one.joint_test(tested) for one in inferences]
     return max(tests, key=lambda test: np.nan_to_num(test.p_value, nan=2.0))
