@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from mlrflow.columns.distinct import Array as Array
+from mlrflow.columns.distinct import numbered
+
 Kind = Literal["number", "logical", "date", "category"]
 T = TypeVar("T")
 EXACT = 2**53  # whole numbers past this do not survive as floats
@@ -61,15 +62,16 @@ class Column:
             return self
         position = {level: code for code, level in enumerate(levels)}
         codes = np.array([*(position.get(level, -1) for level in self.levels), -1], np.int32)
-        return Column("category", codes[self.values], levels)
+        return Column("category", codes.take(self.values), levels)
 
     def as_category(self) -> "Column":
         """R's factor(): the distinct values as levels, in order of value."""
         if self.kind == "category":
             return self
-        distinct, codes = np.unique(self.values, return_inverse=True)
-        levels = tuple(level_name(value, self.kind) for value in distinct[~np.isnan(distinct)].tolist())
-        return Column("category", np.where(self.missing, -1, codes).astype(np.int32), levels)
+        codes = np.full(len(self.values), -1, np.int32)
+        present: Any = ~missing if (missing := self.missing).any() else slice(None)
+        distinct, codes[present] = numbered(self.values[present])
+        return Column("category", codes, tuple(level_name(value, self.kind) for value in distinct.tolist()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ import numpy as np
 from mlrflow.columns import Array, Block, Column
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder, TermColumns
-from mlrflow.design.matrix import Part, crossed
 from mlrflow.design.predictors import Predictor, Value
+from mlrflow.design.terms import Part, crossed
 from mlrflow.engine.passes import gather, scan
 from mlrflow.formula import Call, Expression, Name, columns_of
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from mlrflow.columns import Array, Block
 from mlrflow.design.encoder import Encoder
-from mlrflow.design.matrix import Design, TermColumns
+from mlrflow.design.matrix import Design
+from mlrflow.design.terms import TermColumns
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Rows
 from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import ModelError
+from mlrflow.linalg.block_matrix import Plain
 from mlrflow.linalg.triangles import from_products, products, triangle
 from mlrflow.linalg.wide import WIDE
 
@@ -28,7 +29,7 @@ class Problem(Protocol):
 
     def __hash__(self) -> int: ...
 
-    def matrix(self, block: Block) -> Array: ...
+    def matrix(self, block: Block) -> Plain: ...
 
 
 async def whole_triangle(table: Table, problem: Problem) -> Array:
@@ -53,14 +54,14 @@ def finite(r_factors: Array) -> Array:
 
 
 def _products(block: Block, problem: Problem) -> Array:
-    return products(problem.matrix(problem.rows.select(block)))
+    return products(problem.matrix(problem.rows.select(block)).condensed())
 
 
 def _triangle(block: Block, problem: Problem) -> Triangle:
-    return Triangle(triangle(problem.matrix(problem.rows.select(block)).T))
+    return Triangle(triangle(problem.matrix(problem.rows.select(block)).condensed().T))
 
 
 def _triangles(block: Block, problem: Problem, buckets: Buckets) -> tuple[Keyed, Array]:
     block = problem.rows.select(block)
-    keys, rows = buckets.of(block), problem.matrix(block).T
+    keys, rows = buckets.of(block), problem.matrix(block).dense().T
     return Keyed.triangles(keys, rows, buckets.count), np.bincount(keys, minlength=buckets.count)

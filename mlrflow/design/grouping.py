@@ -7,13 +7,13 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Column
 from mlrflow.columns.block import level_name
+from mlrflow.columns.distinct import Index, numbered
 from mlrflow.data import Table
 from mlrflow.data.table import ColumnInfo
 from mlrflow.engine.passes import scan
 from mlrflow.engine.rows import Rows
-from mlrflow.engine.summaries import Keyed, sum_by_key
+from mlrflow.engine.summaries import Keyed
 from mlrflow.formula import Factor
-from mlrflow.linalg.distinct import Index, numbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,4 +68,4 @@ def sums_by(keys: Array, columns: Iterable[Array]) -> Keyed:
     """A summary: each column's sum for each key. The columns are used one at a time, and need not be kept."""
     distinct, positions = numbered(keys)
     sums = np.array([np.bincount(positions, column, len(distinct)) for column in columns]).T
-    return Keyed(sum_by_key, ((distinct, sums),), sums.size)
+    return Keyed.summed(distinct, sums)

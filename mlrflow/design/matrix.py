@@ -4,56 +4,19 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
 from mlrflow.columns import Array, Block, Moments
+from mlrflow.design.cells import Cells
 from mlrflow.design.encoder import Encoder
+from mlrflow.design.terms import TermColumns
 from mlrflow.engine.rows import Condition, Rows
 from mlrflow.formula import Expression, Formula, label
+from mlrflow.linalg.block_matrix import Plain
+from mlrflow.linalg.cell_matrix import CellMatrix
 
 INTERCEPT = "(Intercept)"
-Part = tuple[Encoder, bool]  # a variable, and whether a factor keeps its reference level's column
-
-
-@dataclass(frozen=True, eq=False)
-class TermColumns:
-    label: str
-    parts: tuple[Part, ...]
-    start: int
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(len(encoder.names(every_level)) for encoder, every_level in self.parts)
-
-    @cached_property
-    def span(self) -> slice:
-        return slice(self.start, self.start + math.prod(self.shape))
-
-    @property
-    def positions(self) -> range:
-        return range(self.span.start, self.span.stop)
-
-    @cached_property
-    def reads(self) -> frozenset[str]:
-        return frozenset(column for encoder, _ in self.parts for column in encoder.reads)
-
-    @property
-    def names(self) -> list[str]:
-        choices = [encoder.names(every_level) for encoder, every_level in reversed(self.parts)]
-        return [":".join(reversed(names)) for names in product(*choices)]
-
-    def columns(self, block: Block) -> Array:
-        return crossed(encoder.columns(block, every_level) for encoder, every_level in self.parts)
-
-
-def crossed(parts: Iterable[Array]) -> Array:
-    """Every product of one column from each part. The first part varies fastest, as in R."""
-    result, *others = parts
-    for other in others:
-        result = (other[:, None] * result[None]).reshape(len(other) * len(result), -1 if result.size else 0)
-    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +43,15 @@ class Design:
     @cached_property
     def width(self) -> int:
         return self.terms[-1].span.stop if self.terms else int(self.formula.intercept)
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        return Cells.worth_having(self.terms, self.width, self.n)
+
+    @cached_property
+    def held(self) -> int:
+        """The numbers that a pass holds for each row, with room for one that expands the cells."""
+        return self.width if self.cells is None else max(len(self.cells.places) + 1, self.width // 5)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -182,14 +154,26 @@ class Design:
         weights = self.prior_weights(block)
         return None if weights is None else np.sqrt(weights)
 
-    def matrix(self, block: Block, shift: Array | None = None) -> Array:
+    def matrix(self, block: Block, shift: Array | None = None) -> Plain:
         """[X, y - offset] less the shift, times the root of each row's weight."""
-        shift = self.shift if shift is None else shift
-        matrix = self.fill(np.empty((self.width + 1, len(block))), block, shift)
-        outcome = self.outcome.values(block)
-        np.subtract(outcome - self.offset(block) if self.offsets else outcome, shift[-1], out=matrix[-1])
+        matrix = self.unweighted(block, self.shift if shift is None else shift)
         if (root_weights := self.root_weights(block)) is not None:
-            matrix *= root_weights
+            matrix.weigh(root_weights)
+        return matrix
+
+    def unweighted(self, block: Block, shift: Array) -> Plain:
+        if self.cells is None:
+            matrix = Plain(self.fill(np.empty((self.width + 1, len(block))), block, shift))
+        else:
+            places, (cells, examples) = np.array([*self.cells.places, self.width]), self.cells.of(block)
+            numbers, table = np.empty((len(places), len(block))), np.zeros((self.width + 1, len(examples)))
+            _write(numbers, self.cells.varying, block, shift)
+            table[: self.formula.intercept] = 1.0
+            for term in self.cells.constant:
+                table[term.span] = term.columns(examples)
+            matrix = CellMatrix(numbers, places, table, cells)
+        outcome = self.outcome.values(block)
+        np.subtract(outcome - self.offset(block) if self.offsets else outcome, shift[-1], out=matrix.numbers[-1])
         return matrix
 
     def columns_of(self, terms: Iterable[int]) -> list[int]:
@@ -199,11 +183,7 @@ class Design:
     def fill(self, matrix: Array, block: Block, shift: Array) -> Array:
         """Writes X less the shift into the first rows of `matrix`."""
         matrix[: self.formula.intercept] = 1.0
-        for term in self.terms:
-            if shift[term.start]:
-                np.subtract(term.columns(block), shift[term.start], out=matrix[term.span])
-            else:
-                matrix[term.span] = term.columns(block)
+        _write(matrix[self.formula.intercept :], self.terms, block, shift)
         return matrix
 
     def _codings(self) -> list[Sequence[bool]]:
@@ -224,3 +204,13 @@ class Design:
             codings.append(coding)
             earlier.append(frozenset(term))
         return codings
+
+
+def _write(matrix: Array, terms: Iterable[TermColumns], block: Block, shift: Array) -> None:
+    """The terms' columns less the shift, one after another."""
+    for term in terms:
+        own, matrix = matrix[: len(term.positions)], matrix[len(term.positions) :]
+        if shift[term.start]:
+            np.subtract(term.columns(block), shift[term.start], out=own)
+        else:
+            own[:] = term.columns(block)

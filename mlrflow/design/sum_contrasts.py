@@ -8,7 +8,8 @@ coefficient is then its effect averaged equally over the levels: b_u + Σ_l b_(u
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.design.matrix import Design, TermColumns
+from mlrflow.design.matrix import Design
+from mlrflow.design.terms import TermColumns
 
 
 def averaged_over_levels(design: Design, term: TermColumns) -> Array:

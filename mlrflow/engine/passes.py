@@ -177,13 +177,15 @@ def _summarize_partition(work: Work, partition: Partition) -> tuple[Any, ...]:
     return _summarize(work, partition.load())
 
 
-def _width(work: Work) -> int:
-    return max((getattr(argument, "width", 1) for _, arguments in work for argument in arguments), default=1) + 1
+def _width(work: Work, kind: str = "width") -> int:
+    """Of the widest matrix. An argument that has `held` keeps only so many numbers for each row of its own."""
+    given = (argument for _, arguments in work for argument in arguments)
+    return max((getattr(one, kind, None) or getattr(one, "width", 1) for one in given), default=1) + 1
 
 
 def _summarize(work: Work, block: Block) -> tuple[Any, ...]:
     with np.errstate(all="ignore"):
-        pieces = _split(block, _width(work))
+        pieces = _split(block, _width(work), _width(work, "held"))
         return reduce(merge, (tuple(_attempt(function, piece, given) for function, given in work) for piece in pieces))
 
 
@@ -195,9 +197,9 @@ def _attempt(function: Callable[..., Any], block: Block, arguments: tuple[Any, .
         return _Failure(error)
 
 
-def _split(block: Block, width: int) -> Iterable[Block]:
+def _split(block: Block, width: int, held: int) -> Iterable[Block]:
     """Pieces whose matrix fits the cache, or that are at least much taller than they are wide."""
-    rows = max(_CACHE_ELEMENTS // width, min(8 * width, _MOST_ELEMENTS // width))
+    rows = max(_CACHE_ELEMENTS // held, min(8 * width, _MOST_ELEMENTS // width))
     if len(block) <= rows:
         return [Block(block.rows, block.columns)]
     size = -(-len(block) // -(-len(block) // rows))

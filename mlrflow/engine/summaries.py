@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.linalg.distinct import numbered, sums_at
+from mlrflow.columns.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import pooled, triangle
 
 _SPARE_ELEMENTS = 4_000_000
@@ -37,7 +37,11 @@ class Keyed:
     @classmethod
     def sums(cls, keys: Array, rows: Array) -> "Keyed":
         """A key is one number, or a row of several."""
-        return cls(sum_by_key, ((keys, rows),)).reduced()
+        return cls.summed(*sum_by_key(keys, rows))
+
+    @classmethod
+    def summed(cls, distinct: Array, sums: Array) -> "Keyed":
+        return cls(sum_by_key, ((distinct, sums),), sums.size)
 
     @classmethod
     def triangles(cls, keys: Array, rows: Array, distinct: int) -> "Keyed":

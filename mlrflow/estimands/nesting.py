@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlrflow.columns import Block
+from mlrflow.columns import Array, Block
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Triangle
@@ -11,7 +11,9 @@ from mlrflow.inference.wald import Hypothesis
 from mlrflow.linalg.triangles import invert, triangle
 
 
-async def nesting_hypothesis(table: Table, small: LinearizedModel, large: LinearizedModel) -> Hypothesis | None:
+async def nesting_hypothesis(
+    table: Table, small: LinearizedModel, large: LinearizedModel, sample: Block
+) -> Hypothesis | None:
     """That the large model needs nothing which the small one lacks; None unless the small one is nested in it."""
     inner, outer, kept = small.design, large.design, small.kept
     shared = [
@@ -29,12 +31,20 @@ async def nesting_hypothesis(table: Table, small: LinearizedModel, large: Linear
     if inner.formula.intercept == outer.formula.intercept and all(name in position for name in inner.names):
         inside = large.solution.r_factor[:-1, [position[name] for name in inner.names]][:, kept]
     else:
-        both, rank = (await scan(table, _side_by_side, small, large)).r_factor, int(large.kept.sum())
-        if not (np.square(both[rank:, rank:]).sum(axis=0) / np.square(both[:, rank:]).sum(axis=0)).sum() <= 1e-8:
+        rank = int(large.kept.sum())
+        if np.nansum(_outside(_side_by_side(sample, small, large).r_factor, rank)) > 1e-3:  # which saves a pass
+            return None
+        both = (await scan(table, _side_by_side, small, large)).r_factor
+        if not _outside(both, rank).sum() <= 1e-8:
             return None
         inside = large.solution.r_factor[:-1, :-1][:, large.kept] @ invert(both[:rank, :rank]) @ both[:rank, rank:]
     complement = np.linalg.qr(inside[large.kept], mode="complete")[0][:, kept.sum() :]
     return Hypothesis(np.eye(outer.width)[:, large.kept] @ complement)
+
+
+def _outside(r_factor: Array, rank: int) -> Array:
+    """The share of each later column's sum of squares that the first `rank` columns leave."""
+    return np.square(r_factor[rank:, rank:]).sum(axis=0) / np.square(r_factor[:, rank:]).sum(axis=0)
 
 
 def _side_by_side(block: Block, small: LinearizedModel, large: LinearizedModel) -> Triangle:

@@ -15,14 +15,12 @@ import numpy as np
 
 from mlrflow.columns import Array, Block, Column
 from mlrflow.data import Table
-from mlrflow.design import TermColumns
 from mlrflow.design.average_design import Case, Settings, count_of, derivative, set_to
 from mlrflow.design.predictors import Predictor
 from mlrflow.engine.passes import run_on, scan
 from mlrflow.estimands.estimand import Estimand
 from mlrflow.estimators.models import Model
 from mlrflow.formula import Expression, Name
-from mlrflow.linalg.triangles import products
 
 _BATCH = 12  # cases whose Jacobians come from one product
 
@@ -81,19 +79,22 @@ class _Predicted:
     def __init__(self, block: Block, model: Model) -> None:
         selected = model.design.rows.select(block)
         self.model, self.block = model, Block(selected.rows, selected.columns)
-        self.columns, self.weights = model.design.predictors(self.block), model.design.weights_or_ones(self.block)
-        self.eta = model.coefficients @ self.columns + model.design.offset(self.block) + model.group_effects(self.block)
+        design = model.design
+        self.matrix = design.unweighted(self.block, np.zeros(design.width + 1)).without_last()
+        self.weights = design.weights_or_ones(self.block)
+        self.eta = (
+            self.matrix.combined(model.coefficients) + design.offset(self.block) + model.group_effects(self.block)
+        )
         self.sums: dict[tuple[Case, Predictor | None], Array] = {}  # for the scans of one pass to share
-
-    def columns_of(self, term: TermColumns) -> Array:
-        return self.columns[term.span] if term.start < len(self.columns) else term.columns(self.block)
 
     @cached_property
     def slope_sums(self) -> tuple[Array, Array]:
         """Σ μ' and Σ μ'' x, which give the slope of every plain number."""
         link = self.model.link
         mean = link.mean(self.eta)
-        return link.slope(self.eta, mean) @ self.weights, self.columns @ (link.bend(self.eta, mean) * self.weights)
+        return link.slope(self.eta, mean) @ self.weights, self.matrix.sums(
+            (link.bend(self.eta, mean) * self.weights)[None]
+        )[0]
 
 
 def _sums(block: Block, model: Model, cases: tuple[Case, ...], varied: Predictor | None) -> tuple[Array, float]:
@@ -115,9 +116,11 @@ def _new_sums(rows: _Predicted, cases: list[Case], varied: Predictor | None) -> 
         sums[0, at] += total
         return sums
     changed = [term for term in every if term.reads & names]
-    rest = rows.eta - sum(slopes[term.span] @ rows.columns_of(term) for term in changed)
-    others = np.setdiff1d(np.arange(design.width), [at for term in changed for at in term.positions])
-    unchanged = rows.columns[others] if 2 * len(others) < design.width else rows.columns
+    unchanged = np.ones(design.width, bool)
+    for term in changed:
+        unchanged[term.span] = False
+    rest = rows.eta - rows.matrix.combined(model.coefficients * ~unchanged)
+    rest -= sum(term.columns(rows.block)[0] for term in changed if term in design.offset_terms)
     first = rows.block.take(slice(1))
     for start in range(0, len(cases), _BATCH):
         batch = sums[start : start + _BATCH]
@@ -138,8 +141,7 @@ def _new_sums(rows: _Predicted, cases: list[Case], varied: Predictor | None) -> 
             for term, own in columns.items():
                 row[term.span] += _weighted_sum(own, factors)
             row[-1] = values @ rows.weights
-        totals = products(all_factors, unchanged)
-        batch[:, others] += totals[:, others] if unchanged is rows.columns else totals
+        batch[:, :-1] += rows.matrix.sums(all_factors) * unchanged
     return sums
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import Index
 from mlrflow.design.columns import Columns
 from mlrflow.design.grouping import Grouping
 from mlrflow.inference.spread import Spread
-from mlrflow.linalg.distinct import Index
 from mlrflow.linalg.effect_covariance import Matrix, QuadraticForm, placed
 
 DETERMINED = 1e-5

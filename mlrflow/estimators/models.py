@@ -33,7 +33,6 @@ class Model:
 
     @property
     def width(self) -> int:
-        """The numbers that a pass holds for each row."""
         return self.design.width
 
     @property
@@ -142,6 +141,11 @@ class LinearizedModel(Model, ABC):
     @property
     def width(self) -> int:
         return self.design.width ** (2 if self.groups else 1)
+
+    @property
+    def held(self) -> int:
+        """The numbers that a pass holds for each row."""
+        return self.width if self.groups else self.design.held
 
     @property
     def problem(self) -> Problem:

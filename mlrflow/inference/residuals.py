@@ -8,9 +8,8 @@ import numpy as np
 from mlrflow.columns import Array, Block
 from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets
+from mlrflow.linalg.block_matrix import BlockMatrix, Plain
 from mlrflow.linalg.solution import Solution
-from mlrflow.linalg.triangles import weighted_products
-from mlrflow.linalg.wide import multiplied
 
 FULL_LEVERAGE = 1 - 1e-8
 
@@ -42,9 +41,9 @@ class Linearization(Protocol):
 
 
 class Residuals:
-    """An estimator's subclass sets `columns`, `values` and `root_weights`. The rest is computed on demand."""
+    """An estimator's subclass sets `matrix`, `values` and `root_weights`. The rest is computed on demand."""
 
-    columns: Array  # √W (X - shift), columns by rows
+    matrix: Plain  # √W (X - shift)
     values: Array  # Pearson's residuals, √W (z - Xb)
     root_weights: Array | None  # √W; None if all are 1
 
@@ -69,9 +68,9 @@ class Residuals:
         return self.raw
 
     @property
-    def own_basis(self) -> Array:
-        """Spans √W X row by row. That is `basis`, unless `columns` mix the rows of a group."""
-        return self.basis
+    def own_q(self) -> BlockMatrix:
+        """Spans √W X row by row. That is `q`, unless `matrix` mixes the rows of a group."""
+        return self.q
 
     @property
     def reach(self) -> Array:
@@ -84,15 +83,24 @@ class Residuals:
         return self.raw / self.one_minus_leverage
 
     @cached_property
-    def basis(self) -> Array:
+    def columns(self) -> Array:
+        return self.matrix.dense()
+
+    @cached_property
+    def q(self) -> BlockMatrix:
         """These rows of Q, where √W X = QR."""
         if self.groups is None:
-            return multiplied(self.model.solution.inverse.T, self.columns)
-        return np.einsum("mpq,pm->qm", self.model.solution.inverse[self.groups], self.columns)
+            return self.matrix.times(self.model.solution.inverse)
+        return Plain(np.einsum("mpq,pm->qm", self.model.solution.inverse[self.groups], self.columns))
+
+    @property
+    def basis(self) -> Array:
+        """`q` as columns by rows."""
+        return self.q.dense()
 
     @cached_property
     def leverage(self) -> Array:
-        return np.einsum("pm,pm->m", self.basis, self.basis)
+        return self.q.squared_norms()
 
     @cached_property
     def one_minus_leverage(self) -> Array:
@@ -126,18 +134,22 @@ class Residuals:
     def partialled(self, column: int) -> Array:
         """What the other columns leave of this one."""
         direction = self.model.solution.inverse[column]
-        return direction @ self.basis / (direction @ direction)
+        return self.q.combined(direction) / (direction @ direction)
 
     def scores(self, leverage_power: float) -> Array:
         """Each row's contribution to Q'z, inflated by 1 / (1 - leverage) to this power."""
         return self.basis * self._inflated(leverage_power)
 
+    def score_sums(self, positions: Array, count: int) -> Array:
+        """Of the plain `scores` at each position, as positions by columns."""
+        return self.q.sums_at(positions, count, self.values)
+
     def score_products(self, leverage_power: float) -> tuple[Array, None] | tuple[None, Array]:
         """Of `scores`; or else, where X is well conditioned, of R' times them, as Q costs as much as all the rest."""
         inflated = self._inflated(leverage_power)
         if self.model.solution.is_well_conditioned:
-            return None, weighted_products(self.columns, inflated)
-        return weighted_products(self.basis, inflated), None
+            return None, self.matrix.products(inflated)
+        return self.q.products(inflated), None
 
     def _inflated(self, leverage_power: float) -> Array:
         return self.values / self.one_minus_leverage**leverage_power if leverage_power else self.values

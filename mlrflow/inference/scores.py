@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.columns.distinct import numbered
 from mlrflow.engine.summaries import Keyed
 from mlrflow.inference.residuals import Linearization, Residuals
 from mlrflow.linalg.triangles import gram, products
@@ -22,7 +23,8 @@ def matrix_of(summary: Any, model: Linearization) -> Array:
 def sums_by_key(residuals: Residuals, keys: list[Array]) -> Keyed:
     """The scores summed over each combination of the keys. In a model with groups, the group is a last key."""
     keys = keys if residuals.groups is None else [*keys, residuals.groups]
-    return Keyed.sums(np.column_stack(keys), residuals.scores(0.0).T)
+    distinct, positions = numbered(np.column_stack(keys))
+    return Keyed.summed(distinct, residuals.score_sums(positions, len(distinct)))
 
 
 def groups_in(keys: Array, model: Linearization) -> Array | None:

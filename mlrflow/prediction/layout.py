@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array, Block, Column, Labelled, Moments
+from mlrflow.columns.distinct import Index, numbered
 from mlrflow.data import ColumnInfo
 from mlrflow.design import Encoder, TermColumns
 from mlrflow.design.basis import Basis
@@ -23,7 +24,6 @@ from mlrflow.estimators.equation import Equation, GroupEffects
 from mlrflow.estimators.links import LINKS
 from mlrflow.formula import Call, Constant, Expression, Name
 from mlrflow.inference.spread import Spread
-from mlrflow.linalg.distinct import Index, numbered
 from mlrflow.linalg.effect_covariance import Matrix, QuadraticForm
 from mlrflow.prediction.forecaster import Fitted, Forecaster, Input
 from mlrflow.prediction.units import Units

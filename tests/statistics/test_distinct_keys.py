@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mlrflow.linalg.distinct import Index, numbered
+from mlrflow.columns.distinct import Index, numbered
 
 DRAWS = np.random.default_rng(1).integers(-20, 300, (400, 3))
 

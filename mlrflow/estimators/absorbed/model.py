@@ -13,6 +13,7 @@ from mlrflow.estimators.generalized.model import GeneralizedModel, Working, Work
 from mlrflow.estimators.least_squares.model import LeastSquaresModel
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.inference.residuals import FULL_LEVERAGE, Residuals
+from mlrflow.linalg.block_matrix import Plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,9 +133,9 @@ class AbsorbedLinearModel(AbsorbedModel, LeastSquaresModel):
 class _LinearResiduals(WithinResiduals):
     def __init__(self, block: Block, model: AbsorbedLinearModel) -> None:
         super().__init__(block, model)
-        matrix, self.root_weights = model.design.matrix(self.block), model.design.root_weights(self.block)
+        matrix, self.root_weights = model.design.matrix(self.block).dense(), model.design.root_weights(self.block)
         self._take_out_effects(matrix)
-        self.columns, self.values = matrix[:-1], np.append(-model.solution.shifted, 1.0) @ matrix
+        self.matrix, self.values = Plain(matrix[:-1]), np.append(-model.solution.shifted, 1.0) @ matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +164,7 @@ class _CountResiduals(WithinResiduals):
     def __init__(self, block: Block, model: AbsorbedCountModel) -> None:
         super().__init__(block, model)
         rows = WorkingRows(model.working, self.block)
-        self.columns, self.values, self.root_weights = rows.matrix[:-1], rows.matrix[-1], rows.root_weights
+        self.matrix = Plain(rows.matrix.without_last().dense())
+        self.values, self.root_weights = rows.values, rows.root_weights
         self.fitted, self.raw = rows.mean, rows.outcome - rows.mean
         self._take_out_effects(self.columns)

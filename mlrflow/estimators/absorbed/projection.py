@@ -16,6 +16,7 @@ from mlrflow.design.factoring import Problem, finite, whole_triangle
 from mlrflow.design.grouping import Grouping
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Keyed, sum_by_key
+from mlrflow.linalg.block_matrix import Plain
 from mlrflow.linalg.solution import Solution, solve
 
 Groupings = tuple[Grouping, ...]
@@ -62,9 +63,9 @@ class Within:
     def width(self) -> int:
         return self.problem.width
 
-    def matrix(self, block: Block) -> Array:
-        matrix, codes = self.problem.matrix(block), codes_of(block, self.projection.groupings)
-        return self.projection.remove(matrix, codes, matrix[0] if self.is_weighted else None)
+    def matrix(self, block: Block) -> Plain:
+        matrix, codes = self.problem.matrix(block).dense(), codes_of(block, self.projection.groupings)
+        return Plain(self.projection.remove(matrix, codes, matrix[0] if self.is_weighted else None))
 
 
 def codes_of(block: Block, groupings: Groupings) -> list[Array]:
@@ -98,7 +99,7 @@ def is_absorbed(solution: Solution, projection: Projection) -> Array:
 
 def _sums(block: Block, problem: Problem, groupings: Groupings, is_weighted: bool) -> tuple:
     block = problem.rows.select(block)
-    matrix, codes = problem.matrix(block), codes_of(block, groupings)
+    matrix, codes = problem.matrix(block).dense(), codes_of(block, groupings)
     squares = np.vecdot(matrix, matrix)
     if is_weighted:
         matrix *= matrix[0].copy()

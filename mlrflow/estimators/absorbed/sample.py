@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import Index
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder, Rows
 from mlrflow.design.grouping import Grouping, learn_grouping
@@ -17,7 +18,6 @@ from mlrflow.engine.summaries import Keyed
 from mlrflow.errors import ModelError
 from mlrflow.estimators.absorbed.projection import Groupings, cells, codes_of
 from mlrflow.formula.groups import spell
-from mlrflow.linalg.distinct import Index
 
 SINGLETONS, ZEROS = "alone in their group", "in groups of only zeros"
 

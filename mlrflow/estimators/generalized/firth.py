@@ -13,6 +13,7 @@ from mlrflow.data import Table
 from mlrflow.estimators.generalized.irls import MOST_STEPS, NOT_CONVERGED, completed, linearize
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working
 from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.linalg.block_matrix import Plain
 from mlrflow.linalg.solution import solve
 
 _LONGEST_STEP = 3.0  # in the linear predictor's root mean square
@@ -22,9 +23,9 @@ _LONGEST_STEP = 3.0  # in the linear predictor's root mean square
 class _Augmented(Working):
     inverse: Array = field(kw_only=True)  # R⁻¹ at the same coefficients
 
-    def observed(self, block: Block, columns: Array, mean: Array) -> tuple[Array, Array]:
-        weights, basis = self.design.weights_or_ones(block), self.inverse.T @ columns
-        leverage = weights * mean * (1 - mean) * np.einsum("pm,pm->m", basis, basis)
+    def observed(self, block: Block, columns: Plain, mean: Array) -> tuple[Array, Array]:
+        weights = self.design.weights_or_ones(block)
+        leverage = weights * mean * (1 - mean) * columns.times(self.inverse).squared_norms()
         return (weights * self.design.outcome.values(block) + leverage / 2) / (weights + leverage), weights + leverage
 
 

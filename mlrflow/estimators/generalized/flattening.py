@@ -12,11 +12,12 @@ from mlrflow.design import Design
 from mlrflow.estimators.families import Family
 from mlrflow.estimators.generalized.irls import irls, linearize
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working
+from mlrflow.linalg.block_matrix import Plain
 
 
 @dataclass(frozen=True, eq=False)
 class _Flattened(Working):
-    def observed(self, block: Block, columns: Array, mean: Array) -> tuple[Array, Array]:
+    def observed(self, block: Block, columns: Plain, mean: Array) -> tuple[Array, Array]:
         design = self.design
         weights, added = design.weights_or_ones(block), design.width / design.n
         total = weights * design.outcome.values(block) + added * design.outcome.moments.mean

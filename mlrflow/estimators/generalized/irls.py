@@ -101,16 +101,16 @@ async def linearize(table: Table, problem: Working) -> tuple[Array, Array]:
 
 def _products(block: Block, problem: Working) -> tuple[Array, float]:
     rows = WorkingRows(problem, problem.rows.select(block))
-    return products(rows.matrix), rows.deviances.sum()
+    return products(rows.matrix.condensed()), rows.deviances.sum()
 
 
 def _linearize(block: Block, problem: Working) -> tuple:
     block = problem.rows.select(block)
     rows = WorkingRows(problem, block)
     if not problem.groups:
-        return Triangle(triangle(rows.matrix.T)), rows.deviances.sum()
+        return Triangle(triangle(rows.matrix.condensed().T)), rows.deviances.sum()
     keys, count = problem.groups.of(block), problem.groups.count
-    return Keyed.triangles(keys, rows.matrix.T, count), np.bincount(keys, rows.deviances, count)
+    return Keyed.triangles(keys, rows.matrix.dense().T, count), np.bincount(keys, rows.deviances, count)
 
 
 def _root_total_weight(r_factor: Array, design: Design, counts: Array | None) -> Array:

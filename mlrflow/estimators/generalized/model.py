@@ -11,6 +11,7 @@ from mlrflow.engine.buckets import Buckets
 from mlrflow.estimators.families import Family
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.inference.residuals import Residuals
+from mlrflow.linalg.block_matrix import Plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +35,21 @@ class Working:
     def width(self) -> int:
         return self.design.width
 
+    @property
+    def held(self) -> int:
+        return self.width if self.groups else self.design.held
+
     @cached_property
     def shift(self) -> Array:
         return np.append(self.design.shift[:-1], 0.0)
 
-    def matrix(self, block: Block) -> Array:
+    def matrix(self, block: Block) -> Plain:
         return WorkingRows(self, block).matrix
 
     def offset(self, block: Block) -> Array | float:
         return self.design.offset(block)
 
-    def observed(self, block: Block, columns: Array, mean: Array) -> tuple[Array, Array | None]:
+    def observed(self, block: Block, columns: Plain, mean: Array) -> tuple[Array, Array | None]:
         """The outcome and its prior weights, which a penalty may alter."""
         return self.design.outcome.values(block), self.design.prior_weights(block)
 
@@ -52,22 +57,22 @@ class Working:
 class WorkingRows:
     def __init__(self, problem: Working, block: Block) -> None:
         design, family, link, offset = problem.design, problem.family, problem.family.link, problem.offset(block)
-        self.family, self.matrix = family, np.empty((design.width + 1, len(block)))
-        columns = design.fill(self.matrix[:-1], block, problem.shift)
+        self.family, self.matrix = family, design.unweighted(block, problem.shift)
+        columns, self.values = self.matrix.without_last(), self.matrix.numbers[-1]
         if problem.shifted is None:
             self.eta = link.of(family.start(design.outcome.values(block), design.weights_or_ones(block)))
         elif problem.groups:
-            self.eta = np.einsum("mp,pm->m", problem.shifted[problem.groups.of(block)], columns) + offset
+            self.eta = np.einsum("mp,pm->m", problem.shifted[problem.groups.of(block)], columns.dense()) + offset
         else:
-            self.eta = problem.shifted @ columns + offset
+            self.eta = columns.combined(problem.shifted) + offset
         self.mean = link.mean(self.eta)
         self.outcome, self.weights = problem.observed(block, columns, self.mean)
         precision = np.sqrt((1.0 if self.weights is None else self.weights) / family.variance(self.mean))
         self.root_weights = precision * link.slope(self.eta, self.mean)
-        columns *= self.root_weights
-        np.multiply(self.outcome - self.mean, precision, out=self.matrix[-1])
+        self.matrix.weigh(self.root_weights)
+        np.multiply(self.outcome - self.mean, precision, out=self.values)
         if problem.shifted is None:
-            self.matrix[-1] += self.root_weights * (self.eta - offset)
+            self.values += self.root_weights * (self.eta - offset)
 
     @property
     def deviances(self) -> Array:
@@ -102,5 +107,5 @@ class GeneralizedResiduals(Residuals):
     def __init__(self, block: Block, model: GeneralizedModel) -> None:
         super().__init__(block, model)
         rows = WorkingRows(model.working, self.block)
-        self.columns, self.values, self.root_weights = rows.matrix[:-1], rows.matrix[-1], rows.root_weights
+        self.matrix, self.values, self.root_weights = rows.matrix.without_last(), rows.values, rows.root_weights
         self.fitted, self.raw = rows.mean, rows.outcome - rows.mean

@@ -17,6 +17,7 @@ from mlrflow.estimators.folds import Folds, choose, loss_curve
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.selection import Selector
+from mlrflow.linalg.block_matrix import Plain
 from mlrflow.linalg.subset_search import Subset
 from mlrflow.linalg.subsets import hierarchical
 
@@ -33,9 +34,10 @@ class Candidate:
 class WholeResponse(Working):
     """With the working response as its last column, for the quadratic approximation of the deviance."""
 
-    def matrix(self, block: Block) -> Array:
+    def matrix(self, block: Block) -> Plain:
+        assert self.shifted is not None
         matrix = super().matrix(block)
-        matrix[-1] += self.shifted @ matrix[:-1]
+        matrix.numbers[-1] += matrix.without_last().combined(self.shifted)
         return matrix
 
 

@@ -101,7 +101,7 @@ class LeastSquares(Estimator[LeastSquaresModel]):
 
 
 def _omitted_triangle(block: Block, design: Design, omitted: Omitted) -> Triangle:
-    return Triangle(triangle(design.matrix(block.take(np.flatnonzero(omitted.excludes(block)))).T))
+    return Triangle(triangle(design.matrix(block.take(np.flatnonzero(omitted.excludes(block)))).condensed().T))
 
 
 def _notes(model: LeastSquaresModel) -> list[Note]:

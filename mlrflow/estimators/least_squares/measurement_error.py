@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import sums_at
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.context import Context, NotApplicable
@@ -36,6 +37,9 @@ class _CorrectedResiduals(LeastSquaresResiduals):
         solution = self.model.solution
         centred = self.columns - np.outer(solution.r_factor[0, :-1] / solution.r_factor[0, 0], self.columns[0])
         return super().scores(0.0) + (solution.inverse.T * (self.model.noise * solution.shifted)) @ np.square(centred)
+
+    def score_sums(self, positions: Array, count: int) -> Array:
+        return sums_at(positions, self.scores(0.0), count)
 
     def score_products(self, leverage_power: float) -> tuple[Array, None]:
         return products(self.scores(leverage_power)), None

@@ -53,8 +53,8 @@ class LeastSquaresResiduals(Residuals):
     def __init__(self, block: Block, model: LeastSquaresModel) -> None:
         super().__init__(block, model)
         matrix, shifted = model.design.matrix(self.block), model.solution.shifted
-        self.columns, self.root_weights = matrix[:-1], model.design.root_weights(self.block)
+        self.matrix, self.root_weights = matrix.without_last(), model.design.root_weights(self.block)
         if self.groups is None:
-            self.values = np.append(-shifted, 1.0) @ matrix
+            self.values = matrix.combined(np.append(-shifted, 1.0))
         else:
-            self.values = matrix[-1] - np.einsum("mp,pm->m", shifted[self.groups], self.columns)
+            self.values = matrix.numbers[-1] - np.einsum("mp,pm->m", shifted[self.groups], self.columns)

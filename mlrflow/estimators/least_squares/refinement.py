@@ -55,7 +55,7 @@ def _expected_error(solution: Solution) -> Array:
 
 def _gradient(block: Block, design: Design, coefficients: tuple[float, ...]) -> tuple[Array, float]:
     """X'(y - Xb) on the unshifted columns, as exact fractions so that blocks add without loss; and |y - Xb|^2."""
-    matrix = design.matrix(design.rows.select(block), np.zeros(design.width + 1))
+    matrix = design.matrix(design.rows.select(block), np.zeros(design.width + 1)).dense()
     high, low = exact_sum(*exact_product(matrix, np.append(np.negative(coefficients), 1.0)[:, None]))
     products, errors = exact_product(matrix[:-1], high)
     gradient = exact_sum(products.T, (errors + matrix[:-1] * low).T)

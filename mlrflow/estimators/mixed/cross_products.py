@@ -11,6 +11,7 @@ import numpy as np
 
 from mlrflow import limits
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import sums_at
 from mlrflow.data import Table
 from mlrflow.design import Design
 from mlrflow.design.grouping import sums_by
@@ -19,7 +20,6 @@ from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.mixed.likelihood import System
 from mlrflow.estimators.mixed.random_design import RandomFactor
-from mlrflow.linalg.distinct import sums_at
 from mlrflow.linalg.effect_covariance import Matrix, placed
 from mlrflow.linalg.nested_blocks import Level, NestedSystem, times, transposed
 from mlrflow.linalg.triangles import triangle
@@ -166,7 +166,7 @@ def _sums(block: Block, design: Design, factors: tuple[RandomFactor, ...]) -> _S
     block = design.rows.select(block)
     if not len(block):
         return None
-    fixed, roots = design.matrix(block), design.root_weights(block)
+    fixed, roots = design.matrix(block).dense(), design.root_weights(block)
     ones = np.ones(len(block)) if roots is None else roots
     codes = [factor.groups.codes(block) for factor in factors]
     random = [factor.columns(block) * ones for factor in factors]

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import sums_at
 from mlrflow.data import Table
 from mlrflow.design import INTERCEPT
 from mlrflow.engine.passes import scan
 from mlrflow.estimators.mixed.model import MixedModel
 from mlrflow.formula import Term
 from mlrflow.inference.estimates import ChiSquareTest
-from mlrflow.linalg.distinct import sums_at
 from mlrflow.storing import HIDDEN, INLINE
 
 _MOST_GROUPS = 1_000

@@ -16,6 +16,7 @@ from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.protocol import moments_of
 from mlrflow.inference.residuals import Residuals
 from mlrflow.inference.spread import Spread
+from mlrflow.linalg.block_matrix import BlockMatrix, Plain
 from mlrflow.linalg.solution import Solution
 
 
@@ -153,7 +154,7 @@ class WhitenedResiduals(Residuals):
     def __init__(self, block: Block, model: MixedModel) -> None:
         super().__init__(block, model)
         self.root_weights = model.design.root_weights(self.block)
-        self._matrix = model.design.matrix(self.block)
+        self._matrix = model.design.matrix(self.block).dense()
         self._random = [
             (codes, columns if self.root_weights is None else columns * self.root_weights)
             for _, codes, columns in model.random_columns(self.block)
@@ -162,19 +163,19 @@ class WhitenedResiduals(Residuals):
         self.values = self._less(self._marginal, [model.residual_weights @ one.whitening for one in model.factors])
 
     @cached_property
-    def columns(self) -> Array:  # type: ignore[override]
+    def matrix(self) -> Plain:  # type: ignore[override]
         columns = np.empty_like(self._matrix[:-1])
         for at, column in enumerate(columns):
             column[:] = self._less(self._matrix[at], [one.whitening[:, at] for one in self.model.factors])
-        return columns
+        return Plain(columns)
 
     @cached_property
-    def own_basis(self) -> Array:
-        return self.model.solution.inverse.T @ self._matrix[:-1]
+    def own_q(self) -> BlockMatrix:
+        return Plain(self._matrix[:-1]).times(self.model.solution.inverse)
 
     @property
     def reach(self) -> Array:
-        return self._unweighted(self._unweighted(np.einsum("pm,pm->m", self.own_basis, self.own_basis)))
+        return self._unweighted(self._unweighted(self.own_q.squared_norms()))
 
     @property
     def left_out_errors(self) -> Array:

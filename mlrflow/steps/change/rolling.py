@@ -47,7 +47,7 @@ async def rolling_slopes(fit: Fit) -> dict[str, RollingSlope] | None:
 def _sums_by_day(block: Block, model: LinearizedModel) -> Keyed:
     residuals = model.residuals(block)
     roots = np.ones(len(residuals.block)) if residuals.root_weights is None else residuals.root_weights
-    influence = np.square(model.solution.inverse @ residuals.basis)
+    influence = np.square(residuals.q.combined(model.solution.inverse))
     parts = [roots * roots, roots * residuals.values, *(roots * residuals.basis), *influence]
     return sums_by(residuals.block.columns[DAY].values[:, None], parts)
 

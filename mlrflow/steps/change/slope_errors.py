@@ -119,7 +119,7 @@ def _has_one_date_a_period(days: Array, every: str) -> bool:
 
 def _row_weights(block: Block, model: LinearizedModel) -> Array:
     """The weight with which each row enters each coefficient."""
-    return model.solution.inverse @ model.residuals(block).basis
+    return model.residuals(block).q.combined(model.solution.inverse)
 
 
 def _row_information(block: Block, model: LinearizedModel) -> tuple[Array, Array]:

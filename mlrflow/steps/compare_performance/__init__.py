@@ -228,7 +228,7 @@ async def _test(name: str, earlier: ModelResult, later: ModelResult, before: Ind
     if not (one.inference and other.inference):
         return result
     small, large = sorted((one, other), key=lambda fit: (int(fit.model.kept.sum()), _variances(fit)))
-    added = await nesting_hypothesis(large.context.table, small.inferred[0], large.inferred[0])
+    added = await nesting_hypothesis(large.context.table, small.inferred[0], large.inferred[0], large.sample)
     variances = _variances(large) - _variances(small)
     if added is None or not (count := added.directions.shape[1] + variances):
         return replace(result, nested=added is not None)

@@ -106,7 +106,7 @@ def _sums(block: Block, model: LinearizedModel, centre: float, spread: float) ->
         at_zero = family.at_most(np.zeros(1), rows.fitted, trials, 1.0)
     sums = [weights @ outcome, weights.sum(), inner, np.count_nonzero(outcome == 0), at_zero.sum()]
     sums += [at_zero @ (1 - at_zero), squares.sum(), squares @ squares, np.count_nonzero(~is_whole(counts))]
-    return np.array(sums), products(extra), products(extra, rows.basis)
+    return np.array(sums), products(extra), rows.q.sums(extra)
 
 
 def _on_sample(model: LinearizedModel, drawn: Block, seed: int) -> tuple[Array | None, Array | None]:

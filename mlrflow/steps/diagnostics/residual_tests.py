@@ -113,12 +113,11 @@ def _products(block: Block, model: LinearizedModel) -> tuple[Array, Array, Array
     root_weights = rows.root_weights
     if root_weights is not None:
         extra[_POWERS] *= root_weights
-    sums = (
-        triangles.products(extra),
-        triangles.products(extra[:_ONE], rows.basis),
-        extra[:_SQUARED_ERROR] @ rows.values,
-    )
-    if root_weights is None and design.formula.intercept and rows.own_basis is rows.basis:
+    sums = triangles.products(extra), rows.q.sums(extra[:_ONE]), extra[:_SQUARED_ERROR] @ rows.values
+    if root_weights is None and design.formula.intercept and rows.own_q is rows.q:
         return *sums, None, None
-    predictors = np.vstack([extra[_ONE], rows.own_basis if root_weights is None else rows.own_basis / root_weights])
-    return *sums, predictors @ extra[_SQUARED_ERROR], triangles.products(predictors)
+    # Koenker's test is on a constant and the predictors without their weights.
+    unweighting = extra[_ONE] if root_weights is None else 1 / root_weights
+    with_errors, totals = rows.own_q.sums(extra[[_SQUARED_ERROR, _ONE]] * unweighting)
+    own = np.block([[len(fitted), totals], [totals[:, None], rows.own_q.products(unweighting)]])
+    return *sums, np.append(extra[_SQUARED_ERROR].sum(), with_errors), own

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mlrflow.config import standard_errors
-from mlrflow.engine.passes import Task, gather_named
+from mlrflow.engine.passes import Task, gather, gather_named
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.formula import parse_formula
@@ -71,11 +71,9 @@ async def sensitivity(
     withheld: dict[str, Reason] = {}
     if any(name.startswith(named.CLUSTERED) or name == named.DIFFERENCES for name in left_out):
         withheld = dict.fromkeys(found, "no_cure")
-    too_few, cautious = await _few_clusters(case, variants)
+    (too_few, cautious), in_few_units = await gather(_few_clusters(case, variants), information.within_few_units(case))
     variants |= {named.FEW_CLUSTERS: cautious} if cautious else {}
-    withheld |= dict.fromkeys(
-        too_few | information.between_few_groups(case) | await information.within_few_units(case), "few_clusters"
-    )
+    withheld |= dict.fromkeys(too_few | information.between_few_groups(case) | in_few_units, "few_clusters")
     withheld |= dict.fromkeys(information.resting_on_few_rows(case), "few_rows")
     withheld |= dict.fromkeys(_selected(fit, found), "selected")
     verdicts = judged(found, variants, withheld, inference.level)
@@ -134,9 +132,16 @@ async def _few_clusters(case: Case, variants: Mapping[str, Variant]) -> tuple[se
     fit, too_few, estimates, cures = case.fit, set(), dict[str, Estimate](), False
     own = {key: one.value for key, one in case.findings.items()}
     clustered = [(one.inference, one.estimates, one.cures) for one in variants.values() if one.inference]
-    for inference, values, is_needed in [(fit.inferred[1], own, True), *clustered]:
-        for way in inference.errors.ways if is_needed and not inference.errors.sampling else ():
-            for key, count in (await information.effective_clusters(case, way)).items():
+    needed = [
+        (one, values)
+        for one, values, is_needed in [(fit.inferred[1], own, True), *clustered]
+        if is_needed and not one.errors.sampling
+    ]
+    ways = dict.fromkeys(way for inference, _ in needed for way in inference.errors.ways)
+    counts = await gather_named({way: information.effective_clusters(case, way) for way in ways})
+    for inference, values in needed:
+        for way in inference.errors.ways:
+            for key, count in counts[way].items():
                 if count < information.TOO_FEW_CLUSTERS:
                     too_few.add(key)
                 elif count < information.FEW_CLUSTERS and count < inference.clusters - 0.5:

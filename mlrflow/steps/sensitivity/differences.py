@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.columns.distinct import sums_at
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.engine.summaries import Lagged
 from mlrflow.estimands.quantities import estimates_of
 from mlrflow.estimators.context import NotApplicable
 from mlrflow.inference.sandwich import usual_lags
 from mlrflow.inference.wald import Covariance, Inference
-from mlrflow.linalg.distinct import sums_at
 from mlrflow.linalg.solution import Solution, solve
 from mlrflow.linalg.triangles import triangle
 from mlrflow.steps.sensitivity.variant import DIFFERENCES, DIFFERENCES_CURVED, DIFFERENCES_TRIMMED, Case, Variant

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import numbered, sums_at
 from mlrflow.design.grouping import sums_by
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Keyed
@@ -19,7 +20,6 @@ from mlrflow.estimators.models import LinearizedModel
 from mlrflow.formula import Factor
 from mlrflow.inference.estimates import Estimate, FTest, as_estimates, t_table
 from mlrflow.inference.wald import Inference
-from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.steps.sensitivity.variant import FEW_GROUPS, Case, Variant
 from mlrflow.steps.threats.examined import Examined
 from mlrflow.steps.threats.groups import ENOUGH_GROUPS
@@ -131,6 +131,11 @@ def _effective(sums: Array) -> Array:
 
 
 def _pull_sums(block: Block, model: LinearizedModel, contrasts: bytes, way: Factor) -> Keyed:
+    selected, squares = block.shared(_squared_pulls, model, contrasts)
+    return sums_by(np.column_stack([selected.columns[name].values for name in way]), squares)
+
+
+def _squared_pulls(block: Block, model: LinearizedModel, contrasts: bytes) -> tuple[Block, Array]:
     rows = Examined(model, block)
     pulls = rows.pulls(np.frombuffer(contrasts).reshape(-1, model.design.width))[0]
-    return sums_by(np.column_stack([rows.rows.block.columns[name].values for name in way]), np.square(pulls))
+    return rows.rows.block, np.square(pulls, out=pulls)

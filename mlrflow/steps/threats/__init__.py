@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.columns.distinct import numbered
 from mlrflow.config.standard_errors import OrderedErrors, StandardErrors
 from mlrflow.engine.passes import gather_named
 from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.formula import columns_of, parse_expression
-from mlrflow.linalg.distinct import numbered
 from mlrflow.steps.threats.curves import Curvature, curvatures, worth_a_variant
 from mlrflow.steps.threats.examined import Examined, examine
 from mlrflow.steps.threats.groups import Groups, find_groups

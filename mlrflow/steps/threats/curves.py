@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array
+from mlrflow.columns.distinct import sums_at
 from mlrflow.design import Encoder
 from mlrflow.formula import Call, Constant, Expression, Formula
-from mlrflow.linalg.distinct import sums_at
 from mlrflow.steps.threats.examined import Examined
 from mlrflow.storing import HIDDEN
 

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import numbered, sums_at
 from mlrflow.design import Encoder
 from mlrflow.engine.sampling import SAMPLE_ROWS, sample
 from mlrflow.estimators.context import Context
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.inference.residuals import Residuals
-from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import pseudo_inverse
 
 _MOST_ROWS = 20_000
@@ -80,7 +80,7 @@ class Examined:
         """The weight a_i of each row's outcome in each contrast, and Σ a_i² over all the fitted rows."""
         directions = self.model.solution.to_shifted(contrasts) @ self.model.solution.inverse
         directions = directions / np.abs(directions).max(axis=1, keepdims=True)
-        return directions @ self.rows.basis, np.vecdot(directions, directions)
+        return self.rows.q.combined(directions), np.vecdot(directions, directions)
 
     @cached_property
     def _inverse_gram(self) -> Array:

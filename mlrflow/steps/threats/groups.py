@@ -16,8 +16,8 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array, Block, Column
+from mlrflow.columns.distinct import numbered, sums_at
 from mlrflow.formula import Factor
-from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.linalg.triangles import products
 from mlrflow.steps.threats.examined import Examined
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array, Column
+from mlrflow.columns.distinct import numbered, sums_at
 from mlrflow.inference.sandwich import usual_lags
-from mlrflow.linalg.distinct import numbered, sums_at
 from mlrflow.steps.threats.curves import bends
 from mlrflow.steps.threats.examined import Examined
 from mlrflow.steps.threats.groups import ENOUGH_GROUPS

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlrflow.columns import Array, Block
-from mlrflow.linalg.distinct import numbered
+from mlrflow.columns.distinct import numbered
 from mlrflow.steps.threats.examined import Examined
 from mlrflow.steps.threats.groups import are_alike
 

@@ -67,7 +67,8 @@ class UnusualRows:
         if self.step is None:
             return (selected := model.design.rows.select(block)), self.extremes(selected)
         rows = model.residuals(block)
-        return rows.block, np.nan_to_num(np.square(rows.values - self.step @ rows.basis) * rows.leverage / self.scale)
+        left = rows.values - rows.q.combined(self.step)
+        return rows.block, np.nan_to_num(np.square(left) * rows.leverage / self.scale)
 
     def shows_in(self, examined: Examined) -> bool:
         """Whether a sample has more such rows, or worse ones, than clean data give."""

@@ -5,11 +5,12 @@ A key is one number, or a row of several.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mlrflow.columns import Array
-
+Array = NDArray[Any]
 _SPARSEST = 8  # slots in a table for each key, past which sorting or searching is the cheaper
 
 
