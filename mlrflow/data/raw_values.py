@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from mlrflow.columns import EXACT, Column
+from mlrflow.columns import EXACT, Array, Column
 from mlrflow.data.readers.base import RawValues
 from mlrflow.data.required_columns import DAY, Field
 from mlrflow.data.texts import Texts, as_series, categorize, respelled
@@ -16,6 +16,8 @@ from mlrflow.data.value_formats import CODE
 from mlrflow.errors import DataError
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?)?")
+_YEAR_1000 = np.datetime64("1000-01-01", "us").astype(int).item()
+_LEAST = np.array([0, 0, *10.0 ** np.arange(1, 15), np.inf])  # the least plain number with so many digits
 _FLAGS = r"^\s*(:|-?[\d.]+) [bcdefimnprsuz]{1,4}\s*$"  # 28.2 p: provisional
 
 
@@ -93,11 +95,14 @@ def _iso_dates(text: pl.Series, field: Field) -> Column | None:
     first = _ISO.fullmatch(text[0] or "") if len(text) else None
     if not first or field.date_format or field.type not in (None, "date"):
         return None
-    form = "%Y-%m-%d" + (f"{first[1]}%H:%M:%S%.f" if first[1] else "") + ("%#z" if first[2] else "")
-    moments = text.str.to_datetime(form, time_unit="us", strict=False, cache=not first[1])
-    if not text.filter(moments.is_null() | (moments.dt.year() < 1000)).is_in(field.missing).all():
-        return None
-    return to_days(moments, field.zone)
+    whole_seconds = "%Y-%m-%d" + (f"{first[1]}%H:%M:%S" if first[1] else "")
+    general = whole_seconds + "%.f" * bool(first[1]) + "%#z" * bool(first[2])
+    is_simple = "." not in first[0] and first[2] in (None, "Z")  # Polars reads such a form eight times as fast
+    for form in dict.fromkeys([whole_seconds + (first[2] or "")] * is_simple + [general]):
+        moments = text.str.to_datetime(form, time_unit="us", strict=False)
+        if text.filter(moments.is_null() | (moments.to_physical() < _YEAR_1000)).is_in(field.missing).all():
+            return to_days(moments.dt.replace_time_zone("UTC") if first[2] else moments, field.zone)
+    return None
 
 
 def _plain_numbers(text: pl.Series, field: Field) -> Column | None:
@@ -111,16 +116,26 @@ def _plain_numbers(text: pl.Series, field: Field) -> Column | None:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() == len(text):
         return None
-    if numbers.null_count() > text.null_count():
+    if not _rest_are_missing(text, numbers, field):
         text = text.str.strip_chars()
         numbers = text.cast(pl.Float64, strict=False)
-        if not text.filter(numbers.is_null()).is_in(field.missing).all():
+        if not _rest_are_missing(text, numbers, field):
             return None
     values = numbers.to_numpy()
     fractions = any((np.floor(part) < part).any() for part in (values[:64], values))
-    if field.is_code if fractions else field.type != "numeric" and text.str.contains(CODE).any():
+    if field.is_code if fractions else field.type != "numeric" and _has_codes(text, values):
         return None
     return Column("number", values)
+
+
+def _rest_are_missing(text: pl.Series, numbers: pl.Series, field: Field) -> bool:
+    return numbers.null_count() == text.null_count() or text.filter(numbers.is_null()).is_in(field.missing).all()
+
+
+def _has_codes(text: pl.Series, values: Array) -> bool:
+    """A code is longer than its whole number needs, or very long. That rules out most columns quickly."""
+    digits = text.str.len_bytes().fill_null(0).to_numpy() - np.signbit(values)
+    return bool((np.abs(values) < _LEAST.take(digits, mode="clip")).any() and text.str.contains(CODE).any())
 
 
 def _trimmed(column: Column) -> Column:
