@@ -27,7 +27,7 @@ Task = Coroutine[Any, Any, T]
 Work = Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]  # functions of a block, with their further arguments
 _CACHE_ELEMENTS = 1_300_000
 _MOST_ELEMENTS = 1 << 24
-_VERY_WIDE = 1000
+_VERY_WIDE = 3000
 _LONG_SECONDS = 5  # after which a run names the work between its passes too
 _announce: ContextVar[Callable[[str], None]] = ContextVar("announce", default=lambda label: None)
 
