@@ -32,6 +32,12 @@ def numbered(keys: Array) -> tuple[Array, Array]:
     return distinct, slots if is_used.all() else (np.cumsum(is_used) - 1).take(slots)
 
 
+def stable_order(keys: Array) -> Array:
+    """The order that sorts the keys and leaves ties as they stand. NumPy sorts small integers by counting."""
+    slots = _slots(keys)
+    return np.argsort(keys if slots is None else slots.astype(np.min_scalar_type(slots.max())), kind="stable")
+
+
 def _slots(keys: Array) -> Array | None:
     """Each key less the least, if all are whole and close together."""
     if not len(keys) or np.iscomplexobj(keys):

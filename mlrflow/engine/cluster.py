@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain, islice, pairwise
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from mlrflow.columns import Block
@@ -18,6 +19,7 @@ from mlrflow.data import Partition
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, MlrflowError
 from mlrflow.forking import start_worker_template
+from mlrflow.interrupts import uninterrupted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +27,12 @@ _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 60
 _BATCH = 8  # partitions in a task
 _KEPT_SHARE = 0.4  # of the workers' memory; Dask starts to spill at 0.6
+_LOCAL_OPTIONS: dict[str, Any] = {
+    "threads_per_worker": 1,
+    "silence_logs": logging.CRITICAL,
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # its health pages would take port 8787
+}
 _LOCAL_SETTINGS = {
     "distributed.worker.multiprocessing-method": "forkserver" if sys.platform == "linux" else "spawn",
     "distributed.worker.profile.enabled": False,
@@ -163,28 +171,36 @@ def connect(address: str | None, workers: int, memory: int | None, progress: Pro
         from distributed import Client, LocalCluster
     except ImportError:
         raise ConfigError("'engine: dask' needs Dask. Install mlrflow with its 'dask' extra.") from None
-    with ExitStack() as stack:
-        if (target := address) is None:
-            start_worker_template()
-            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-            target = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    dashboard_address=None,
-                    silence_logs=logging.CRITICAL,
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # its health pages would take port 8787
-                )
-            )
-        try:
-            client = stack.enter_context(Client(target, timeout=_CONNECT_SECONDS, set_as_default=False))
-        except (OSError, ValueError):
-            raise ClusterError(
-                f"cannot reach a Dask scheduler at {address}. Check the address and that the scheduler is running."
-            ) from None
+    stack = ExitStack()
+    try:
+        with uninterrupted():  # Dask cannot clear up after a start that was cut short
+            if (target := address) is None:
+                stack.enter_context(_without_main_module())
+                stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+                start_worker_template()
+                target = stack.enter_context(LocalCluster(n_workers=workers, **_LOCAL_OPTIONS))
+            try:
+                client = stack.enter_context(Client(target, timeout=_CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError):
+                raise ClusterError(
+                    f"cannot reach a Dask scheduler at {address}. Check the address and that the scheduler is running."
+                ) from None
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise ClusterError(f"the Dask scheduler has had no workers for {_WORKER_SECONDS} seconds.") from None
         limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info(n_workers=-1)["workers"].values()]
         yield Cluster(client, memory or int(_KEPT_SHARE * sum(limits)), progress)
+    finally:
+        with uninterrupted():
+            stack.close()
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """A new worker would run the user's script again, though it needs nothing from it."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

@@ -1,6 +1,7 @@
 """Random choices of rows that do not depend on how the table is partitioned."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,10 @@ def lottery(block: Block, seed: int, run: int = 1) -> Array:
 async def sample(table: Table, rows: Rows, n: int, size: int, seed: int, run: int = 1, by: str | None = None) -> Block:
     """About `size` of the rows in a random order; all of them if there are no more.
 
-    Rows come in runs of neighbours, or together with all that share their value of the column `by`.
+    With `run`, they come in runs of neighbours, and stay in the table's order. With `by` too, they come together with
+    all that share their value of that column.
     """
-    return (await scan(table, _sample, rows, size / n, seed, run, by)).block(table)
+    return (await scan(table, _sample, rows, size / n, seed, run, by)).block(table, shuffled=run == 1)
 
 
 @dataclass(eq=False)
@@ -41,15 +43,15 @@ class _Sample:
     def __add__(self, other: "_Sample") -> "_Sample":
         return _Sample(self.pieces + other.pieces)
 
-    def block(self, table: Table) -> Block:
+    def block(self, table: Table, shuffled: bool) -> Block:
         if self.whole is None:
             numbers, rows, values = zip(*self.pieces, strict=True)
-            order = np.argsort(np.concatenate(numbers))
+            order: Any = np.argsort(np.concatenate(numbers)) if shuffled else slice(None)
             columns = {
                 name: Column(info.kind, np.concatenate([piece[name] for piece in values])[order], info.levels)
                 for name, info in table.columns.items()
             }
-            self.whole = Block(np.concatenate(rows)[order], columns)
+            self.whole, self.pieces = Block(np.concatenate(rows)[order], columns), []
         return self.whole
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array
-from mlrflow.columns.distinct import numbered, sums_at
+from mlrflow.columns.distinct import numbered, stable_order, sums_at
 from mlrflow.linalg.triangles import pooled, triangle
 
 _SPARE_ELEMENTS = 4_000_000
@@ -86,7 +86,7 @@ def sum_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
 def _factor_by_key(keys: Array, rows: Array) -> tuple[Array, Array]:
     """Keys with about as many rows are padded with zeros to one height, and factored in one call."""
     width, rows = rows.shape[1], np.asfortranarray(rows)
-    order = np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")
+    order = stable_order(keys)
     counts = np.bincount(keys)
     distinct = np.flatnonzero(counts)
     counts = counts[distinct]
@@ -156,7 +156,7 @@ class Lagged:
 
 
 def _lagged(values: Array, weights: Array) -> Array:
-    earlier = np.zeros_like(values)
-    for lag, weight in enumerate(weights, 1):
-        earlier[:, lag:] += weight * values[:, :-lag]
+    earlier = np.zeros(values.shape)
+    for total, column in zip(earlier, values, strict=True) if values.size and len(weights) else ():
+        total[1:] = np.convolve(column, weights)[: len(column) - 1]
     return values @ earlier.T

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import stable_order
 from mlrflow.config.standard_errors import ROBUST, OrderedErrors, StandardErrors
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
@@ -82,7 +83,8 @@ async def _newey_west(table: Table, model: Linearization, lags: int, order: str 
         series = [await scan(table, _lagged_scores, model, tuple(weights))]
     else:
         groups, times, scores = (np.concatenate(part, axis=-1) for part in await scan(table, _timed, model, order))
-        runs = np.split(scores[:, np.lexsort((times, groups))], np.cumsum(model.n)[:-1], axis=1)
+        in_time = stable_order(times)
+        runs = np.split(scores.take(in_time[stable_order(groups[in_time])], axis=1), np.cumsum(model.n)[:-1], axis=1)
         series = [Lagged.of(run, weights) for run in runs]
     matrices = np.array([one.squares + one.products + one.products.T for one in series])
     return matrices if model.groups else matrices[0]

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from mlrflow.columns import Array, Block
+from mlrflow.columns.distinct import stable_order
 from mlrflow.data import Table
 from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Lagged
@@ -28,7 +29,7 @@ async def durbin_watson(table: Table, model: LinearizedModel, order: str | None)
         series = await scan(table, _neighbours, model)
     else:
         times, residuals = map(np.concatenate, await scan(table, _timed, model, order))
-        series = Lagged.of(residuals[None, np.argsort(times, kind="stable")], _ONE_LAG)
+        series = Lagged.of(residuals[None, stable_order(times)], _ONE_LAG)
     squares, n = series.squares.sum(), int(model.n)
     autocorrelation = float(series.products.sum() / squares)
     ends = float(np.square(series.head).sum() + np.square(series.tail).sum()) / squares

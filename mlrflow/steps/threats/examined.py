@@ -92,8 +92,4 @@ async def examine(context: Context, model: LinearizedModel, size: int | None = N
     design = model.design
     size = size or min(max(_MOST_CELLS // design.width, SAMPLE_ROWS), _MOST_ROWS)
     drawn = await sample(context.table, design.rows, design.n, size, context.seed("threats"), _RUN, by)
-    return Examined(model, drawn.shared(_in_order))
-
-
-def _in_order(drawn: Block) -> Block:
-    return drawn.take(np.argsort(drawn.rows))
+    return Examined(model, drawn)
