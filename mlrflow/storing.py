@@ -23,7 +23,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return value.tolist() if value.dtype.kind == "f" and np.isfinite(value).all() else plain(value.tolist())
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_none=True)
     stored: dict[str, Any] = {}

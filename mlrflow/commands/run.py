@@ -18,6 +18,7 @@ from mlrflow.data import Catalog, Table, Workers
 from mlrflow.data.readers.sources import input_files
 from mlrflow.engine.workers import Progress, quietly
 from mlrflow.errors import DataError, ModelError, listing
+from mlrflow.interrupts import uninterrupted
 from mlrflow.record.lock import make_lock, stored_config
 from mlrflow.record.publish import publish
 from mlrflow.record.run_diff import has_other_rows
@@ -134,7 +135,8 @@ class _Run:
                     written.append(span)
         finally:
             if written and self.aside:
-                stale = archive.bind(self.project, written, self.aside, self._inputs)
+                with uninterrupted():
+                    stale = archive.bind(self.project, written, self.aside, self._inputs)
                 for label, cause in list(stale.items())[-_MOST_FAILURES:]:
                     remark(stale_notice(label, cause), "warning")
         if failures:

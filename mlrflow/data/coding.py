@@ -79,7 +79,9 @@ def spelled_dates(name: str, levels: Sequence[str], variable: Variable) -> Array
 
 def _readings(name: str, levels: Sequence[str], variable: Variable) -> list[Array]:
     field, text = Field(name, name, variable, "date", date_format=variable.date_format), as_series(levels)
-    readings = (form.read(text, field) for form in value_formats(field))
+    few = text.gather_every(len(text) // 50 + 1)
+    possible = (form for form in value_formats(field) if len(few) == len(text) or not form.read(few, field).has_nulls())
+    readings = (form.read(text, field) for form in possible)
     return [to_days(dates, field.zone).values for dates in readings if not dates.has_nulls()]
 
 

@@ -42,6 +42,7 @@ class Excerpt(Reader):
                 break
         self.cells = {name: _joined(own, 2 * rows) for name, *own in zip(names, *pieces, strict=True) if own}
         self.is_whole = count < rows / 2
+        self.roles: dict[Needs, dict[str, str]] = {}  # of the spare columns that could be read, if not all could
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         cells = [self.cells[field.source] for field in fields]
@@ -122,9 +123,12 @@ def with_spare_columns(
         halves = list(found.items())
         return readable(dict(halves[::2])) | readable(dict(halves[1::2]))
 
-    if not roles:
+    if not (roles := excerpt.roles.get(needs, roles)):
         return None
     with suppress(MlrflowError):
         return read(asking(roles)), asking(roles)
     read(needs)  # if this fails too, no spare column is to blame
-    return (read(asking(roles)), asking(roles)) if (roles := readable(roles)) else None
+    roles = readable(roles)
+    if not excerpt.is_whole:  # so it is the same for every period
+        excerpt.roles[needs] = roles
+    return (read(asking(roles)), asking(roles)) if roles else None

@@ -1,16 +1,21 @@
 """The same numbers from one block, many blocks, a stream and a Dask cluster."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from pytest import approx
+from support import COMMAND
 
 import mlrflow
 from mlrflow.engine import passes
@@ -136,3 +141,22 @@ def test_workers_parse_a_file_once_even_if_their_copy_has_another_time(files, tm
         models = {"m": {"formula": "I(y > 0) ~ x", "family": "binomial", "sensitivity": False}}
         mlrflow.run({"data": str(path), "models": models, "engine": {"dask": cluster.scheduler_address}})
     assert log.read_text() == "x"
+
+
+def test_a_script_needs_no_guard_to_start_a_local_cluster(cli):
+    script = "import mlrflow\nprint('started')\nprint(mlrflow.run('mlrflow.yaml', write=False).models['m'].n)\n"
+    config = "data: rows.csv\nengine: {type: dask, workers: 1}\nmodels: {m: y ~ x}\n"
+    cli.write({"script.py": script, "mlrflow.yaml": config, "rows.csv": "x,y\n1,2\n2,4\n3,5\n4,4\n"})
+    done = subprocess.run([sys.executable, "script.py"], cwd=cli.path, capture_output=True, text=True, timeout=120)
+    assert (done.stdout.split(), done.stderr) == (["started", "4"], "")
+
+
+def test_ctrl_c_stops_a_local_cluster_quietly(cli, files):
+    cli.write({"mlrflow.yaml": json.dumps(config(files / "parts", engine={"type": "dask", "workers": 1}))})
+    options = {"cwd": cli.path, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([*COMMAND, "run"], **options) as command:
+        while not any(one.num_threads() > 3 for one in psutil.Process(command.pid).children(recursive=True)):
+            assert command.poll() is None
+        os.killpg(command.pid, signal.SIGINT)
+        said = [line for line in command.communicate(timeout=60)[1].splitlines() if not line.startswith("progress")]
+    assert (command.returncode, said) == (130, ["error: stopped."])

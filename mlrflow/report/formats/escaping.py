@@ -1,6 +1,7 @@
 """Keeps text as text in Markdown and LaTeX."""
 
 import re
+from functools import lru_cache
 from urllib.parse import quote
 
 from markupsafe import Markup
@@ -28,6 +29,7 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x20\x7f\x85\u2028\u2029]+", " ", text)
 
 
+@lru_cache(10_000)  # most cells and labels recur
 def markdown(text: str) -> str:
     text = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", re.sub(r"&(?=[\w#])", "&amp;", one_line(text)))
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", re.sub(r"<(?=\S)", "&lt;", text))
