@@ -37,6 +37,30 @@ def logistic(setting: Setting) -> None:
     _against(setting, logistic_csv(setting), "Logistic, 2 million rows by 31", LOGISTIC, peers, 1e-5)
 
 
+def orders(setting: Setting) -> None:
+    """As an export is: whole numbers, gaps, dates, a rare reference level, and days whose rows are alike."""
+
+    def make(random: np.random.Generator) -> pl.DataFrame:
+        frame = correlated(rows := setting.size(3_000_000), 3, region=16)
+        day, product = np.sort(random.integers(0, 1000, rows)), 99 - random.geometric(0.06, rows).clip(1, 99)
+        return frame.with_columns(
+            pl.col("y") + product % 7 + random.normal(size=1000)[day],
+            pl.when(pl.Series(random.random(rows) > 0.03)).then(pl.col("x3").cast(int)),
+            product=labels("p", product),
+            day=np.datetime64("2020-01-01") + day,
+            ticket=random.integers(0, 10**8, rows),
+        )
+
+    data = _csv(setting, "orders", make)
+    path = config(setting.folder, "orders", data, {"m": f"{terms(3)} + product + region"})
+    commands = {
+        "mlrflow": [*MLRFLOW, "run", path],
+        "fixest": ["Rscript", PEERS / "estimators.R", data, "orders"],
+        "fixest, absorbing the levels": ["Rscript", PEERS / "estimators.R", data, "absorbed"],
+    }
+    show("3 million orders, with 115 levels", commands, race(commands, setting.runs), slopes(path, "m"))
+
+
 def panel(setting: Setting) -> None:
     """Each year one worker in ten moves to another firm, so the firms are only loosely connected."""
     workers, firms = setting.size(400_000), setting.size(20_000)

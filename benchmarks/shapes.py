@@ -34,6 +34,7 @@ def limits(setting: Setting) -> None:
         f"{width + 1:,} columns": (2 * width, width, {}, {}),
         "exhaustive search of 25 terms": (2000, 25, {}, {"select": {"search": "exhaustive"}}),
         f"{stores:,} groups of 49": (60 * stores, 48, {"store": stores}, {"by": "store"}),
+        f"{10 * stores:,} groups of 5": (200 * stores, 4, {"store": 10 * stores}, {"by": "store"}),
     }
     commands = {}
     for at, (title, (rows, columns, factors, keys)) in enumerate(cases.items()):

@@ -13,6 +13,8 @@ imputed <- function() {
 table <- switch(arguments[2],
   logistic = fixest::coeftable(fixest::feglm(with_x("+ region"), d, binomial, nthreads = cores)),
   panel = fixest::coeftable(fixest::feols(with_x("| worker + firm + year"), d, ~worker, nthreads = cores)),
+  orders = fixest::coeftable(fixest::feols(with_x("+ product + region"), d, ~day, nthreads = cores)),
+  absorbed = fixest::coeftable(fixest::feols(with_x("| product + region"), d, ~day, nthreads = cores)),
   multilevel = mixed("+ (x1 | school)"),
   ratings = mixed("+ (1 | student) + (1 | teacher)"),
   gaps = imputed()
