@@ -378,3 +378,55 @@ def test_units_are_found_in_a_large_panel_sorted_by_date(cli, prefix, shuffled, 
     if shared:
         fit = smf.ols("y ~ t + z", frame).fit(cov_type="cluster", cov_kwds={"groups": unit})
         assert pair(model["findings"]["z"]["variants"][model["findings"]["z"]["cured_by"]]) == theirs(fit, "z")
+
+
+def scores():
+    """The outcome follows a score from 0 to 10, but not smoothly."""
+    random = np.random.default_rng(3)
+    score = random.integers(0, 11, 1500)
+    return pd.DataFrame({"score": score, "y": 0.3 * score + random.normal(size=11)[score] + random.normal(size=1500)})
+
+
+@pytest.mark.parametrize(
+    ("derive", "columns"),
+    [
+        ({"x": "10 - score"}, {}),
+        ({"half": "score / 2", "x": "pmin(half, 4)"}, {}),
+        ({}, {"x": lambda rows: np.log1p(rows.score)}),
+        ({}, {"x": lambda rows: rows.score, "score": lambda rows: "answer " + rows.score.astype(str)}),
+    ],
+)
+def test_a_column_behind_a_predictor_is_no_set_of_groups(derive, columns):
+    config = {"data": {"data": {"derive": derive}}, "models": {"m": "y ~ x"}}
+    found = mlrflow.run(config, scores().assign(**columns), write=False).results["models"]["m"]["findings"]["x"]
+    assert found["verdict"] == "holds"
+
+
+@pytest.mark.parametrize(
+    "derive", [{"x": "score %in% c(1, 4, 6, 7, 9)"}, {"x": "mean(size, by = score)"}, {"x": "size"}]
+)
+def test_sites_that_a_predictor_belongs_to_are_still_groups(derive):
+    frame = scores().assign(size=lambda rows: np.random.default_rng(1).normal(size=11)[rows.score])
+    config = {"data": {"data": {"derive": derive}}, "models": {"m": "y ~ x"}}
+    (found,) = mlrflow.run(config, frame, write=False).results["models"]["m"]["findings"].values()
+    assert found["reason"] == "few_clusters"
+
+
+def test_few_groups_never_make_a_finding_clearer():
+    narrowed = 0
+    for seed in range(12):
+        frame = plain(240, seed).assign(site=np.arange(240) % 12)
+        frame["y"] = frame.t + (frame.y - frame.t) * np.exp(frame.t / 2) + 0.15 * frame.z
+        _, model = analysed("y ~ t + z + (1 | site)", frame)
+        found = model["findings"]["z"]
+        narrowed += found["variants"]["robust errors"]["p_value"] < found["p_value"]
+        assert found["variants"][found["cured_by"]]["conf_low"] <= found["conf_low"]
+        assert "clear" not in (found["breaks"].get("few clusters"), found["breaks"].get("robust errors"))
+    assert narrowed > 2
+
+
+def test_a_difference_that_only_two_rows_make_possible_is_not_assessed():
+    frame = plain(200).assign(board=lambda rows: rows.index < 9, dean=lambda rows: rows.index < 7)
+    frame.loc[7:8, "y"] += 6
+    _, model = analysed("y ~ board + dean + t", frame)
+    assert [one.get("reason") for one in model["findings"].values()] == ["few_rows", "few_rows", None]

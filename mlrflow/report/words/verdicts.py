@@ -41,9 +41,12 @@ def reasons(view: View, statement: Statement) -> Iterator[str]:
     elif finding.reason:
         yield _withheld(view, finding.reason)
     by_break: dict[Break, list[str]] = {}
+    cure = finding.cured_by
+    if cure == named.FEW_CLUSTERS and cure not in finding.breaks and finding.verdict == "depends":
+        cure = _clustered(view)
     for name, how in finding.breaks.items():
         # Every other variant uses the cured errors, so it would only repeat what the cure shows.
-        if name == finding.cured_by or finding.breaks.get(finding.cured_by or "") != how:
+        if name == cure or finding.breaks.get(cure or "") != how:
             by_break.setdefault(how, []).append(under(view, name))
     for how, places in by_break.items():
         yield (
@@ -56,6 +59,14 @@ def reasons(view: View, statement: Statement) -> Iterator[str]:
     adjustment = view.result.slopes.adjustment.get(statement.key) if view.result.slopes else None
     if adjustment and adjustment.pattern == "reversed" and finding.shown.side and not finding.part_of:
         yield "though it goes the other way before adjusting for the others"
+
+
+def _clustered(view: View) -> str | None:
+    """The cure that the variant for few clusters widens, unless that is the model's own errors."""
+    variants = view.result.sensitivity.variants if view.result.sensitivity else {}
+    return next(
+        (name for name, one in variants.items() if one.cures and one.inference and one.inference.errors.ways), None
+    )
 
 
 def _bound(view: View, statement: Statement) -> str:
@@ -125,7 +136,7 @@ def cure_note(view: View, shown: Sequence[Statement], table: str = "the table of
     if names == [named.DIFFERENCES]:
         return "These come from the changes from one time to the next, so they differ from the model's coefficients."
     allowed = []
-    for name in names:
+    for name in filter(None, [_clustered(view) if named.FEW_CLUSTERS in names else None, *names]):
         errors = inference.errors if (inference := checked.variants[name].inference) else None
         if name.startswith(named.CLUSTERED):
             allowed.append(f"{view.noun} that share their {view.names.column(name.removeprefix(named.CLUSTERED))}")

@@ -128,7 +128,10 @@ def _variants(
 
 
 async def _few_clusters(case: Case, variants: Mapping[str, Variant]) -> tuple[set[str], Variant | None]:
-    """The findings that rest on too few clusters for any error; and for those with few, errors that allow for it."""
+    """The findings that rest on too few clusters for any error; and for those with few, errors that allow for it.
+
+    A model with random effects allows for its groups already, so errors from a few of them may only widen its own.
+    """
     fit, too_few, estimates, cures = case.fit, set(), dict[str, Estimate](), False
     own = {key: one.value for key, one in case.findings.items()}
     clustered = [(one.inference, one.estimates, one.cures) for one in variants.values() if one.inference]
@@ -144,12 +147,20 @@ async def _few_clusters(case: Case, variants: Mapping[str, Variant]) -> tuple[se
             for key, count in counts[way].items():
                 if count < information.TOO_FEW_CLUSTERS:
                     too_few.add(key)
-                elif count < information.FEW_CLUSTERS and count < inference.clusters - 0.5:
-                    other = information.on_effective_clusters(values[key], case.quantities[key], inference, count)
-                    estimates[key] = max(other, estimates.get(key, other), key=lambda one: one.p_value)
+                elif count < information.FEW_CLUSTERS:
+                    wider = [own[key]] if fit.design.formula.random and own[key].p_value > values[key].p_value else []
+                    if count < inference.clusters - 0.5:
+                        wider += [
+                            information.on_effective_clusters(values[key], case.quantities[key], inference, count)
+                        ]
+                    if not wider:
+                        continue
+                    estimates[key] = max(*wider, estimates.get(key, wider[0]), key=lambda one: one.p_value)
                     cures |= inference.clusters < _AMPLE_CLUSTERS and not case.findings[key].in_units
     description = "clustered errors on the effective number of clusters"
-    return too_few, Variant(description, fit.n, fit.model, True, estimates, cures=cures) if estimates else None
+    description += ", or the model's own if wider" * bool(fit.design.formula.random)
+    cautious = Variant(description, fit.n, fit.model, True, estimates, cures=cures, can_reveal=False)
+    return too_few, cautious if estimates else None
 
 
 def _selected(fit: Fit, found: Mapping[str, Finding]) -> list[str]:

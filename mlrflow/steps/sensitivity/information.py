@@ -27,6 +27,7 @@ from mlrflow.steps.threats.groups import ENOUGH_GROUPS
 TOO_FEW_CLUSTERS = 4.0  # effective ones, below which no clustered error can be trusted
 FEW_CLUSTERS = 20.0
 _TWO_ROWS = 0.9  # of an estimate's variance
+_MAINLY = 0.5  # the same, where there would be no estimate without them
 _MOST_FINDINGS = 200  # whose pulls are held at once
 
 
@@ -37,8 +38,18 @@ def resting_on_few_rows(case: Case) -> set[str]:
         keys = list(contrasts)[start : start + _MOST_FINDINGS]
         pulls, totals = examined.pulls(np.array([contrasts[key] for key in keys]))
         shares = np.partition(np.square(pulls), -2, axis=1)[:, -2:].sum(axis=1) / totals
-        found |= {key for key, share in zip(keys, shares, strict=True) if share > _TWO_ROWS}
+        for key, own, share in zip(keys, pulls, shares, strict=True):
+            if share > _TWO_ROWS or (share > _MAINLY and _needs_two_rows(examined, own)):
+                found.add(key)
     return found
+
+
+def _needs_two_rows(examined: Examined, pulls: Array) -> bool:
+    """Without the rows S that pull most, the variance grows by a_S' (I - H_SS)⁻¹ a_S. Whether that is infinite."""
+    pair = np.argpartition(np.abs(pulls), -2)[-2:]
+    basis = examined.rows.basis[:, pair]
+    leverages, axes = np.linalg.eigh(basis.T @ basis)
+    return bool(((leverages > 1 - 1e-8) & (np.abs(pulls[pair] @ axes) > 1e-6 * np.abs(pulls[pair]).max())).any())
 
 
 def between_few_groups(case: Case) -> set[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mlrflow.inference.estimates import Estimate
 from mlrflow.steps.sensitivity.findings import Break, Finding, Reason, Verdict, difference_under, is_tested
-from mlrflow.steps.sensitivity.variant import DIFFERENCES, Variant
+from mlrflow.steps.sensitivity.variant import DIFFERENCES, FEW_CLUSTERS, IMPUTED, SPLINE, Variant
 
 MANY_TESTS, JOINT_TEST = "many tests", "joint test"
 _MOST_MOVEMENT = 0.5
@@ -46,11 +46,14 @@ def _judged(
     if reason or failed:
         return replace(finding, verdict="not_assessed", reason=reason or "no_cure", variants=others)
     is_clear, breaks = base.p_value < alpha, dict[str, Break]()
+    # Clustered errors make nothing clear that is unclear once the fewness of the clusters is allowed for.
+    is_doubted = FEW_CLUSTERS in others and others[FEW_CLUSTERS].p_value >= alpha
     for name, variant in variants.items():
+        is_clustered = name in (SPLINE, IMPUTED) or bool(variant.inference and variant.inference.errors.ways)
         how = _compared(base, others[name], variant.same_scale, alpha) if name in others else None
         if name in others and key in variant.halves:
             how = _by_curve(base, others[name], variant.halves[key], alpha)
-        if how and (is_clear or variant.can_reveal):
+        if how and (is_clear or variant.can_reveal) and not (how == "clear" and is_doubted and is_clustered):
             breaks[name] = how
     verdict: Verdict = (
         ("fragile" if breaks else "holds") if is_clear else "depends" if breaks else "no_clear_association"
@@ -59,7 +62,8 @@ def _judged(
     cures = [
         name
         for name, other in others.items()
-        if variants[name].cures and (is_clear or name in breaks or other.p_value >= alpha)
+        if variants[name].cures
+        and (is_clear or name in breaks or other.p_value >= alpha or (name == FEW_CLUSTERS and breaks))
     ]
     cure = max(cures, key=lambda name: _precedence(name, variants[name], others[name]), default=None)
     inference = variants[cure].inference if cure else None

@@ -13,7 +13,7 @@ from mlrflow.engine.passes import gather_named
 from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel, Model
-from mlrflow.formula import columns_of, parse_expression
+from mlrflow.formula import Call, Expression, columns_of, parse_expression, walk
 from mlrflow.steps.threats.curves import Curvature, curvatures, worth_a_variant
 from mlrflow.steps.threats.examined import Examined, examine
 from mlrflow.steps.threats.groups import Groups, find_groups
@@ -106,11 +106,12 @@ def _dependence(
     order = context.spec.order
     clock = order or next((name for name in names if is_calendar(examined.block.columns[name])), None)
     allowed_for, searched = [*own.ways, *(part.factor for part in design.formula.random)], max(searched, len(names), 1)
+    behind = [name for name in _measures_behind(context, examined) if name != clock]
     found: list[Groups] = []
     samples = [(rows, [name]) for name, rows in whole_groups.items()]
     for rows, wanted in (*samples, (examined, [name for name in names if name not in whole_groups])):
         clusters = [*allowed_for, *((one.column,) for one in found)]
-        found += find_groups(rows, wanted, clusters, focal, searched, periods_of(rows, clock))
+        found += find_groups(rows, wanted, clusters, focal, searched, periods_of(rows, clock), behind)
     if own.sampling:  # a survey's errors follow from how its rows were drawn, whatever they share
         found = []
     groups = sorted((one for one in found if one.can_cluster), key=lambda one: (not one.is_firm, -one.design_effect))
@@ -133,11 +134,9 @@ def _dependence(
 
 def _searchable(context: Context, model: Model) -> list[str]:
     """Never the outcome or what it is made of, nor a column that the model already groups or weights its rows by."""
-    spec, formula, source = context.spec, model.design.formula, context.config.data.get(context.spec.data or "")
+    spec, formula = context.spec, model.design.formula
     apart = set(columns_of(formula.outcome))
-    derived = {
-        name: set(columns_of(parse_expression(text))) for name, text in (source.derive if source else {}).items()
-    }
+    derived = {name: set(columns_of(tree)) for name, tree in _derivations(context).items()}
     for name in reversed(derived):
         apart |= derived[name] if name in apart else set()
     for name, parts in derived.items():
@@ -145,6 +144,23 @@ def _searchable(context: Context, model: Model) -> list[str]:
     apart = apart - set(formula.predictors) | {spec.weights or "", spec.by.column if spec.by else ""}
     others = not spec.sensitivity or spec.sensitivity.other_columns
     return [name for name in context.table.header if name not in apart and (others or name in formula.columns)]
+
+
+def _derivations(context: Context) -> dict[str, Expression]:
+    source = context.config.data.get(context.spec.data or "")
+    return {name: parse_expression(text) for name, text in (source.derive if source else {}).items()}
+
+
+def _measures_behind(context: Context, examined: Examined) -> list[str]:
+    """The numbers that predictors are derived from. One that names groups, as in site == 3 or by = site, is none."""
+    wanted, codes = set(examined.model.design.formula.predictors), set[str]()
+    for name, tree in reversed(_derivations(context).items()):
+        if name in wanted:
+            wanted.update(columns_of(tree))
+            for call in (node for node in walk(tree) if isinstance(node, Call)):
+                codes.update(columns_of(call) if call.function in ("==", "!=", "%in%") else ())
+                codes.update(columns_of(*(value for key, value in call.keywords if key == "by")))
+    return [name for name, one in examined.block.columns.items() if name in wanted - codes and one.kind == "number"]
 
 
 def _clusters(examined: Examined, found: Dependence, errors: StandardErrors) -> Array | None:

@@ -53,9 +53,13 @@ def find_groups(
     focal: list[int],
     searched: int,
     times: Array,
+    behind: Collection[str],
 ) -> list[Groups]:
-    """The clearest first. Each must show beyond the clusters that are `allowed_for`, and beyond those before it."""
-    columns, predictors = examined.block.columns, examined.model.design.formula.predictors
+    """The clearest first. Each must show beyond the clusters that are `allowed_for`, and beyond those before it.
+
+    The columns `behind` derived predictors count as predictors, and so does one that restates a predictor.
+    """
+    columns, predictors = examined.block.columns, {*examined.model.design.formula.predictors, *behind}
     scores = examined.residuals * np.vstack([np.ones(len(examined)), _pulls(examined, focal[:_MOST_SLOPES])])
     numberings = {name: examined.block.shared(_numberings)(name) for name in names}
     coded = {name: codes for name, codes in numberings.items() if codes is not None}
@@ -63,15 +67,16 @@ def find_groups(
     fitted = {*design.formula.absorbed, *(one.reads for one in design.encoders.values() if one.levels)}
     given = [numbered(np.column_stack([columns[name].values for name in way]))[1] for way in allowed_for]
 
-    def tested(name: str) -> Groups | None:
+    def tested(name: str, is_restated: bool = False) -> Groups | None:
+        is_predictor = is_restated or name in predictors
         codes, column = coded[name], columns[name]
         sizes = np.bincount(codes[~column.missing])
         count = int(np.count_nonzero(sizes))
         can_cluster = count >= ENOUGH_GROUPS and sizes.sum() ** 2 >= 5 * (sizes @ sizes)
-        if not can_cluster and (name in predictors or count > 2 * ENOUGH_GROUPS):
+        if not can_cluster and (is_predictor or count > 2 * ENOUGH_GROUPS):
             return None
         # Rows that share a predictor's value show any misfit along it, so only a firm pattern in residuals counts.
-        is_slope = name in predictors and (name,) not in fitted
+        is_slope = is_predictor and (name,) not in fitted
         degree = min(count // 5, 10) if is_slope else 3 if can_cluster else 1
         values = _without_trend(scores if can_cluster and not is_slope else scores[:1], column, codes, degree)
         tests = [_alike(values, codes, within, (name,) in fitted) for within in given if can_cluster]
@@ -84,7 +89,11 @@ def find_groups(
         is_shown = p_value < SEARCH_LEVEL / searched and effect > 1.1
         if not is_shown or (is_slope and not found.is_firm) or _restates(column, codes, examined.outcome):
             return None
-        return None if name not in predictors and _is_measurement(examined, column, codes, times) else found
+        if is_predictor:
+            return found
+        if any(_is_recoding(column, columns[one]) for one in design.formula.predictors if (one,) not in fitted):
+            return tested(name, is_restated=True)
+        return None if _is_measurement(examined, column, codes, times) else found
 
     def by_evidence(one: Groups) -> tuple[float, bool, bool]:
         """Of two columns with the same groups, the one that names them comes before one that measures them."""
@@ -151,6 +160,20 @@ def _restates(column: Column, codes: Array, outcome: Array) -> bool:
         return False
     in_step = column.kind != "category" and len(set(np.sign(np.diff(low))) - {0}) < 2
     return in_step or len(low) < ENOUGH_GROUPS or bool(np.mean(high > low) > 0.5)
+
+
+def _is_recoding(column: Column, predictor: Column) -> bool:
+    """Whether it is the predictor on another scale, or the labels of a score.
+
+    Sites that each have their own value of a measurement also match it one to one, but in no order and unevenly.
+    """
+    known = ~(column.missing | predictor.missing)
+    pairs = np.unique(np.column_stack([predictor.values[known], column.values[known]]), axis=0)
+    steps, others = np.diff(pairs, axis=0).T
+    if predictor.kind == "category" or len(pairs) < 2 or not steps.all() or len(set(pairs[:, 1])) < len(pairs):
+        return False
+    is_in_step = column.kind != "category" and len(set(np.sign(others))) == 1
+    return is_in_step or bool(np.allclose(steps, steps[0]))
 
 
 def _without_trend(values: Array, column: Column, codes: Array, degree: int) -> Array:
