@@ -8,6 +8,7 @@ from typing import TypeVar
 from mlrflow import limits
 from mlrflow.config import Config, Project
 from mlrflow.config.schema import Engine
+from mlrflow.config.secret_filters import equated_with_secrets
 from mlrflow.data import Catalog, Needs, Table, UnknownColumn, Window, Workers
 from mlrflow.data.names import Names
 from mlrflow.engine import cluster
@@ -29,7 +30,7 @@ from mlrflow.steps.compare_performance import compare_performance
 from mlrflow.steps.describe import describe
 from mlrflow.steps.pipeline import analyse_model
 from mlrflow.steps.primary import primary_model
-from mlrflow.steps.table1 import table1
+from mlrflow.steps.table1 import table1, without_secrets
 
 T = TypeVar("T")
 
@@ -93,7 +94,10 @@ async def analyse_tables(
     primary, described = primary_model(config, models, comparisons), None
     if options := config.describe:
         with project.at("describe"):
-            described = await table1(options.model or primary, models[options.model or primary].fit, options)
+            name = options.model or primary
+            described = await table1(name, models[name].fit, options)
+        if equated := equated_with_secrets(config.data[contexts[name].table.name], project.secrets):
+            described = without_secrets(described, equated, project.secrets)
     baselines = {name: one.baseline for name, one in models.items()}
     changed = period.changes(config, intakes, baselines) if period else None
     return Results(

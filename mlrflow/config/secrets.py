@@ -45,6 +45,12 @@ class Secrets:
         """One of the config's values, with its references to the environment back in place."""
         return self.written.get(text, text)
 
+    def reference_to(self, constant: Constant) -> str:
+        """For a constant that a variable put into an expression: the shortest variable that has it."""
+        text = constant.value if isinstance(constant.value, str) else str(constant)
+        names = [name for name, value in self.values.items() if text in value]
+        return f"${{env:{min(names, key=lambda name: len(self.values[name]))}}}" if names else MASK
+
     def redact(self, text: str) -> str:
         """For text that anyone may have composed, such as a driver's error or a traceback."""
         if not self._masks:

@@ -14,6 +14,7 @@ from mlrflow.data import Preparation, Table
 from mlrflow.errors import ConfigError, DataError, listing, suggest
 from mlrflow.estimators.equation import Equation
 from mlrflow.formula import Call, columns_of, parse_expression, walk
+from mlrflow.formula.functions import bind
 from mlrflow.prediction.forecaster import Fitted, Forecaster
 from mlrflow.prediction.layout import Json, describe, restore
 
@@ -104,10 +105,14 @@ def _gives_away_rows(forecaster: Forecaster, preparation: Preparation) -> str | 
             return f"{name} holds a value for each group"
         if one.learned and any(call.function in ("min", "max", "cut", "quantile") for call in calls):
             return f"{name} may hold the least or greatest value of a column"
+        if one.learned and any(call.function == "median" for call in calls):
+            return f"{name} holds a median, which may be one row's value"
     for encoder in forecaster.encoders:
         knots = encoder.basis.knots if encoder.basis else ()
         if knots and "Boundary.knots" not in str(encoder.written):
             return f"{encoder.written} ends at the least and greatest values. Give it round 'Boundary.knots'"
+        if knots[2:] and isinstance(encoder.written, Call) and "knots" not in bind(encoder.written):
+            return f"{encoder.written} has knots at quantiles, which may be single rows' values. Give it round 'knots'"
     return None
 
 

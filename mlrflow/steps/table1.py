@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from mlrflow.columns import Array, Block, Moments
+from mlrflow.columns import Array, Block, Labelled, Moments, level_name
 from mlrflow.config.report import Describe
+from mlrflow.config.secrets import Secrets
 from mlrflow.data import Table
+from mlrflow.data.names import Names, fold
 from mlrflow.design import Encoder, Rows
 from mlrflow.design.build import learn_variable
 from mlrflow.design.predictors import Predictor
@@ -19,10 +21,11 @@ from mlrflow.engine.passes import gather, gather_named, scan
 from mlrflow.engine.quantiles import quantiles
 from mlrflow.errors import ModelError
 from mlrflow.estimands.population import population, weights_in
-from mlrflow.formula import Call, Name
+from mlrflow.formula import Call, Constant, Name
 from mlrflow.steps.fit import Fit
 from mlrflow.storing import HIDDEN
 
+T = TypeVar("T")
 MOST_GROUPS = 12
 _MOST_LEVELS = 30  # a column with more is only counted
 _LOPSIDED = 0.15  # standard deviations between the mean and the median
@@ -153,6 +156,40 @@ def _discreet_column(column: Characteristic, is_split: bool, least: int) -> Char
 
     groups = {name: rounded(one) for name, one in column.groups.items()}
     return replace(column, overall=rounded(overall), groups=groups, as_median=column.as_median and bool(has_quartiles))
+
+
+def without_secrets(table: Table1, equated: Mapping[str, Set[Constant]], secrets: Secrets) -> Table1:
+    """A level that the filter equates with a secret takes the reference as its name. Such a number is only counted."""
+    names = Names(equated, "")
+
+    def renamed(column: str | None, values: Mapping[str, T] | None) -> dict[str, T]:
+        shown: dict[str, T] = {}
+        for level, value in (values or {}).items():
+            for secret in equated.get(names.find(column or "") or "", ()):
+                if _spells(level, secret):
+                    level = secrets.reference_to(secret)
+                    break
+            while level in shown:  # one variable may hold several levels
+                level += "'"
+            shown[level] = value
+        return shown
+
+    def summary(column: str, one: Summary) -> Summary:
+        if one.levels is None:
+            return Summary(one.n, one.missing)
+        return replace(one, levels=renamed(column, one.levels), shares=renamed(column, one.shares) or None)
+
+    columns = {name: replace(one, groups=renamed(table.by, one.groups)) for name, one in table.columns.items()}
+    for name in filter(names.find, columns):
+        groups = {group: summary(name, one) for group, one in columns[name].groups.items()}
+        columns[name] = replace(columns[name], overall=summary(name, columns[name].overall), groups=groups)
+    return replace(table, groups=renamed(table.by, table.groups), columns=columns)
+
+
+def _spells(level: str, constant: Constant) -> bool:
+    if isinstance(constant.value, float):
+        return level == level_name(constant.value) or (isinstance(level, Labelled) and level.code == constant.value)
+    return fold(level) == fold(str(constant.value))
 
 
 def _has_small(counts: Any, least: int) -> bool:

@@ -209,3 +209,22 @@ def test_a_key_that_outputs_show_takes_no_value(cli, value, config):
 def test_a_value_shows_in_no_other_spelling(cli, value, config, code, trace):
     done = run_with(cli, value, **config)
     assert (done.code, trace.lower() in everything(done)) == (code, False), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "describe", "value"),
+    [
+        ("filter: 'unit == \"${env:S}\"'", "columns: [unit, y]", TOKEN),
+        ('filter: \'tolower(unit) %in% c("${env:S}", "arts")\'', "by: unit, columns: [y]", TOKEN.lower()),
+        ("filter: '${env:S}'", "columns: [unit]", f'unit == "{TOKEN}"'),
+        ("filter: ours, derive: {ours: 'unit == \"${env:S}\"'}", "columns: [unit]", TOKEN),
+        ("filter: 'code == ${env:S}'", "columns: [code]", "918273"),
+    ],
+)
+def test_table_1_does_not_spell_the_value_that_a_filter_selects(cli, source, describe, value):
+    rows = [f"{k},{k * 7 % 11},{[TOKEN, 'Arts', 'Law'][k % 3]},{918273 + k % 3}" for k in range(30)]
+    config = f"data: {{path: d.csv, {source}}}\ndescribe: {{{describe}}}{MODEL}"
+    cli.write({"mlrflow.yaml": config, "d.csv": "\n".join(["x,y,unit,code", *rows])})
+    done = cli("run", env={"S": value})
+    assert "${env:S}" in json.dumps(done.results["table1"]) or done.results["table1"]["columns"]["code"]["overall"]["n"]
+    assert not any(secret in everything(done) for secret in (TOKEN.lower(), "918273", "918,273"))

@@ -1,10 +1,15 @@
 """`report.min_cell`."""
 
+import json
+import re
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from pytest import approx
+from support import contents
 
 import mlrflow
 
@@ -102,3 +107,106 @@ def test_bands_with_labels_or_inner_breaks_show_no_extreme():
         "inner": "pay ~ cut(tenure, c(-Inf, quantile(tenure, c(0.25, 0.75)), Inf))",
     }
     assert [one["n"] for one in run(models, STAFF)["models"].values()] == [80, 80]
+
+
+def unmoved(config, frame, rows, folder=None):
+    """The results, which must not depend on the pay in these rows."""
+
+    def results():
+        if folder:
+            frame.to_csv(folder / "staff.csv", index=False)
+        return mlrflow.run(config | {"report": {"row_level": False}}, None if folder else frame, write=False).results
+
+    found = results()
+    frame.loc[rows, "pay"] = 77777.0
+    assert results() == found
+    return found
+
+
+POSTS = STAFF.assign(
+    senate=STAFF.index < 8, dean=STAFF.index < 7, board=STAFF.index < 9, chair=STAFF.index.isin(range(7, 14)),
+    council=STAFF.index < 15, elected=STAFF.index.isin(range(1, 8)),
+)  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("config", "rows"),
+    [
+        ({"models": {"a": "pay ~ senate", "b": "pay ~ dean"}}, [7]),
+        ({"models": {"a": "pay ~ senate + tenure"}, "describe": {"by": "dean"}}, [7]),
+        ({"models": {"a": "pay ~ board + dean"}}, [7, 8]),
+        ({"models": {"a": "pay ~ board + team", "b": "pay ~ dean"}}, [7, 8]),  # in different teams
+        ({"models": {"a": "pay ~ dean + chair", "b": "pay ~ council"}}, [14]),
+        ({"models": {"a": "pay ~ dean", "b": "pay ~ elected"}}, [0, 7]),  # their difference
+    ],
+)
+def test_rows_that_are_the_difference_of_larger_groups_are_left_out(config, rows):
+    assert unmoved(config, POSTS.copy(), rows)["data"]["data"]["dropped"] == {"small groups": len(rows)}
+
+
+def test_many_factors_on_few_rows_lose_none():
+    factors = pd.DataFrame({name: STAFF.index // 2**bit % 2 == 1 for bit, name in enumerate("abcde")})
+    assert run({"m": "pay ~ a + b + c + d + e"}, STAFF.join(factors)[:32], min_cell=10)["models"]["m"]["n"] == 32
+
+
+def test_the_complete_rows_beside_an_imputation_give_no_row_away():
+    config = {"models": {"m": {"formula": "pay ~ team + tenure", "impute": 2}}}
+    found = unmoved(config, altered([1, 0, 2, 4, 6, 8], tenure=np.nan), [1])["models"]["m"]
+    assert (found["n"], found["imputation"]["complete_rows"]) == (79, 74)
+
+
+@pytest.mark.parametrize(("kept", "formula"), [("!senate | dean", "pay ~ tenure"), ("tenure > 0", "pay ~ dean")])
+def test_two_sources_on_one_file_are_protected_together(tmp_path, kept, formula):
+    path = str(tmp_path / "staff.csv")
+    config = {
+        "data": {"all": path, "some": {"path": path, "filter": kept}},
+        "models": {"a": {"data": "all", "formula": "pay ~ senate"}, "b": {"data": "some", "formula": formula}},
+    }
+    assert [one["n"] for one in unmoved(config, POSTS.copy(), [7], tmp_path)["models"].values()] == [79, 79]
+
+
+def test_a_query_that_lacks_a_few_rows_of_another_source_is_refused(cli):
+    config = """
+data: {staff: d.csv, some: {query: 'SELECT * FROM staff WHERE %s'}}
+models: {a: {data: staff, formula: pay ~ tenure}, b: {data: some, formula: pay ~ tenure}}
+report: {row_level: false, formats: []}
+"""
+    cli.write({"mlrflow.yaml": config % "dean OR NOT senate", "d.csv": POSTS.to_csv(index=False)})
+    assert "same values but for fewer than 5 rows" in cli("run").stderr
+    assert cli.run(config % "NOT senate").results["models"]["b"]["n"] == 72
+
+
+def test_each_period_of_a_rolling_window_is_protected(cli):
+    days = ["2026-01-15"] * 40 + ["2026-02-15"] + ["2026-03-15"] * 39
+    config = "data: d.csv\nmodels: {m: pay ~ tenure}\nperiod: {every: month, column: day, window: 3}\n"
+    cli.write({"mlrflow.yaml": config + "report: {min_cell: 5, formats: []}", "d.csv": STAFF.assign(day=days).to_csv()})
+    assert "no rows outside groups of fewer than 5" in cli("run", "--period", "2026-02..2026-03").stderr
+    found = json.loads((cli.path / "outputs/mlrflow/2026-03/results.json").read_text())
+    assert found["data"]["data"]["columns"]["pay"]["mean"] == approx(STAFF.pay.drop(40).mean())
+
+
+@pytest.mark.parametrize(
+    ("source", "formula", "is_refused"),
+    [
+        ({"derive": {"c": "pay - mean(pay)"}, "filter": "dean | !senate"}, "c ~ tenure", True),
+        ({"derive": {"pay": "scale(pay)", "c": "2 * pay"}}, "c ~ senate + dean", True),
+        ({}, "tenure ~ mean(pay, by = team) + senate + dean", True),
+        ({"derive": {"c": "pay - mean(pay)"}, "filter": "!senate"}, "c ~ tenure", False),
+        ({"derive": {"c": "pay > mean(pay)"}, "filter": "dean | !senate"}, "tenure ~ c", False),
+        ({"filter": "dean | !senate"}, "scale(pay) ~ mean(tenure, by = team)", False),
+    ],
+)
+def test_an_average_learned_from_a_few_more_rows_is_refused(source, formula, is_refused):
+    config = {"data": {"data": source}, "models": {"m": formula}, "report": {"row_level": False}}
+    with pytest.raises(mlrflow.ModelError, match="average or total of 80 rows") if is_refused else nullcontext():
+        assert mlrflow.run(config, POSTS, write=False).results["models"]["m"]["n"] < 80
+
+
+def test_a_knot_at_a_quantile_is_in_no_output(cli):
+    rows = STAFF[:79].assign(pay=lambda rows: (rows.pay * 1000).round())
+    terms = ["ns(pay, 2)", "ns(pay, 2, Boundary.knots = c(0, 90000))", "I(pay - median(pay))"]
+    models = {name: f"tenure ~ {term}" for name, term in zip("abc", terms, strict=True)}
+    done = cli.run(f"data: d.csv\nmodels: {models}\nreport: {{min_cell: 5}}", {"d.csv": rows.to_csv()})
+    assert "a knot at the median" in (done.folder / "report.md").read_text(encoding="utf-8")
+    median = re.compile(rf"(?<![\d.])({rows.pay.median():.0f}|{rows.pay.median():,.0f})(?!\d)".encode())
+    assert [name for name, content in contents(done.folder).items() if median.search(content)] == []

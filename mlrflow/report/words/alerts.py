@@ -62,7 +62,8 @@ def _about_the_data(one: Break, intake: Intake, names: Names) -> tuple[str, str,
             return "Partial period", f"{text} They cover {news.day_range(intake.dates.first, intake.dates.last)}.", text
         case "rows":
             title = "Far more rows" if one.current > one.previous else "Far fewer rows"
-            return title, f"There are {one.current:,.0f} rows, against {one.previous:,.0f} in {against}.", ""
+            rows = "is 1 row" if one.current == 1 else f"are {one.current:,.0f} rows"
+            return title, f"There {rows}, against {one.previous:,.0f} in {against}.", ""
         case "doubled":
             text = f"{new_share} of the distinct rows occur twice, or another even number of times."
             return "Repeated rows", f"{text} Were the data loaded twice?", ""

@@ -7,7 +7,8 @@ import numpy as np
 
 from mlrflow.design import INTERCEPT, Encoder
 from mlrflow.errors import listing
-from mlrflow.formula import Name
+from mlrflow.formula import Call, Name
+from mlrflow.formula.functions import bind
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.estimators import distribution_name, errors_of, method_name, wordings
 from mlrflow.report.view import View
@@ -122,6 +123,14 @@ def _knot_sentences(view: View) -> Iterator[str]:
         if one.basis and one.basis.knots:
             low, *inner, high = (_along(view, one, knot) for knot in one.basis.knots)
             knots = f"{'knots' if inner[1:] else 'a knot'} at {listing(inner, 12)}, and " if inner else ""
+            if (
+                inner and _hides_extremes(view) and isinstance(one.written, Call) and "knots" not in bind(one.written)
+            ):  # each may be one row's value
+                knots = (
+                    f"{len(inner)} knots at evenly spaced quantiles, and "
+                    if inner[1:]
+                    else "a knot at the median, and "
+                )
             name = view.names.variable(one.argument)
             ends = "the ends of its range" if _hides_extremes(view) else f"{low} and {high}"
             yield f"For {name} we used a {one.basis.name} with {knots}boundary knots at {ends}."

@@ -110,7 +110,11 @@ async def intake(table: Table, names: Sequence[str], span: Span, config: Config)
         *(_column(table, name, days, config.report.smallest_cell) for name in measured),
     )
     if not rows.any():
-        raise DataError(f"{table.origin.location} has no rows in the period {span.label}, which ends the window.")
+        least = config.report.smallest_cell
+        beyond = f" outside groups of fewer than {least}, which 'min_cell' leaves out," * (least > 1)
+        raise DataError(
+            f"{table.origin.location} has no rows{beyond} in the period {span.label}, which ends the window."
+        )
     dates = None if days.first is None else _dates(rows, days.first, everything.min)
     return Intake(int(rows.sum()), dict(zip(measured, columns, strict=True)), dates, _doubled(np.concatenate(hashes)))
 

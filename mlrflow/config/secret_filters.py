@@ -1,0 +1,33 @@
+"""The values that a filter takes from the environment. The rows that it keeps spell them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+
+from mlrflow.config.secrets import Secrets, parsable
+from mlrflow.config.sources import Source
+from mlrflow.errors import FormulaError
+from mlrflow.formula import Call, Constant, Expression, columns_of, parse_expression, walk
+
+
+def equated_with_secrets(source: Source, secrets: Secrets) -> dict[str, set[Constant]]:
+    """By column. `source` is from the public config, and its filter may go through derived columns."""
+    filled = {parsable(written): text for text, written in secrets.written.items()}
+    texts = [source.filter] if source.filter else []
+    for name, text in reversed(source.derive.items()):
+        if any(name in columns_of(parse_expression(filled.get(one, one))) for one in texts):
+            texts.append(text)
+    found: dict[str, set[Constant]] = {}
+    for written in (text for text in texts if text in filled):
+        for node in walk(parse_expression(filled[written])):
+            if isinstance(node, Call) and node.function in ("==", "!=", "%in%"):
+                for column, constant in product(columns_of(node), _inserted(node, written)):
+                    found.setdefault(column, set()).add(constant)
+    return found
+
+
+def _inserted(node: Expression, written: str) -> Iterator[Constant]:
+    spelled: set[Expression] = set()
+    with suppress(FormulaError):  # a variable may also hold an operator, or part of a number
+        spelled.update(walk(parse_expression(written)))
+    return (one for one in walk(node) if isinstance(one, Constant) and one not in spelled)
