@@ -31,10 +31,15 @@ def _number(level: str) -> float:
 
 def quantities(column: Column) -> Array:
     """As `numbers`, for arithmetic, which a code for "Refused" would spoil."""
-    for index, level in enumerate(column.levels if isinstance(column.levels, tuple) else ()):
-        if isinstance(level, Labelled) and is_non_response(level) and (column.values == index).any():
-            code = level_name(level.code)
-            raise Misuse(f"the code {code} is labelled '{level}'. Add it to `missing`: [NA, {code}].")
+    levels = column.levels if isinstance(column.levels, tuple) else ()
+    refusals = {at: level for at, level in enumerate(levels) if isinstance(level, Labelled) and is_non_response(level)}
+    for at, level in refusals.items():
+        if (column.values == at).any():
+            codes = ", ".join(map(level_name, sorted(one.code for one in refusals.values())))
+            raise Misuse(
+                f"the code {level_name(level.code)} is labelled '{level}'. "
+                f"Under `variables`, list [{codes}] in that column's own `missing`."
+            )
     return numbers(column)
 
 

@@ -111,7 +111,7 @@ class _Run:
         """A period that fails does not stop the later ones; the failures are raised together at the end."""
         spans, archive = choose(self.project, recurrence, self.catalog, asked), Archive(self.home, recurrence.every)
         if self.aside:
-            check_shared_files(self.home, archive.spans, spans)
+            check_shared_files(self.home, archive.spans, spans, self.project.config.report.formats)
         written: list[Span] = []
         failures: dict[str, list[str]] = {}
         try:

@@ -11,12 +11,14 @@ from mlrflow.data.deriving import IN_PERIOD, Deriver, filtered
 from mlrflow.data.description import Described, describe, describe_only
 from mlrflow.data.extract import Extract
 from mlrflow.data.flow import Flow, where
-from mlrflow.data.missing_codes import check_codes, non_responses
+from mlrflow.data.missing_codes import check_codes, non_responses, shared_codes
+from mlrflow.data.non_responses import NonResponses
 from mlrflow.data.plan import Plan
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.recipe import Join
-from mlrflow.data.required_columns import Window
+from mlrflow.data.required_columns import Field, Window
 from mlrflow.data.store import Step, Store
+from mlrflow.data.summary_rows import KeptSummary, summary_error
 from mlrflow.data.table import Origin, Scale, Table
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.formula import Call, Expression, Name
@@ -41,17 +43,22 @@ def build(
     period = _Period(window, plan.clock or "", span, source) if window else None
 
     with extract.lines.located():
-        deriver = Deriver(Flow(extract.partitions, store, f"Deriving from {source}"), plan, extract.lines, orders)
+        flow, refusals = Flow(extract.partitions, store, f"Deriving from {source}"), NonResponses(plan, joined)
+        deriver = Deriver(flow, plan, extract.lines, orders, refusals)
         joiners = {join.source: joining.Joiner(join, joined[join.source]) for join in plan.joins}
         rows, condition = _take_steps(deriver, plan, joiners, period, extract)
         notes, in_period = deriver.check_index(), deriver.in_period
-        matches = {other: joiner.matches(in_period, source) for other, joiner in joiners.items()}
+        matches = {other: joiner.matches(deriver.observations, source) for other, joiner in joiners.items()}
         flow = in_period.then(partial(filtered, condition)) if condition else in_period
-        kept = describe(replace(flow, label=f"Describing {source}"), plan, fingerprints, deriver.check_defined())
+        try:
+            kept = describe(replace(flow, label=f"Describing {source}"), plan, fingerprints, deriver.check_defined())
+        except KeptSummary as summary:
+            raise summary_error(summary.args[0], extract.partitions, extract.lines, extract.totals) from None
         if not kept.rows:
             raise DataError(f"no rows of {source} are left: `filter` ({plan.filter}) is true for none of its {rows:,}.")
         cautions = [*deriver.cautions, *check_codes(kept.flow.partitions, kept.profiles, plan)]
-        before_filter = describe_only(in_period, plan) if condition and plan.unfiltered else None
+        cautions += [*refusals.check(kept.flow), *shared_codes(extract.dropped, kept.profiles, plan)]
+        before_filter = describe_only(deriver.observations, plan) if condition and plan.unfiltered else None
 
     inputs = {**reader.inputs, **joined}
     found_scales = {scale: one for table in inputs.values() for scale, one in table.scales.items()}
@@ -77,9 +84,10 @@ def build(
 
     dropped = {"period": rows_read - rows} if window else {}
     table = as_table(kept, dropped | ({"filter": rows - kept.rows} if condition else {}))
-    labelled = {field.name for field in plan.request.fields if field.value_labels and not field.variable.levels}
+    answers = {one.name: one for one in plan.request.fields if _may_hold_answers(one, plan)}
     for spelling, column in plan.outputs.items():
-        cautions += non_responses(spelling, table.columns[spelling].levels) if column in labelled else ()
+        if column in answers and (info := table.columns[spelling]).counts:
+            cautions += non_responses(replace(answers[column], name=spelling), info.levels)
     return replace(
         table,
         newest=span.max if span.n else None,
@@ -92,6 +100,11 @@ def build(
         unfiltered=as_table(before_filter, dropped) if before_filter else None,
         ids=extract.ids,
     )
+
+
+def _may_hold_answers(field: Field, plan: Plan) -> bool:
+    is_as_read = not (field.key or plan.scoring or plan.is_computed or field.name in plan.derivations)
+    return bool(field.value_labels or is_as_read) and not plan.variable(field.name).levels
 
 
 @dataclass(frozen=True)
@@ -160,6 +173,7 @@ def _take_steps(
         deriver.derive(step, condition)
     for expression in plan.expressions:
         deriver.check(expression)
+        deriver.follow(expression)
     return rows, condition
 
 

@@ -36,12 +36,12 @@ def check_values(block: Block, variables: Mapping[str, Variable]) -> None:
             low, high = (end if end is not None else far for end, far in zip(variable.range, _FAR, strict=True))
             outside = (snapped(column.values, low) < low) | (snapped(column.values, high) > high)
             limits = ", ".join("null" if end is None else level_name(end) for end in variable.range)
-            advice = "Correct it, list it under `missing` or widen the range."
+            advice = "Correct it, list it in the variable's own `missing` or widen the range."
             refuse(block, name, outside, f"outside its `range` of [{limits}]. {advice}")
         if variable.levels:
             category = column.as_category()
             unlisted = category.coded_as(variable.levels).missing & ~category.missing
-            advice = "Add it there, or list it under `missing`."
+            advice = "Add it there, or list it in the variable's own `missing`."
             refuse(block, name, unlisted, f"which is not among its `levels` ({listing(variable.levels)}). {advice}")
 
 

@@ -14,12 +14,14 @@ from mlrflow.data.flow import Flow, Whole, where
 from mlrflow.data.line_numbers import BadRow, LineNumbers
 from mlrflow.data.lookup import Lookup, stacked
 from mlrflow.data.named_categories import check_categories
+from mlrflow.data.non_responses import NonResponses
 from mlrflow.data.over_time import argument_of, over_time, reach
 from mlrflow.data.plan import Plan, contracts
 from mlrflow.data.preparation import Derived, Preparation
 from mlrflow.data.recipe import IN_ORDER, Derivation
 from mlrflow.data.scales import ITEM, recoded, recodes
 from mlrflow.data.summaries import Learned, groups_of, learn
+from mlrflow.data.summary_rows import without_summaries
 from mlrflow.data.timeline import Repeated, Timeline, after, as_times
 from mlrflow.errors import FormulaError
 from mlrflow.formula import Call, Constant, Expression, Name, columns_of, walk
@@ -44,9 +46,17 @@ class _Lessons:
 
 
 class Deriver:
-    def __init__(self, flow: Flow, plan: Plan, lines: LineNumbers, orders: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        plan: Plan,
+        lines: LineNumbers,
+        orders: Mapping[str, Sequence[str]],
+        non_responses: NonResponses,
+    ) -> None:
         """`orders` has the categories of the columns whose files put them in order."""
         self.flow, self._plan, self._lines, self._orders = flow, plan, lines, orders
+        self._non_responses = non_responses
         self.cautions: list[str] = []
         self.scales: dict[str, list[str]] = {}  # the items of each
         self._derived: dict[str, Derived] = {}
@@ -57,6 +67,11 @@ class Deriver:
     @property
     def in_period(self) -> Flow:
         return self.flow.then(_in_period)
+
+    @property
+    def observations(self) -> Flow:
+        """The period's rows before the filter, without totals."""
+        return self.in_period.then(without_summaries)
 
     def derive(self, step: Derivation, condition: Expression | None) -> None:
         """A term of a formula learns from the rows where `condition` holds."""
@@ -79,7 +94,13 @@ class Deriver:
 
     def condition(self) -> Expression | None:
         """The filter, with what it learns."""
-        return self._plan.filter and self._checked(self._plan.filter, _Lessons())
+        condition = self._plan.filter and self._checked(self._plan.filter, _Lessons())
+        if condition:
+            self.follow(condition)
+        return condition
+
+    def follow(self, expression: Expression, result: str | None = None) -> None:
+        self.flow = self._non_responses.follow(self.flow, result, expression)
 
     def check(self, expression: Expression) -> None:
         if not self._plan.scoring:
@@ -112,6 +133,7 @@ class Deriver:
     def _compute(self, name: str, expression: Expression, variable: Variable) -> None:
         must_be_defined = not (self._plan.scoring or name in self._plan.recoded or _makes_gaps(expression))
         self._computed[name] = expression
+        self.follow(expression, name)
         self.flow = self.flow.then(partial(_derive, name, expression, variable, must_be_defined))
 
     def _worked_out(self, node: Expression, lessons: _Lessons) -> Expression:
@@ -129,7 +151,7 @@ class Deriver:
         elif call.function in OVER_TIME:
             self._step_through_time(named.name, call, lessons)
         elif call.function in SUMMARIES or counts_bands(call):
-            learned = next(lessons.told) if lessons.told else learn(call, self._to_learn_from(lessons))
+            learned = next(lessons.told) if lessons.told else self._learn(call, lessons)
             lessons.learned.append(learned)
             if not (by := groups_of(call)):
                 return _with_constants(call, learned.values)
@@ -140,8 +162,10 @@ class Deriver:
             return call
         return named
 
-    def _to_learn_from(self, lessons: _Lessons) -> Flow:
-        return self.in_period.then(partial(filtered, lessons.condition)) if lessons.condition else self.in_period
+    def _learn(self, call: Call, lessons: _Lessons) -> Learned:
+        rows = self.observations.then(partial(filtered, lessons.condition)) if lessons.condition else self.observations
+        self._non_responses.check_summary(rows, call)
+        return learn(call, rows)
 
     def _step_through_time(self, name: str, call: Call, lessons: _Lessons) -> None:
         timeline, self._is_timed = self._timeline, True
@@ -251,7 +275,7 @@ def _with_items(name: str, scale: Call, block: Block) -> Block:
 
 
 def _check_values(variables: Mapping[str, Variable], block: Block) -> Block:
-    contract.check_values(_in_period(block), variables)
+    contract.check_values(without_summaries(_in_period(block)), variables)
     return block
 
 

@@ -13,12 +13,12 @@ from mlrflow.data import contract
 from mlrflow.data.coding import Coding, finish, in_time_order, is_categorical, ordered
 from mlrflow.data.extract import Request
 from mlrflow.data.flow import Flow
-from mlrflow.data.line_numbers import BadRow
 from mlrflow.data.plan import Plan
 from mlrflow.data.profile import Profile, levels_in, profile
+from mlrflow.data.summary_rows import refuse_summaries
 from mlrflow.data.table import ColumnInfo, Partition
 from mlrflow.data.texts import Distinct
-from mlrflow.formula import Call, Constant, Name, quote
+from mlrflow.formula import Call, Name
 from mlrflow.formula.functions import bind
 
 
@@ -78,20 +78,6 @@ def describe_only(flow: Flow, plan: Plan) -> Described:
     return describe(narrow, replace(plan, request=Request((), {}), outputs=outputs), fingerprints=False)
 
 
-def _check_summary_rows(plan: Plan, block: Block) -> None:
-    """What is wrong with a row only if the filter keeps it."""
-    for field in plan.request.fields:
-        if field.summary_pattern and (labels := block.columns[field.name]).levels and not labels.missing.all():
-            first = int(labels.missing.argmin())
-            label = contract.spell(labels, first)
-            example = f", as in `filter: {quote(field.source)} != {Constant(label)}`" if field.source else ""
-            raise BadRow(
-                int(block.rows[first]),
-                f"the row labelled '{label}' looks like a summary of other rows. Leave it out with `filter`{example}, "
-                "or with `skip_footer` if the table ends above it. If it is data, give `skip_footer: 0`.",
-            )
-
-
 @dataclass(frozen=True)
 class _Summary:
     rows: int
@@ -100,12 +86,13 @@ class _Summary:
 
 
 def _summarize(plan: Plan, check: Callable[[Block], object], fingerprints: bool, block: Block) -> _Summary:
-    _check_summary_rows(plan, block)
+    refuse_summaries(block)
     check(block)
     outputs = set(plan.outputs.values())
     summary = _Summary(len(block), {}, {})
     for name, column in block.columns.items():
-        if name not in outputs and (column.kind != "number" or name.startswith("\0")):
+        is_numbers = column.kind == "number" or (column.kind == "category" and name in plan.calculated)
+        if name not in outputs and (not is_numbers or name.startswith("\0")):
             continue
         found = summary.profiles[name] = profile(column, fingerprints and name in outputs)
         if math.isinf(found.moments.min) or math.isinf(found.moments.max):

@@ -20,6 +20,7 @@ from mlrflow.data.readers.base import Chunk, Reader
 from mlrflow.data.required_columns import Field
 from mlrflow.data.scales import recoded, recodes
 from mlrflow.data.store import Held, Step, Store
+from mlrflow.data.summary_rows import Totals, find_totals, without_summaries
 from mlrflow.data.table import Partition
 from mlrflow.data.texts import as_series
 from mlrflow.data.type_evidence import Evidence, examine
@@ -36,6 +37,7 @@ class Request:
     id: str | None = None
     clock: str | None = None  # the period's column
     unique: bool = True  # whether ids are checked, which takes memory for every row
+    may_end_in_total: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,8 @@ class Extract:
     spans: list[Moments]  # of the period's column in each
     lines: LineNumbers
     notes: list[str]
+    dropped: Mapping[str, set[float]]  # by column, the numbers in `missing` that it held
+    totals: Totals | None
 
     def ids(self) -> Iterator[tuple[int, Column]]:
         """Each partition's first row and its ids. Text has the partition's own levels, so that none is kept."""
@@ -91,7 +95,7 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
         raise DataError(reader.why_empty())
 
     conversions: list[tuple[Field, ValueFormat | None]] = []
-    notes = list(reader.notes)
+    notes, measures = list(reader.notes), []
     if any(field.decimal == "," and len(field.marks) > 1 for field in fields):
         notes.append("Commas are read as decimal marks.")
     if any(field.flagged for field in fields):
@@ -110,11 +114,22 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
                 complaint += " If the row is below the table, leave it out with `skip_footer`."
             raise lines.error(row, f"column '{field.name}' has '{value[:80]}', {complaint}") from None
         notes += _notes(field, found, value_format)
+        if value_format and value_format.kind == "number" and not recodes(field.variable):
+            measures.append(field)
         if needs_converting(found, value_format, field):
             conversions.append((field, value_format))
-    partitions = [
-        Step(part, partial(_typed, start, fields, conversions)) for part, start in zip(partitions, starts, strict=True)
-    ]
+    last, partitions = (
+        partitions[-1],
+        [
+            Step(part, partial(_typed, start, fields, conversions))
+            for part, start in zip(partitions, starts, strict=True)
+        ],
+    )
+    totals = None
+    if request.may_end_in_total and measures:
+        block = _typed(starts[-1], (), [one for one in conversions if one[0] in measures], last.load())
+        if totals := find_totals(block, partitions, measures, reader.below):
+            partitions = [Step(part, totals.marked) for part in partitions]
 
     spans: list[Moments] = []
     if request.checked or (request.id and request.unique) or request.clock:
@@ -123,8 +138,9 @@ def extract(reader: Reader, request: Request, store: Store) -> Extract:
             partitions, spans = [part for part, _ in results], [span for _, (span, _) in results]
             if request.id and request.unique:
                 keys = np.concatenate([keys for _, (_, keys) in results])
-                contract.check_unique(keys, request.id, partitions, lines)
-    return Extract(request, partitions, starts, spans, lines, notes)
+                contract.check_unique(keys, request.id, [Step(one, without_summaries) for one in partitions], lines)
+    dropped = {name: found.dropped for name, found in evidence.items()}
+    return Extract(request, partitions, starts, spans, lines, notes, dropped, totals)
 
 
 def _first_pass(
@@ -176,8 +192,8 @@ def _typed(
 
 
 def _check(request: Request, block: Block) -> tuple[Moments, Array]:
-    contract.check_values(block, request.checked)
     span = Moments.of(block.columns[request.clock].values) if request.clock else Moments()
+    contract.check_values(block := without_summaries(block), request.checked)
     return span, contract.id_keys(block, request.id) if request.id and request.unique else np.empty(0, np.uint64)
 
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from itertools import pairwise
+from operator import add
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,15 @@ from mlrflow.data.raw_values import to_days, without_codes
 from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import as_series, respelled, through
 from mlrflow.data.type_evidence import Evidence, Match
-from mlrflow.data.value_formats import STOPWATCH, THREE_PARTS, ValueFormat
+from mlrflow.data.value_formats import STOPWATCH, THREE_PARTS, ValueFormat, looks_numeric
 from mlrflow.errors import listing
 
 _NOUNS = {"number": "a number", "logical": "TRUE or FALSE", "date": "a date"}
 _MEASURE = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d]|°)\S{0,7}")  # 12.5 kg
+_FOREIGN_DATE = re.compile(  # a word beside a year that is no English month or weekday
+    r"(?i)\b(?!(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    r"|(nov|dec)(ember)?|mon|tue|wed|thu|fri|sat|sun|\w+day)\b)[^\W\d]{3,}\W+(de )?(\d\d|\d{4})\b"
+)
 _DOSES = 30  # up to this many such values may be meant as categories
 
 
@@ -48,10 +53,11 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
         numbers = [spelling for spelling in whole if spelling.kind == "number"]
         return None if is_code and not demanded else _one_number(numbers, evidence, field)
     if len({evidence.fits[spelling].total for spelling in whole}) > 1:
+        forms = " or ".join(f'"{_spelled_like(one.form, evidence.text.stray or "")}"' for one in whole)
         raise Doubt(
             evidence.text.stray,
             "which is a date in more than one order of day, month and year. "
-            'Settle it with `date_format`, such as "%d/%m/%Y" or "%m/%d/%Y", or with `type: categorical`.',
+            f"Settle it with `date_format`, such as {forms}, or with `type: categorical`.",
         )
     if whole and (future := evidence.fits[whole[0]].future):
         raise Doubt(
@@ -76,6 +82,12 @@ def decide(evidence: Evidence, field: Field) -> ValueFormat | None:
     return None
 
 
+def _spelled_like(form: str, value: str) -> str:
+    """A format such as "%d %m %y", with the separators of a value."""
+    first, *rest = form.split()
+    return first + "".join(map(add, [*re.findall(r"[-/., ]+", value), " ", " "], rest))
+
+
 def _are_ranges(levels: set[str]) -> bool:
     """Such as 1:5 beside 6:10, or 10:19, 20:29 and 30:39, and not times of day or on a stopwatch."""
     pairs = [found for level in levels if (found := re.fullmatch(r"(0|[1-9]\d*):([1-9]\d*)", level))]
@@ -93,7 +105,17 @@ def _has_twin_codes(evidence: Evidence, field: Field) -> bool:
 
 
 def _advice(kind: str | None, stray: str | None, field: Field) -> str:
-    advice = f'which is not {_NOUNS[kind or "number"]}. If it means missing, add it to `missing`: [NA, "{stray}"].'
+    remedy = f'add it to `missing`: [NA, "{stray}"]'
+    if looks_numeric(stray or ""):  # which may be real in another column
+        remedy = "list it in the variable's own `missing`"
+    advice = f"which is not {_NOUNS[kind or 'number']}. If it means missing, {remedy}."
+    if kind == "date" and _FOREIGN_DATE.search(stray or ""):
+        return (
+            "which is not read as a date, since only English names of months and days are known. "
+            "Save the dates in numbers, such as 2026-03-16, or give the column `type: categorical` under `variables`."
+        )
+    if kind == "date" and field.date_format:
+        return f'{advice} If it is a date, it does not fit the `date_format` "{field.date_format}".'
     if kind == "date":
         return f"{advice} If it is a date, give its `date_format`."
     if re.fullmatch(r"[-\d.,]*\d[-\d.,]*", stray or ""):

@@ -1,48 +1,115 @@
 """Numbers that may stand for a missing answer, such as -9999, or 98 on a scale of 1 to 5."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from mlrflow.columns import is_non_response, level_name
+import numpy as np
+
+from mlrflow.columns import Column, Labelled, is_non_response, level_name
+from mlrflow.columns.coercion import numbers
+from mlrflow.config import Variable
 from mlrflow.data import contract
 from mlrflow.data.plan import Plan
-from mlrflow.data.profile import Profile
+from mlrflow.data.profile import Profile, profile
+from mlrflow.data.raw_values import numeric_codes
 from mlrflow.data.required_columns import Field
 from mlrflow.data.table import Partition
 from mlrflow.errors import listing
 
 _FAR_CODE = re.compile(r"-?(9+[5-9]|66+|77+|88+)")
 _LONGEST_SCALE = 10
+_ALSO_STATES = ("declined", "skipped")  # of a payment or a task, unless they label a code
+
+
+def own_missing(variable: Variable, codes: Iterable[float | str]) -> str:
+    """Advice that spares the other columns, where the same numbers may be real."""
+    texts = [code if isinstance(code, str) else level_name(code) for code in (*(variable.missing or ()), *codes)]
+    spelled = (text if re.fullmatch(r"-?[\d.]+", text) else json.dumps(text, ensure_ascii=False) for text in texts)
+    return f"give the column `missing: [{', '.join(dict.fromkeys(spelled))}]` under `variables`"
 
 
 def check_codes(partitions: Sequence[Partition], profiles: Mapping[str, Profile], plan: Plan) -> Iterator[str]:
     """Stops at a code that can hardly be a value, and gives a caution for one that may be."""
     for field in () if plan.scoring or plan.is_computed else plan.request.fields:
         found = profiles.get(field.name)
-        if not found or found.kind != "number" or field.key or field.variable.range or field.type == "categorical":
+        if found and field.name in plan.calculated:
+            found = _of_codes(found) or found
+        elif field.key:
+            continue
+        if not found or found.kind != "number" or field.variable.range or field.type == "categorical":
             continue
         is_recoded = field.name in plan.recoded
-        for code, reason in _certain(field, found, is_recoded):
+        certain = list(_certain(field, found, is_recoded))
+        labelled = (code for code, label in field.value_labels if is_non_response(label))
+        codes = sorted({*labelled, *(code for code, _ in certain)})
+        for code, reason in certain:
             complaint = (
-                f"{reason}. If it means missing, add it to `missing`: [NA, {level_name(code)}]. "
-                "If it is real, give the column a `range` under `variables`."
+                f"{reason}. If it means missing, {own_missing(field.variable, codes)}. "
+                "If it is real, give it a `range` there."
             )
             for block in (partition.load() for partition in partitions):
-                contract.refuse(block, field.name, block.columns[field.name].values == code, complaint)
-        if found.tally and not is_recoded and (codes := _possible(found.tally)):
-            rest, rows = found.tally.keys() - codes, sum(found.tally[code] for code in codes)
+                values = numbers(block.columns[field.name])
+                coded = block.with_columns({field.name: Column("number", values)})
+                contract.refuse(coded, field.name, values == code, complaint)
+        if found.tally and not is_recoded and (near := _possible(found.tally)):
+            rest, rows = found.tally.keys() - near, sum(found.tally[code] for code in near)
             yield (
-                f"Column '{field.name}' has {listing(codes)} in {rows:,} of its rows, "
+                f"Column '{field.name}' has {listing(near)} in {rows:,} of its rows, "
                 f"apart from its other values ({min(rest)} to {max(rest)}). A code for no answer would distort the "
-                "estimates: add it to `missing`, or give the column a `range` if it is real."
+                f"estimates: {own_missing(field.variable, near)}, or a `range` if it is real."
             )
 
 
-def non_responses(name: str, levels: Sequence[str]) -> Iterator[str]:
-    """A caution for labels such as "Refused" among a column's categories."""
-    if found := [f"'{level}'" for level in levels if is_non_response(level)]:
-        yield f"Column '{name}' counts {listing(found)} as an answer. To leave those rows out, add it to `missing`."
+def _of_codes(found: Profile) -> Profile | None:
+    """A labelled category's profile as numbers, unless its labels tell which codes are no answer."""
+    counts = +(found.counts or Counter())
+    if not (counts and all(isinstance(level, Labelled) and not is_non_response(level) for level in counts)):
+        return None
+    return profile(Column("number", np.repeat(list(map(float, counts)), list(counts.values()))), False)
+
+
+def shared_codes(
+    dropped: Mapping[str, Collection[float]], profiles: Mapping[str, Profile], plan: Plan
+) -> Iterator[str]:
+    """A caution where the source's `missing` has `dropped` numbers that look like a column's real values.
+
+    Those lie among its other values; or next to them, while in another column they stand apart.
+    """
+    gaps: dict[tuple[str, float], float] = {}  # beyond the other values, or negative among them
+    for field in () if plan.is_computed else plan.request.fields:
+        held = [level.code for level in field.order or () if isinstance(level, Labelled)]
+        labels, found = dict(field.value_labels), profiles.get(field.name)
+        codes = {*dropped.get(field.name, ()), *held}.intersection(numeric_codes(field.missing))
+        rest = [code for code in held if code not in codes and not is_non_response(labels.get(code, ""))]
+        rest = rest or ([found.moments.min, found.moments.max] if found and found.moments.n else [])
+        for code in codes.difference(numeric_codes(tuple(field.variable.missing or ()))) if rest else ():
+            is_labelled = is_non_response(labels.get(code, "")) or (code in labels and not held)
+            gaps[field.name, code] = np.inf if is_labelled else max(min(rest) - code, code - max(rest))
+    apart = {code for (_, code), gap in gaps.items() if gap > 1}
+    doubtful = [(name, code) for (name, code), gap in gaps.items() if gap < 0 or (gap <= 1 and 0 <= code in apart)]
+    for name in dict(doubtful):
+        lost = listing(map(level_name, sorted(code for column, code in doubtful if column == name)))
+        yield (
+            f"The source's `missing` drops {lost} from column '{name}', where such values look real. "
+            "List codes under `variables` instead, in the `missing` of each column that uses them."
+        )
+
+
+def non_responses(field: Field, levels: Sequence[str]) -> Iterator[str]:
+    """A caution for labels such as "Refused" among a column's categories, and for -99 among words."""
+    words = [level for level in levels if field.value_labels or level.lower() not in _ALSO_STATES]
+    found = list(filter(is_non_response, words))
+    numerals = [level for level in levels if re.fullmatch(r"-?[\d.]+", level)]
+    if len(numerals) < len(levels) / 2 and all(one[0] == "-" or _FAR_CODE.fullmatch(one) for one in numerals):
+        found += numerals
+    if found:
+        named = listing(f"'{level}'" for level in found)
+        yield (
+            f"Column '{field.name}' counts {named} as an answer. To leave those rows out, "
+            f"{own_missing(field.variable, found)}. To keep them, list its `levels` there."
+        )
 
 
 def _certain(field: Field, found: Profile, is_recoded: bool) -> Iterator[tuple[float, str]]:

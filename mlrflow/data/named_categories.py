@@ -19,6 +19,17 @@ def texts_in(expression: Expression) -> list[str]:
     return [node.value for node in walk(expression) if isinstance(node, Constant) and isinstance(node.value, str)]
 
 
+def selected_texts(condition: Expression, holds: bool = True) -> list[str]:
+    """The texts whose rows a condition asks for, and not those that it excludes."""
+    if not isinstance(condition, Call):
+        return []
+    if condition.function in ("==", "!=", "%in%"):
+        return texts_in(condition) if holds != (condition.function == "!=") else []
+    return [
+        text for child in condition.children for text in selected_texts(child, holds != (condition.function == "!"))
+    ]
+
+
 def check_categories(
     expression: Expression, partitions: Sequence[Partition], variables: Mapping[str, Variable]
 ) -> Iterator[str]:

@@ -9,18 +9,23 @@ from mlrflow.config import Source, Variable
 from mlrflow.config.sources import Index
 from mlrflow.data.coding import is_categorical
 from mlrflow.data.extract import Request
-from mlrflow.data.named_categories import texts_in
+from mlrflow.data.named_categories import selected_texts
 from mlrflow.data.names import Names, UnknownColumn, matching, renamed
 from mlrflow.data.preparation import Preparation
 from mlrflow.data.readers.base import Reader
 from mlrflow.data.recipe import Derivation, Join, Recipe, measures
 from mlrflow.data.required_columns import Field, Needs
+from mlrflow.data.summary_rows import LABELS
 from mlrflow.errors import ConfigError
 from mlrflow.formula import Call, Expression, Name, columns_of, parse_expression, walk
 from mlrflow.formula.derived_terms import derivation_of
 
 ROW_NAMES = "rownames"  # as an `id`, the unnamed first column that R and pandas write
 _PLAIN = Variable.model_construct()
+_TAKE_CATEGORIES = (
+    "(", "I", "==", "!=", "%in%", "~", "c", "is.na", "ifelse", "coalesce", "factor", "as.factor", "relevel", "paste",
+    "paste0", "tolower", "toupper", "lag", "lead",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Plan:
     ordered: frozenset[str]
     expressions: tuple[Expression, ...]  # of the formulas
     recoded: frozenset[str]  # the columns that an ifelse() tests, which so deals with their odd values itself
+    calculated: frozenset[str]  # the columns that an expression takes as numbers, even if they are labelled
     own: frozenset[str]  # the columns that are read or joined, and not derived
     outcomes: frozenset[str]
     clock: str | None  # the period's column, which may be joined
@@ -164,10 +170,17 @@ def make_plan(
             raise ConfigError(f"column '{name}' must be numbers for this model, but `variables` makes it categorical.")
     checked = contracts(declared, [field.name for field in fields if field.name not in derived], needs.scoring)
     if source.skip_footer != 0:
-        fields += _summary_labels(reader, sources, declared, texts_in(condition) if condition else [])
+        fields += _summary_labels(reader, sources, declared, selected_texts(condition) if condition else [])
     formulas = tuple(recipe.resolved(tree, "") for tree in needs.expressions)
     return Plan(
-        request=Request(tuple(fields), checked, row_id, clock if clock in sources else None, not needs.scoring),
+        request=Request(
+            tuple(fields),
+            checked,
+            row_id,
+            clock if clock in sources else None,
+            unique=not needs.scoring,
+            may_end_in_total=bool(reader.layout) and source.skip_footer != 0 and not needs.scoring,
+        ),
         steps=tuple(steps),
         filter=condition,
         outputs=outputs,
@@ -178,6 +191,7 @@ def make_plan(
         ordered=ordered,
         expressions=formulas,
         recoded=_tested([*expressions, *formulas]),
+        calculated=_calculated([*expressions, *formulas]),
         own=frozenset([*sources, *joined]),
         outcomes=outcomes,
         clock=clock,
@@ -212,14 +226,17 @@ def _swaps_codes(variable: Variable) -> bool:
 
 
 def _summary_labels(
-    reader: Reader, sources: Mapping[str, str], declared: Mapping[str, Variable], named: Sequence[str]
+    reader: Reader, sources: Mapping[str, str], declared: Mapping[str, Variable], selected: Sequence[str]
 ) -> Iterator[Field]:
-    """Fields that find the rows labelled Total and the like, unless the filter or `levels` has `named` the label."""
+    """Fields that find the rows labelled Total and the like, unless `levels` has the label or the filter selects it."""
     new_names = {old: new for new, old in sources.items()}
     for stored_as, pattern in reader.layout.summary_patterns().items() if reader.layout else ():
-        variable = declared.get(new_names.get(stored_as, ""), _PLAIN)
-        allowed = (*named, *(variable.level_by_code or ()), *(variable.scores or ()))
-        field = Field(f"\0{stored_as}", stored_as, _PLAIN, "categorical", key=True, any_case=True, missing=allowed)
+        name = new_names.get(stored_as, "")
+        variable = declared.get(name, _PLAIN)
+        allowed = (*selected, *(variable.level_by_code or ()), *(variable.scores or ()))
+        field = Field(
+            LABELS + (name or "\0"), stored_as, _PLAIN, "categorical", key=True, any_case=True, missing=allowed
+        )
         yield replace(field, summary_pattern=pattern)
 
 
@@ -227,6 +244,12 @@ def _tested(expressions: Sequence[Expression]) -> frozenset[str]:
     """The columns in the conditions of ifelse() and case_when()."""
     calls = (node for tree in expressions for node in walk(tree) if isinstance(node, Call))
     return frozenset(columns_of(*(call.children[0] for call in calls if call.function in ("ifelse", "~"))))
+
+
+def _calculated(expressions: Sequence[Expression]) -> frozenset[str]:
+    calls = (node for tree in expressions for node in walk(tree) if isinstance(node, Call))
+    operands = (one for call in calls if call.function not in _TAKE_CATEGORIES for one in call.arguments)
+    return frozenset(one.name for one in operands if isinstance(one, Name))
 
 
 def _with_decimal_mark(fields: list[Field], source: Source, reader: Reader) -> list[Field]:

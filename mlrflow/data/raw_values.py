@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 
 from mlrflow.columns import EXACT, Array, Column
 from mlrflow.data.readers.base import RawValues
+from mlrflow.data.readers.layout import group_of, is_summary
 from mlrflow.data.required_columns import DAY, Field
 from mlrflow.data.texts import Texts, as_series, categorize, respelled
 from mlrflow.data.value_formats import CODE
@@ -27,6 +29,13 @@ class Seconds(Column):
     __slots__ = ()
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Masked(Column):
+    """Numbers that `missing` has taken some codes from."""
+
+    codes: tuple[float, ...] = ()
+
+
 def to_column(cells: RawValues, field: Field) -> Column:
     if field.summary_pattern:
         return _summary_labels(cells, field.summary_pattern)
@@ -39,16 +48,35 @@ def to_column(cells: RawValues, field: Field) -> Column:
 def _summary_labels(cells: RawValues, pattern: str) -> Column:
     """Every other label is missing."""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String and (found := cells.str.contains(pattern)).any():
-        return _trimmed(categorize(cells.set(~found.fill_null(False), None)))
+        labels = _trimmed(categorize(cells.set(~found.fill_null(False), None)))
+        stems = {label: match[1] for label in labels.levels if not is_summary(label) and (match := group_of(label))}
+        groups = {*cells.str.strip_chars().str.normalize("NFC").unique()} if stems else set()
+        is_cut_off = len(stems) > 1 and found[0]  # its group may have ended with the chunk before
+        first = labels.levels[labels.values[0]] if is_cut_off else None
+        names = {label for label, stem in stems.items() if stem not in groups and label != first}  # "Colgate Total"
+        return labels.coded_as(tuple(label for label in labels.levels if label not in names))
     return Column("category", np.broadcast_to(np.int32(-1), len(cells.values if isinstance(cells, Column) else cells)))
 
 
 def without_codes(column: Column, field: Field) -> Column:
     """Numbers such as -9999 that `missing` lists become missing, however they are spelled."""
-    codes = _numeric_codes(field.missing)
-    if column.kind != "number" or not codes:
+    codes = numeric_codes(field.missing)
+    if column.kind != "number" or not codes or not (found := np.isin(column.values, codes)).any():
         return column
-    return type(column)("number", np.where(np.isin(column.values, codes), np.nan, column.values))
+    values = np.where(found, np.nan, column.values)
+    if isinstance(column, Seconds):
+        return Seconds("number", values)
+    return _Masked("number", values, (), tuple(np.unique(column.values[found]).tolist()))
+
+
+def dropped_codes(column: Column, field: Field) -> set[float]:
+    """The numbers in `missing` that a chunk held."""
+    if isinstance(column, _Masked):
+        return set(column.codes)
+    if column.kind != "category" or not numeric_codes(field.missing):
+        return set()
+    levels = as_series(column.levels)
+    return set(numeric_codes(tuple(sorted(levels.filter(levels.is_in(field.missing))))))
 
 
 def to_days(moments: pl.Series, zone: str) -> Column:
@@ -58,7 +86,7 @@ def to_days(moments: pl.Series, zone: str) -> Column:
 
 
 @cache
-def _numeric_codes(missing: tuple[str, ...]) -> list[float]:
+def numeric_codes(missing: tuple[str, ...]) -> list[float]:
     codes: list[float] = []
     for text in missing:
         with suppress(ValueError):

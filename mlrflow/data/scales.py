@@ -38,7 +38,7 @@ def recoded(block: Block, name: str, variable: Variable) -> Column:
             elif takes_numbers and _NUMERAL.fullmatch(level) and min(given) <= float(level) <= max(given):
                 numbers[at] = float(level)  # it has its score already
         values = through(column, numbers, np.nan)
-        advice = "Add it there, or list it under `missing`."
+        advice = "Add it there, or list it in the variable's own `missing`."
         refuse(block, name, np.isinf(values), f"which is not among its `scores` ({listing(scores)}). {advice}")
         return Column("number", values)
     labels, codes = variable.labels, _Spellings(variable.labels)

@@ -10,7 +10,7 @@ import polars as pl
 
 from mlrflow import limits
 from mlrflow.columns import Array, Column, Kind
-from mlrflow.data.raw_values import Seconds
+from mlrflow.data.raw_values import Seconds, dropped_codes, numeric_codes
 from mlrflow.data.required_columns import Field
 from mlrflow.data.texts import FEW, Texts, as_series
 from mlrflow.data.value_formats import CODE, DATE_LIKE, FULL_YEAR, UNIT, ValueFormat, value_formats
@@ -54,6 +54,7 @@ class Evidence:
     coded: bool = False  # it has numbers such as 007
     fractions: bool = False
     seconds: bool = False  # it is stored as durations or clock times
+    dropped: set[float] = default(default_factory=set)  # the numbers in `missing` that it held
     marked: str | None = None  # a value with a point or a comma
 
     def absorb(self, other: "Evidence") -> None:
@@ -70,6 +71,7 @@ class Evidence:
         if self.levels and len(self.levels) > limits.FACTOR_LEVELS:
             self.levels = None
         self.units = other.units | self.units
+        self.dropped |= other.dropped
         self.coded |= other.coded
         self.seconds |= other.seconds
         self.fractions |= other.fractions
@@ -77,6 +79,12 @@ class Evidence:
 
 
 def examine(column: Column, field: Field) -> Evidence:
+    evidence = _kinds_in(column, field)
+    evidence.dropped |= dropped_codes(column, field)
+    return evidence
+
+
+def _kinds_in(column: Column, field: Field) -> Evidence:
     if column.kind != "category":
         is_empty = np.isnan(column.values[:1]).all() and column.missing.all()
         return Evidence({column.kind}, set() if is_empty else {column.kind}, seconds=isinstance(column, Seconds))
@@ -111,6 +119,8 @@ def _try_formats(
             future = _future(text, values) if "%y" in spelling.form and field.earliest_year is None else None
             evidence.fits[spelling] = Match(int(counts[read].sum()), int(read.sum()), stray, int(total), future)
             readable |= read
+            if spelling.kind == "number" and (codes := numeric_codes(field.missing)):
+                evidence.dropped |= {*values.filter(values.is_in(codes))}
     evidence.readable = Match(int(counts[readable].sum()), int(readable.sum()))
     if any(spelling.kind == "number" for spelling in evidence.fits):
         units = text.str.extract(f"({UNIT})").fill_null("")

@@ -93,6 +93,11 @@ def _check_room(folder: Path, names: Iterable[str], ours: set[str], read: set[st
             raise OutputError(f"cannot write {path}: it is an input of this run. Move it, or choose another --output.")
         if name not in ours and os.path.lexists(path) and not _is_same(path, staged / name):
             foreign.append(name)
+    refuse_foreign(folder, foreign)
+
+
+def refuse_foreign(folder: Path, foreign: list[str]) -> None:
+    """`foreign` has the user's own files that are in the way."""
     if foreign:
         raise OutputError(
             f"{folder} holds {listing(foreign)}, which no readable {LOCK} or {INDEX} there lists as written by mlrflow."

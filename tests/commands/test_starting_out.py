@@ -78,6 +78,32 @@ def test_init_gets_past_subtotals(cli):
     assert cli("run").results["models"]["main"]["n"] == 11
 
 
+def test_init_gets_past_a_total_without_a_label(cli):
+    rows = [(f"s{x}", 10 + x * x % 11, 200 + x * x % 7) for x in range(12)]
+    rows.append(("", sum(row[1] for row in rows), sum(row[2] for row in rows)))
+    cli.write({"d.csv": as_csv(dict(zip("gxy", zip(*rows, strict=True), strict=True)))})
+    assert "With init, use --skip-footer" in cli("init", "d.csv").stderr
+    assert cli("init", "d.csv", "--skip-footer=1").code == 0
+
+
+def test_init_on_a_survey_export_with_an_outcome_in_words(cli):
+    draw, n = np.random.default_rng(3), 60
+    x, answers = draw.normal(size=n), draw.integers(0, 4, n)
+    metadata = {
+        name: draw.normal(size=n) for name in ("Duration (in seconds)", "LocationLatitude", "LocationLongitude")
+    }
+    ids = {"ResponseId": [f"R_{at}" for at in range(n)], "idno": draw.choice(50_000, n, replace=False)}
+    words = np.array(["Low", "Mid", "High", "Don't know"])[answers]
+    cli.write({"d.csv": as_csv({**metadata, **ids, "x": x, "Q4": words})})
+    done = cli("init", "d.csv", "--outcome", "Q4")
+    assert (done.code, "put its `scores` in order" in done.stderr) == (1, True)
+    text = (cli.path / "mlrflow.yaml").read_text(encoding="utf-8")
+    text = text.replace("# variables:\n#", "variables:\n").replace("[High, Low, Mid]", "[Low, Mid, High]")
+    found = cli.run(text).results["models"]["main"]["coefficients"]
+    assert list(found) == ["(Intercept)", "x"]
+    assert found["x"]["estimate"] == pytest.approx(np.polyfit(x[answers < 3], answers[answers < 3], 1)[0])
+
+
 def test_init_offers_repeated_ids_as_clusters_and_flags_codes(cli):
     draw, n = np.random.default_rng(1), 120
     columns = {
@@ -122,7 +148,7 @@ def test_init_never_overwrites(cli):
     ("data", "outcome", "code", "message", "written"),
     [
         (B, "yy", 2, "Did you mean 'y'", False),
-        ("x,y\n1,a\n2,b\n3,c\n", "y", 2, "must be numbers", False),
+        ("x,y\n1,a\n2,a\n3,a\n", "y", 2, "must be numbers", False),
         ("x,y\n", "y", 1, "no rows", False),
         (B + "7,?\n", "y", 1, "needs a fix before it runs", True),
     ],

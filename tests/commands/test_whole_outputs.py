@@ -237,6 +237,9 @@ def test_nor_does_a_later_run_that_writes_more(cli):
 def test_the_index_is_replaced_only_if_it_is_ours(cli):
     done = cli.run(MONTHLY, {"months.csv": months([2, 2]), "outputs/mlrflow/index.md": "mine"}, "--period", "2020-01")
     assert (done.code, (done.folder / "index.md").read_text()) == (1, "mine")
+    backfill = cli("run", "--period", "2020-01..2020-02")
+    assert (backfill.code, "holds index.md" in backfill.stderr, backfill.stdout) == (1, True, "")
+    assert [path.name for path in done.folder.iterdir()] == ["index.md"]
     (done.folder / "index.md").unlink()
     assert [cli("run", "--period", label).code for label in ("2020-01", "2020-02")] == [0, 0]
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
+import yaml
 from reading import column, describe, read, workbook, write
 
 from mlrflow.data import Needs
@@ -110,6 +111,88 @@ def test_refused_among_labelled_answers(tmp_path):
         read({"path": path, "derive": {"z": "x / 2"}})
     with pytest.raises(DataError, match="labelled 'Refused'"):
         read(path, Needs(("x",), numeric=("x",)))
+
+
+HEALTH = {1: "Very good", 2: "Good", 3: "Fair", 4: "Bad", 5: "Very bad", 8: "Don't know", 9: "Refused"}
+ENDS = {code: HEALTH[code] for code in (1, 5, 8, 9)}
+ANSWERS = [1, 2, 3, 4, 5, 8, 9, 1, 2, 3]  # y is 0 to 9
+
+
+@pytest.mark.parametrize("labels", [HEALTH, ENDS])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"derive": {"z": "6 - x"}},
+        {"derive": {"z": "x >= 4"}},
+        {"derive": {"z": "x %in% 4:5"}},
+        {"derive": {"z": "ifelse(x >= 4, 1, 0)"}},
+        {"derive": {"z": "ifelse(x == 8, NA, x >= 4)"}},
+        {"derive": {"poor": "x >= 4", "z": "y * poor"}},
+        {"derive": {"z": "y - mean(x)"}, "filter": "x < 8"},
+        {"derive": {"z": "y"}, "filter": "x >= 4"},
+    ],
+)
+def test_refusals_never_count_as_numbers(tmp_path, labels, keys):
+    source = {"path": labelled(tmp_path, ANSWERS, labels, variable_measure={"x": "scale"}), **keys}
+    with pytest.raises((DataError, FormulaError), match=r"(?=.*`variables`).*\[8, 9\]"):
+        read(source, Needs(("z",)))
+    assert read(source, Needs(("z",)), variables={"x": {"missing": [8, 9]}})["z"]
+
+
+@pytest.mark.parametrize("labels", [HEALTH, ENDS])
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"derive": {"z": "as.numeric(ifelse(x > 7, NA, x))"}}, [1, 2, 3, 4, 5, None, None, 1, 2, 3]),
+        ({"derive": {"z": "ifelse(x > 7, 1, 0)"}}, [0, 0, 0, 0, 0, 1, 1, 0, 0, 0]),
+        ({"derive": {"poor": "x >= 4", "z": "ifelse(x <= 5, poor, NA)"}}, [0, 0, 0, 1, 1, None, None, 0, 0, 0]),
+        ({"derive": {"z": "x >= 4"}, "filter": "x < 8"}, [0, 0, 0, 1, 1, 0, 0, 0]),
+        ({"derive": {"z": "y"}, "filter": "x <= 2"}, [0, 1, 7, 8]),
+    ],
+)
+def test_an_expression_may_deal_with_refusals_itself(tmp_path, labels, keys, expected):
+    source = {"path": labelled(tmp_path, ANSWERS, labels, variable_measure={"x": "scale"}), **keys}
+    assert (read(source, Needs(("z",)))["z"], describe(source, Needs(("z",))).cautions) == (expected, ())
+
+
+def test_refusals_in_formulas_and_in_comparisons_with_labels(tmp_path):
+    path = labelled(tmp_path, ANSWERS, HEALTH)
+    with pytest.raises(DataError, match=re.escape("row 6: column 'x' has 8 ('Don't know') and 9 ('Refused')")):
+        read(path, Needs(("x",), expressions=(parse_expression("I(x >= 4)"),)))
+    (caution,) = describe({"path": path, "derive": {"z": 'x == "Bad"'}}, Needs(("z",))).cautions
+    assert "`missing: [8, 9]` under `variables`" in caution
+    assert read({"path": path, "derive": {"z": "x > 7"}}, Needs(("z",)))["z"] == [code > 7 for code in ANSWERS]
+
+
+@pytest.mark.parametrize("needs", [Needs(("z",)), Needs(("z",), keys=("x",))])
+def test_codes_with_labels_in_another_language_are_judged_by_their_numbers(tmp_path, needs):
+    source = {"path": labelled(tmp_path, ANSWERS, HEALTH | {8: "Weiß nicht", 9: "Keine Angabe"})}
+    assert describe(source).cautions == ()
+    (caution,) = describe(source | {"derive": {"z": "6 - x"}}, needs).cautions
+    assert caution.startswith("Column 'x' has 8 and 9 in 2 of its rows")
+    labelled(tmp_path, [1, 2, 3, 77], {**AGREE, 77: "Verweigert"})
+    with pytest.raises(DataError, match="row 4: column 'x' has '77', labelled 'Verweigert'"):
+        read(source | {"derive": {"z": "6 - x"}}, needs)
+
+
+def test_a_code_for_the_whole_source_that_is_real_in_another_column(tmp_path):
+    def doubted(source):
+        return [re.search("drops (.*) from column '(.*)'", one).groups() for one in describe(source).cautions]
+
+    assert doubted({"path": labelled(tmp_path, ANSWERS, HEALTH), "missing": [8, 9]}) == [("8", "y")]
+    assert doubted({"path": labelled(tmp_path, ANSWERS[:7], HEALTH), "missing": [3, 8, 9]}) == [("3", "x"), ("3", "y")]
+    path = write(tmp_path, "item,age,pay,other\n1,20,$5,60\n77,77,$77,\n2,90,$80,90\n3,-1,$9,70\n")
+    assert doubted({"path": path, "missing": [77, -1]}) == [("77", "age"), ("77", "pay")]
+
+
+@pytest.mark.parametrize("stray", ["-99", "Prefer not to say"])
+def test_no_answer_among_words_draws_a_caution(tmp_path, stray):
+    source = column(tmp_path, ["Agree", "Disagree", "Neither", stray])
+    (caution,) = describe(source, X).cautions
+    variables = {"x": yaml.safe_load(re.search("`(missing: .*?)`", caution)[1])}
+    assert read(source, X, variables=variables)["x"] == ["Agree", "Disagree", "Neither", None]
+    assert describe(source, X, variables={"x": {"levels": ["Agree", "Disagree", "Neither", stray]}}).cautions == ()
+    assert describe(column(tmp_path, ["Approved", "Declined", "Pending"]), X).cautions == ()
 
 
 @pytest.mark.parametrize("code", [98, 77, -97, 998])

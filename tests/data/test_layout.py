@@ -7,6 +7,7 @@ import re
 import zipfile
 
 import pytest
+import yaml
 from reading import describe, read, workbook, write
 
 from mlrflow.data import Needs
@@ -59,7 +60,7 @@ def test_a_summary_may_be_labelled_to_the_right_of_a_number(save, labels, order)
 
 @pytest.mark.parametrize(("last", "count"), [("Total", 8), ("Average", 9), ("Total Energies", 9)])
 def test_among_categories_to_the_right_of_a_number_only_a_total_is_a_summary(save, last, count):
-    assert len(read(save(*(row[1:] for row in (HEADER, *ROWS)), [32, 140, last]), USED)["y"]) == count
+    assert len(read(save(*(row[1:] for row in (HEADER, *ROWS)), [30, 130, last]), USED)["y"]) == count
 
 
 @pytest.mark.parametrize("label", ["TotalCare", "Total Energies", "Meanwood", "Max"])
@@ -92,6 +93,73 @@ def test_a_subtotal_labelled_in_an_unused_column_of_numbers_stops_the_run(save):
     rows = [[*row[1:3], at] for at, row in enumerate(ROWS)]
     with pytest.raises(DataError, match=" 6: the row labelled 'Subtotal'"):
         read(save(["y", "x", "plot"], *rows[:4], [8, 14, "Subtotal"], *rows[4:]), USED)
+
+
+def shops(subtotal, total, groups=("North", "East", "South"), size=4):
+    """The rows of a report, and the x of those that are data."""
+    rows, data = [HEADER], []
+    for at, group in enumerate(groups):
+        own = [[group, 90.5 + (n * 7 + at) % 13, 20 + (n * n + at) % 9, f"s{at}-{n}"] for n in range(size)]
+        rows += own + [[subtotal.format(group), *sums(own), None]] * bool(subtotal)
+        data += own
+    return [*rows, [total, *sums(data), None]], [row[2] for row in data]
+
+
+def sums(rows):
+    return [sum(row[at] for row in rows) for at in (1, 2)]
+
+
+@pytest.mark.parametrize("subtotal", ["Subtotal", "{} Total", "{} Ergebnis"])
+def test_one_piece_of_advice_removes_every_subtotal(save, subtotal):
+    rows, x = shops(subtotal, "Gesamtergebnis", size=120)  # later groups lie beyond the rows that are sampled
+    with pytest.raises(DataError) as error:
+        read(save(*rows), USED)
+    advice = yaml.safe_load(re.search("as in `(.*?)`", str(error.value))[1])
+    assert read(save(*rows, **advice), USED)["x"] == x
+
+
+def test_a_name_that_ends_in_total_is_data(save):
+    assert len(read(save(HEADER, *([name, 1, 2, "a"] for name in ["Crest", "Colgate Total"] * 3)), USED)["y"]) == 6
+
+
+@pytest.mark.parametrize(
+    ("subtotal", "total", "condition"),
+    [("Subtotal", "Total", 'plot != "Subtotal"'), ("{} Total", "Total", "!is.na(note)"), ("Somme", "", "!is.na(note)")],
+)
+def test_filtered_summaries_take_no_part_in_checks_and_means(save, subtotal, total, condition):
+    rows, x = shops(subtotal, total)
+    source = save(*rows, filter=condition, id="note", derive={"z": "x - mean(x)"})
+    found = read(source, Needs(("y", "z")), variables={"x": {"range": [0, 30]}})
+    assert found["z"] == pytest.approx([one - sum(x) / len(x) for one in x])
+
+
+def test_summaries_that_the_filter_selects_are_data(save):
+    rows, x = shops("Subtotal", "All")
+    source = save(*rows, filter='plot == "Subtotal"', derive={"top": "max(x)"}, skip_footer=1)
+    assert read(source, Needs(("top",)))["top"] == [max(sum(x[at : at + 4]) for at in (0, 4, 8))] * 3
+
+
+@pytest.mark.parametrize("total", [None, "Total 2026", "Yhteensä"])
+@pytest.mark.parametrize("keys", [{}, {"filter": "x > 20"}, {"skip_footer": 1}])
+def test_a_last_row_that_is_the_sum_of_the_others_stops_the_run(save, total, keys):
+    rows, x = shops("", total)
+    rows.append(["Source: the ledger"])
+    with pytest.raises(DataError, match=r" 14: the last row looks like a total.*`skip_footer: 2`"):
+        read(save(*rows, **keys), USED)
+    assert read(save(*rows, skip_footer=2), USED)["x"] == x
+    assert read(save(*rows[:-1], skip_footer=0), USED)["x"] == [*x, sum(x)]
+
+
+def test_subtotals_are_found_by_their_sums(save):
+    with pytest.raises(DataError, match=r"subtotals too, in \w+ 6, \w+ 11 and \w+ 16\."):
+        read(save(*shops("Somme {}", "Somme")[0]), USED)
+
+
+@pytest.mark.parametrize(
+    "x", [[0] * 2000 + [1, 0, 1], [2**n for n in range(40)], [0, 100, 200, 300, 400, 1000], [1000, 2000, 3000]]
+)
+def test_a_last_row_that_adds_up_by_chance_is_data(save, x):
+    assert read(save(["y", "x"], *([at % 5, one] for at, one in enumerate(x))), USED)["x"] == x
 
 
 def test_skip_footer_counts_lines(save):

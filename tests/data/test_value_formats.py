@@ -140,3 +140,20 @@ def test_a_usual_code_among_like_values_is_a_value(tmp_path: Path) -> None:
 def test_units_and_codes_are_noted(tmp_path: Path) -> None:
     assert "without its % sign" in describe(column(tmp_path, ["1%", "2%"])).origin.notes[0]
     assert "read as categories" in describe(column(tmp_path, ["01", "02"])).origin.notes[0]
+
+
+def test_the_formats_that_are_offered_fit_the_value(tmp_path):
+    source = column(tmp_path, ["01.02.26", "03.04.26"])
+    with pytest.raises(DataError, match="more than one order") as error:
+        read(source)
+    offered = re.findall('"(%.*?)"', str(error.value))
+    firsts = {form: read(source | {"date_format": form})["x"][0] for form in offered}
+    assert firsts == {form: datetime.strptime("01.02.26", form) for form in ("%d.%m.%y", "%m.%d.%y", "%y.%m.%d")}
+
+
+@pytest.mark.parametrize(
+    ("stray", "message"), [("16. März 2026", "only English names"), ("31. June 2026", "does not fit the `date_format`")]
+)
+def test_a_date_that_its_format_does_not_read(tmp_path, stray, message):
+    with pytest.raises(DataError, match=message):
+        read(column(tmp_path, ["1. April 2026", "2. April 2026", stray], date_format="%d. %B %Y"))

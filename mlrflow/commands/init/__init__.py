@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from mlrflow.columns import is_non_response
 from mlrflow.commands.init.proposal import Proposal, propose
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, DataError, MlrflowError, listing
@@ -39,9 +40,7 @@ data:
   # id: rownames  # a column that names the rows; this one means the unnamed first column that R writes
 {hints}\
 
-# Labels and units, for the report's sentences and figures:
-# variables:
-#   {outcome}: {{label: a plain name, unit: kg}}
+{variables}
 
 models:
   main:
@@ -98,7 +97,7 @@ def _config(keys: Mapping[str, Any], proposal: Proposal) -> str:
         title=_scalar(f"What predicts {proposal.outcome}"),
         source="".join(f"  {key}: {_value(value)}\n" for key, value in keys.items()),
         hints="".join(f"  # {key}: {hint}\n" for key, hint in hints.items() if key not in keys),
-        outcome=_scalar(proposal.outcome),
+        variables=_variables(proposal),
         formula=_scalar(f"{proposal.response} ~ {' + '.join(terms)}"),
         comments="".join(
             f"    # {''.join(c if c.isprintable() else ' ' for c in line)}\n" for line in _comments(proposal)
@@ -106,6 +105,17 @@ def _config(keys: Mapping[str, Any], proposal: Proposal) -> str:
         models="".join(f"  # {line}\n" for line in _grouped_models(proposal)),
         last=_scalar(terms[-1]),
     )
+
+
+def _variables(proposal: Proposal) -> str:
+    purpose, keys = "Labels and units, for the report's sentences and figures", "label: a plain name, unit: kg"
+    if proposal.answers:
+        purpose = (
+            "Put these answers in order from lowest to highest, move any others to `missing`, and remove the # signs"
+        )
+        absent = list(filter(is_non_response, proposal.answers))
+        keys = f"scores: {_value([one for one in proposal.answers if one not in absent])}, missing: {_value(absent)}"
+    return f"# {purpose}:\n# variables:\n#   {_scalar(proposal.outcome)}: {{{keys}}}"
 
 
 def _comments(proposal: Proposal) -> Iterator[str]:

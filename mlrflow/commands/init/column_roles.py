@@ -1,14 +1,15 @@
 """What a column's name and values suggest that it is: a measure, a code, an id, a count."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from mlrflow.columns import Array, Column
 
-_MOST_LEVELS = 30
+MOST_LEVELS = 30
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|rownames?|unnamed|zip|zipcode|postcode|fips|ssn)([\W_]|$))|[a-z]I[dD]$"
+    r"(?i:(^|[\W_])(id(no|nr|num|number)?|uuid|rownames?|unnamed|zip|zipcode|postcode|fips|ssn)([\W_]|$))|[a-z]I[dD]$"
     r"|(?i:^(subj|subject|participant|patient|respondent|resp|person|pid|case|customer|account|household|firm|school"
     r"|clinic|hospital|store|site|plot|cluster|employee|student|pupil|teacher|member|user|client|family|animal)"
     r"[\W_]?(id|no|nr|num|number|code|key)?\W?$)"
@@ -16,6 +17,17 @@ _ID_NAME = re.compile(
 _NUMBERING_NAME = re.compile(r"(?i:[\W_](no|nr|num|number|code|key)\W?$)|[a-z](No|Nr|Num|Number|Code|Key)$|#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|time|period|wave|age|trial|dose)s?([\W_]|$)")
 _PHONE_NAME = re.compile(r"(?i)phone|mobile|fax|(^|[\W_])(tel|cell)([\W_]|$)")
+_QUALTRICS = frozenset([
+    "startdate", "enddate", "status", "ipaddress", "progress", "duration (in seconds)", "finished", "recordeddate",
+    "responseid", "recipientlastname", "recipientfirstname", "recipientemail", "externalreference", "locationlatitude",
+    "locationlongitude", "distributionchannel", "userlanguage", "q_recaptchascore",
+])  # fmt: skip
+
+
+def survey_metadata(header: Sequence[str]) -> list[str]:
+    """The columns that Qualtrics adds to each response, if the file is its export."""
+    found = [name for name in header if name.lower() in _QUALTRICS]
+    return found if len(found) > 3 and "responseid" in map(str.lower, found) else []
 
 
 def count_distinct(column: Column, rows: Array | bool = True) -> int:
@@ -40,7 +52,7 @@ def objection(name: str, column: Column) -> str | None:
         return f"it looks like an id or free text, with {len(column.levels):,} different values."
     if is_repeated_id(name, column):
         return f"it looks like the id of {distinct:,} groups of rows. Cluster by it, or add it as a factor."
-    if column.kind == "category" and len(column.levels) > _MOST_LEVELS:
+    if column.kind == "category" and len(column.levels) > MOST_LEVELS:
         return f"it has {len(column.levels):,} levels."
     if (values := _whole_numbers(column)) is None:
         return None
@@ -60,7 +72,7 @@ def is_repeated_id(name: str, column: Column) -> bool:
     if not 5 <= distinct <= len(values) / 2 or not (column.kind == "category" or _whole_numbers(column) is not None):
         return False
     if column.kind == "category":
-        return distinct > _MOST_LEVELS or (distinct >= 10 and bool(_ID_NAME.search(name)))
+        return distinct > MOST_LEVELS or (distinct >= 10 and bool(_ID_NAME.search(name)))
     starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
     in_runs = len(starts) == distinct >= 10 and _are_groups(values[starts], np.diff(starts, append=len(values)))
     is_numbering = np.median(np.diff(np.unique(values))) == 1

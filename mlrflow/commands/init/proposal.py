@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 
 from mlrflow.columns import Column
-from mlrflow.commands.init.column_roles import count_distinct, family_of, is_repeated_id, may_be_codes, objection
+from mlrflow.commands.init.column_roles import (
+    MOST_LEVELS,
+    count_distinct,
+    family_of,
+    is_repeated_id,
+    may_be_codes,
+    objection,
+    survey_metadata,
+)
 from mlrflow.commands.init.study_design import share_lost, survey_of, time_of, varies_within
 from mlrflow.config import load_project
 from mlrflow.data import Catalog, Needs, Table
 from mlrflow.data.names import Names
+from mlrflow.data.summary_rows import SummaryError
 from mlrflow.engine.workers import Progress
 from mlrflow.errors import ConfigError, DataError
 from mlrflow.formula import Constant, quote
@@ -28,6 +37,7 @@ class Proposal:
     predictors: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # by column, the reason
     problem: str | None = None  # with the outcome, which only the user can settle
+    answers: list[str] = field(default_factory=list)  # of an outcome in words, which need their order
     event: str | None = None  # the level that is modelled, where the outcome is text
     family: str | None = None
     clusters: list[str] = field(default_factory=list)  # ids that repeat
@@ -64,16 +74,20 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
     unfit = {name: reason for name, column in columns.items() if (reason := objection(name, column))} | unread
     survey = survey_of({name: column for name, column in columns.items() if name != outcome})
     unfit |= dict.fromkeys(survey.values(), "it looks like part of a survey's design.")
+    unfit |= dict.fromkeys(survey_metadata(header), "it is Qualtrics' own record of the response.")
     outcome = outcome or _guess_outcome(columns, unfit)
-    if outcome in unread:
+    if outcome not in columns:
         problem = unfit.pop(outcome)
         return Proposal(outcome, [name for name in header if name not in (*unfit, outcome)], unfit, problem)
     measured, distinct = columns[outcome], count_distinct(columns[outcome])
-    if measured.kind == "date" or distinct < 2 or (measured.kind == "category" and distinct > 2):
+    is_scale = measured.kind == "category" and distinct > 2
+    if measured.kind == "date" or distinct < 2 or (is_scale and distinct > MOST_LEVELS):
         raise ConfigError(
-            f"the outcome must be numbers that vary, or yes and no, and '{outcome}' is not. Choose another --outcome."
-            + " Then, for answers on a scale, give their `scores` under `variables`." * (measured.kind == "category")
+            f"the outcome must be numbers that vary, yes and no, or answers on a scale, and '{outcome}' is not. "
+            "Choose another --outcome."
         )
+    answers = list(measured.levels) if is_scale and outcome not in unread else []
+    needs_scores = f"'{outcome}' holds words. Under `variables`, put its `scores` in order and remove the # signs."
     unfit |= _crowded_out({name: one for name, one in columns.items() if name not in unfit}, outcome, measured)
     others = [name for name in header if name != outcome]
     predictors = [name for name in others if name not in unfit]
@@ -83,7 +97,9 @@ def propose(keys: Mapping[str, Any], outcome: str | None, progress: Progress) ->
         outcome,
         predictors,
         {name: unfit[name] for name in others if name in unfit},
-        event=measured.levels[-1] if measured.kind == "category" else None,
+        problem=needs_scores if answers else unread.get(outcome),
+        answers=answers,
+        event=measured.levels[-1] if measured.kind == "category" and not is_scale else None,
         family=family_of(measured),
         clusters=clusters,
         codes=[name for name in predictors if may_be_codes(name, columns[name])],
@@ -105,6 +121,8 @@ def _read(catalog: Catalog, source: str, names: tuple[str, ...], unread: dict[st
     """A sample of each column that can be read. Halving finds the others, which go in `unread`."""
     try:
         return _sample(catalog.table(source, Needs(names))) if names else {}
+    except SummaryError:
+        raise
     except DataError as error:
         if len(names) == 1:
             unread[names[0]] = str(error)

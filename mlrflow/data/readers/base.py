@@ -48,6 +48,7 @@ class Reader(ABC):
     is_computed = False  # from other sources, which have been checked
     inputs: Mapping[str, Table] = MappingProxyType({})  # those sources
     notes: Sequence[str] = ()  # complete once its chunks have been listed
+    below = 0  # the lines below the table, which are known then too
     labels: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod

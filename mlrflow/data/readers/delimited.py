@@ -10,7 +10,7 @@ from mlrflow.config import Source
 from mlrflow.data.readers.base import EXCERPTS, Chunk, chunk_rows, reading
 from mlrflow.data.readers.dialect import sniff, split_line
 from mlrflow.data.readers.files import File, FileReader
-from mlrflow.data.readers.layout import SAMPLE, Layout, skipped
+from mlrflow.data.readers.layout import SAMPLE, Layout, Row, down_to_text, skipped
 from mlrflow.data.readers.records import NEWLINE, QUOTE, Records, count_byte, decode, not_text
 from mlrflow.data.required_columns import Field
 from mlrflow.errors import DataError
@@ -54,8 +54,8 @@ class DelimitedReader(FileReader):
     def _too_long(self) -> DataError:
         return DataError(f"{self.label} has a line longer than the limit of {limits.LINE_BYTES:,} bytes.")
 
-    def _footer(self, fields: Sequence[Field]) -> tuple[int, list[str]]:
-        """Where the rows end, and a note on what follows them."""
+    def _footer(self, fields: Sequence[Field]) -> tuple[int, Sequence[Row]]:
+        """Where the rows end, and what follows them."""
         size, wanted = self.on_disk.unchanged().stat().st_size, SAMPLE + (self._skip_footer or 0)
         start = size
         lines: list[bytes] = []
@@ -69,7 +69,7 @@ class DelimitedReader(FileReader):
                 break
         rows = [split_line(line.decode(errors="replace").strip("\x1a"), self._dialect.delimiter) for line in lines]
         end = len(rows) - self.layout.footer_length(rows, fields, self._skip_footer)
-        return size - sum(map(len, lines[end:])), skipped(rows[end:], "line", "below the table")
+        return size - sum(map(len, lines[end:])), rows[end:]
 
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         position = {name: index for index, name in reversed(list(enumerate(self.names)))}
@@ -85,7 +85,11 @@ class DelimitedReader(FileReader):
         start, line = self._start, dialect.header_lines + 1
         with reading(self.label, "text"), self.file.path.open("rb") as file:
             end, below = self._footer(fields)
-            self.notes = [*skipped(self.layout.above, "line", "above the header"), *below]
+            self.below = down_to_text(below)
+            self.notes = [
+                *skipped(self.layout.above, "line", "above the header"),
+                *skipped(below, "line", "below the table"),
+            ]
             digest = hashlib.sha256(file.read(start))
             while start < end:
                 left = end - start

@@ -14,7 +14,8 @@ from mlrflow.errors import DataError
 Row = Sequence[str]  # trimmed cells
 SAMPLE = 100  # rows that are looked at, at each end
 _NO_VALUE = ("na", "n/a", "#n/a", "null", "none")
-_TOTALS = "(grand |overall |sub-? ?)?totals?|mean"
+_TOTALS = "(grand |overall |sub-? ?)?totals?|gesamt(ergebnis)?|mean"
+_OF_A_GROUP = " ((sub)?total|ergebnis)"  # after its name, as Excel labels a subtotal
 _SUMMARIES = rf"{_TOTALS}|sum|count|median|avg|std?\.? ?dev|standard deviation"
 _EXTREMES = {"min", "max", "minimum", "maximum"}
 _ALSO_CATEGORIES = {  # summary words that are data beside such values: a rating, or South Dakota
@@ -28,6 +29,7 @@ def _whole(*words: str) -> str:
 
 
 is_summary = re.compile(_whole(_SUMMARIES, *_ALSO_CATEGORIES)).match
+group_of = re.compile(rf"(?i)(.+?){_OF_A_GROUP}( \(.*\))?[.:]?$").match
 _is_total = re.compile(_whole(_TOTALS)).match
 
 
@@ -58,8 +60,10 @@ class Layout:
             cells = columns[index]
             names_rows = index == min(columns) or (index in texts[:1] and _are_names(cells))
             words = [_SUMMARIES, *_summaries_among(cells)] if names_rows else [_TOTALS]
-            if groups := [cell for cell in dict.fromkeys(cells) if re.fullmatch(r"[\w ]{1,40}", cell)]:
-                words.append(f"({'|'.join(groups)}) (sub)?total")  # as Excel labels a subtotal
+            if not _are_names(cells):
+                words.append(f".+{_OF_A_GROUP}")
+            elif groups := [cell for cell in cells if re.fullmatch(r"[\w ]{1,40}", cell)]:
+                words.append(f"({'|'.join(groups)}){_OF_A_GROUP}")
             if self.names.index(self.names[index]) == index:
                 patterns[self.names[index]] = _whole(*words)
         return patterns
@@ -211,6 +215,11 @@ def _is_comment(rows: Sequence[Row], index: int) -> bool:
     following = next((row for row in rows[index + 1 :] if any(row)), [""])
     is_last = not following[0].startswith("#") and any(map(looks_numeric, following))
     return rows[index][0].startswith("#") and not is_last
+
+
+def down_to_text(rows: Sequence[Row]) -> int:
+    """Their number, as `skip_footer` counts."""
+    return max((at for at, row in enumerate(rows, 1) if any(row)), default=0)
 
 
 def skipped(rows: Sequence[Row], unit: str, where: str) -> list[str]:

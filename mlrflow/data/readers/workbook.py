@@ -23,7 +23,7 @@ from mlrflow.config import Source
 from mlrflow.data.names import Names
 from mlrflow.data.readers.base import Chunk, reading, series_of, sliced, text_of
 from mlrflow.data.readers.files import File, FileReader
-from mlrflow.data.readers.layout import SAMPLE, Layout, Row, find_header, skipped
+from mlrflow.data.readers.layout import SAMPLE, Layout, Row, down_to_text, find_header, skipped
 from mlrflow.data.required_columns import Field
 from mlrflow.data.value_formats import looks_numeric
 from mlrflow.errors import ConfigError, DataError, listing
@@ -96,6 +96,7 @@ class WorkbookReader(FileReader):
     def chunks(self, fields: Sequence[Field]) -> Iterator[Chunk]:
         bottom = [_texts(row) for row in self._rows[self._first :][-SAMPLE - (self._skip_footer or 0) :]]
         footer = self.layout.footer_length(bottom, fields, self._skip_footer)
+        self.below = down_to_text(bottom[len(bottom) - footer :])
         self.notes = [
             *self._sheet_notes,
             *skipped(self.layout.above, "row", "above the header"),
