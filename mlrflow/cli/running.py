@@ -8,6 +8,8 @@ from mlrflow.cli.terminal import DIFFERS, Status, say, warn
 from mlrflow.commands.notify import Notifier
 from mlrflow.commands.run import FinishedRun, outcomes
 from mlrflow.config import Project
+from mlrflow.record.publish import listed_files
+from mlrflow.record.stored import INDEX, LOCK
 from mlrflow.report import terminal
 from mlrflow.report.words.numbers import count
 
@@ -32,7 +34,7 @@ def run_aloud(project: Project, output: Path | None, period: str | None, strict:
     for problem in notifier.send():
         warn(problem)
     if len(pages) > 1:
-        pages.append(_page(project.output_folder(output), ("index.html", "index.md")))
+        pages.append(_page(project.output_folder(output), ("index.html", "index.md"), INDEX))
         say(f"Index: {_shown(pages[-1])}")
     return pages[-1] if pages else None
 
@@ -51,8 +53,9 @@ def _tell(finished: FinishedRun, page: Path, strict: bool) -> int:
     return len(alerts + cautions if strict else alerts)
 
 
-def _page(folder: Path, names: tuple[str, ...] = _PAGES) -> Path:
-    return next((folder / name for name in names if (folder / name).exists()), folder)
+def _page(folder: Path, names: tuple[str, ...] = _PAGES, manifest: str = LOCK) -> Path:
+    ours = listed_files(folder / manifest)
+    return next((folder / name for name in names if name in ours), folder)
 
 
 def _shown(path: Path) -> Path:

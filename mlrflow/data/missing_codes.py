@@ -20,7 +20,7 @@ from mlrflow.errors import listing
 
 _FAR_CODE = re.compile(r"-?(9+[5-9]|66+|77+|88+)")
 _LONGEST_SCALE = 10
-_ALSO_STATES = ("declined", "skipped")  # of a payment or a task, unless they label a code
+_ALSO_ANSWERS = ("declined", "skipped", "dk", ".dk")  # a payment, a task or Denmark, unless they label a code
 
 
 def own_missing(variable: Variable, codes: Iterable[float | str]) -> str:
@@ -99,7 +99,7 @@ def shared_codes(
 
 def non_responses(field: Field, levels: Sequence[str]) -> Iterator[str]:
     """A caution for labels such as "Refused" among a column's categories, and for -99 among words."""
-    words = [level for level in levels if field.value_labels or level.lower() not in _ALSO_STATES]
+    words = [level for level in levels if field.value_labels or level.lower() not in _ALSO_ANSWERS]
     found = list(filter(is_non_response, words))
     numerals = [level for level in levels if re.fullmatch(r"-?[\d.]+", level)]
     if len(numerals) < len(levels) / 2 and all(one[0] == "-" or _FAR_CODE.fullmatch(one) for one in numerals):

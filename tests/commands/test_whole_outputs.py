@@ -242,6 +242,8 @@ def test_the_index_is_replaced_only_if_it_is_ours(cli):
     assert [path.name for path in done.folder.iterdir()] == ["index.md"]
     (done.folder / "index.md").unlink()
     assert [cli("run", "--period", label).code for label in ("2020-01", "2020-02")] == [0, 0]
+    (done.folder / "index.html").write_text("mine")  # only Markdown is written
+    assert cli("run", "--period", "2020-01..2020-02").stdout.endswith("index.md\n")
 
 
 @pytest.mark.parametrize("path", ["outputs/mlrflow/snapshots/data.csv", "outputs/*/snapshots/*.csv", "link.csv"])

@@ -192,7 +192,7 @@ def test_no_answer_among_words_draws_a_caution(tmp_path, stray):
     variables = {"x": yaml.safe_load(re.search("`(missing: .*?)`", caution)[1])}
     assert read(source, X, variables=variables)["x"] == ["Agree", "Disagree", "Neither", None]
     assert describe(source, X, variables={"x": {"levels": ["Agree", "Disagree", "Neither", stray]}}).cautions == ()
-    assert describe(column(tmp_path, ["Approved", "Declined", "Pending"]), X).cautions == ()
+    assert describe(column(tmp_path, ["Approved", "Declined", "DK"]), X).cautions == ()
 
 
 @pytest.mark.parametrize("code", [98, 77, -97, 998])
