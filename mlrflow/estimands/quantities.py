@@ -49,6 +49,7 @@ class Quantity:
     tested: Array | None = None  # the contrasts of the joint test that decides it
     whole: str | None = None  # the key of the factor, curve or interaction that it is a part of
     is_scarce: bool = False  # a side of the comparison has only a row or two
+    left_out: tuple[str, ...] = ()  # of a factor as a whole, the levels that cannot be compared with the rest
 
     @property
     def pairs(self) -> int:
@@ -152,7 +153,8 @@ def _levels(
     if key in like and {like[key].reference, like[key].level} <= set(levels):
         ends = [levels.index(str(like[key].reference)), levels.index(str(like[key].level))]
     tested = (rows[list(heights)[1:]] - rows[next(iter(heights))])[:, :-1]
-    whole = replace(between("factor", *ends), tested=tested)
+    left_out = tuple(level for at, level in enumerate(levels) if at not in heights)
+    whole = replace(between("factor", *ends), tested=tested, left_out=left_out)
     return {key: whole} | {own: replace(one, whole=key) for own, one in found.items()}
 
 

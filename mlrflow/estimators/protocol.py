@@ -21,6 +21,7 @@ from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.folds import Folds, fold_buckets
+from mlrflow.estimators.group_scatter import Scatter, scatter
 from mlrflow.estimators.models import LinearizedModel, Model
 from mlrflow.estimators.summary import GroupFits, Performance, Selection, Summary
 from mlrflow.inference.estimates import Estimate
@@ -174,7 +175,16 @@ class Estimator(ABC, Generic[M]):
             spreads = {place: one.spread() for place, one in (await inferences(None)).items() if one}
             return {place: model.equation(spreads[place]) for place, model in models.items() if model}
 
-        return GroupFits(counts, df, values, absent, r2, sigma, infer, equations, failures)
+        async def scatters() -> Scatter:
+            each = {place: self._scatter(model) for place, model in models.items() if model}
+            return Scatter.stacked(await gather_named(each), values.shape)
+
+        return GroupFits(counts, df, values, absent, r2, sigma, infer, equations, scatters, failures)
+
+    async def _scatter(self, model: M) -> Scatter:
+        model = self.unpooled(model)
+        assert isinstance(model, LinearizedModel)
+        return await scatter(self.table, model, self.context.seed("groups"))
 
     def batched_groups(self, pooled: M, each: M, r2: Array, sigma: Array) -> GroupFits:
         """The shortcut for an estimator that fits every group at once, as one model with `groups`."""
@@ -195,7 +205,7 @@ class Estimator(ABC, Generic[M]):
             inference = await inferred(None)
             return {at: each.equation(inference.spread((at,)), (at,)) for at in range(len(values))}
 
-        return GroupFits(each.n, each.df, values, absent, r2, sigma, infer, equations)
+        return GroupFits(each.n, each.df, values, absent, r2, sigma, infer, equations, lambda: self._scatter(each))
 
 
 def moments_of(r_factor: Array, shift: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mlrflow.columns import Array
 from mlrflow.config.standard_errors import StandardErrors
@@ -11,6 +11,11 @@ from mlrflow.engine.passes import Task
 from mlrflow.estimators.equation import Equation
 from mlrflow.estimators.row_statistics import RowStatistics
 from mlrflow.storing import INLINE
+
+if TYPE_CHECKING:
+    from mlrflow.estimators.group_scatter import Scatter
+
+SEPARATION = "there is separation"  # opens the message of a fit that fails so
 
 
 @dataclass(frozen=True)
@@ -100,4 +105,5 @@ class GroupFits:
     # Under some errors, or else the model's own: the fields of `Estimate` for each coefficient, and each group's df.
     infer: Callable[[StandardErrors | None], Task[tuple[Array, Array]]]
     equations: Callable[[], Task[dict[int, Equation]]]  # of the groups that have a fit, with the model's own errors
+    scatter: Callable[[], Task["Scatter"]]
     failures: dict[int, str] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from mlrflow.report.document import Callout
 from mlrflow.report.formats.escaping import one_line
 from mlrflow.report.pages import views_of
+from mlrflow.report.sections import groups
 from mlrflow.report.sections import summary as first_screen
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions as words
@@ -26,12 +27,12 @@ def summary(results: Results) -> str:
         pages = (View(name, result) for result in (view.result.group_details or {}).values())
         count = sum(len(words.cautions(one)) for one in (view, *pages))
         fit = (
-            f"{len(view.result.grouped.groups):,} groups"
+            f"{groups.fitted_count(view.result.grouped)} groups"
             if view.result.grouped
             else f"{view.explained_by_terms[0]} {numbers.fixed(view.fit.performance.explained, 3)}"
         )
         lines.append(
-            f"{name}: {numbers.count(view.fit.n, 'row')}, {fit}"
+            f"{name}: {numbers.count(groups.rows_used(view), 'row')}, {fit}"
             + (f", {numbers.count(count, 'caution')}" if count else "")
         )
     lines += [f"and {numbers.count(len(views) - _MOST_MODELS, 'more model')}"] * (len(views) > _MOST_MODELS)

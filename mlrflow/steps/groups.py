@@ -4,16 +4,18 @@ from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
-from scipy import special
 
 from mlrflow import limits
 from mlrflow.columns import Array
 from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets, by_value
+from mlrflow.engine.passes import gather
 from mlrflow.errors import ModelError, listing
-from mlrflow.estimators.summary import GroupFits
-from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
+from mlrflow.estimators.group_scatter import Scatter
+from mlrflow.estimators.summary import SEPARATION, GroupFits
+from mlrflow.inference.estimates import Estimate, as_estimates, t_table
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.heterogeneity import Heterogeneity, heterogeneity
 from mlrflow.storing import HIDDEN
 
 
@@ -31,18 +33,9 @@ class Group:
     note: str | None = None
     skipped: str | None = None
 
-
-@dataclass(frozen=True)
-class Heterogeneity:
-    """Welch's test that a coefficient is the same in every group. It allows each group its own error variance."""
-
-    groups: int
-    statistic: float
-    df1: int
-    df2: float
-    p_value: float
-    p_adjusted: float  # Holm, across the coefficients
-    i_squared: float  # the share of the variation between groups that is more than noise
+    @property
+    def is_separated(self) -> bool:
+        return (self.skipped or "").startswith(SEPARATION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +47,11 @@ class Grouped:
     buckets: Buckets = field(metadata=HIDDEN)
     fits: GroupFits = field(metadata=HIDDEN)
     table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
+
+    @property
+    def can_be_fitted_apart(self) -> bool:
+        """As imputation and Firth's penalty need."""
+        return self.buckets.count <= limits.GROUPS_FITTED_APART
 
 
 async def fit_groups(pooled: Fit) -> Grouped:
@@ -68,11 +66,14 @@ async def fit_groups(pooled: Fit) -> Grouped:
             f" size is {most:,} groups. Split them between runs with 'filter', or fit one model with group effects."
         )
     fits = await pooled.estimator.fit_groups(pooled.model, buckets)
-    table, test_df = await fits.infer(None)
+    (table, test_df), scatter = await gather(fits.infer(None), fits.scatter())
+    failures = fits.failures
+    if buckets.count > limits.GROUPS_FITTED_APART:  # their advice is Firth's penalty, which would be refused
+        failures = {place: text.partition(". Use 'method: firth'")[0] for place, text in failures.items()}
     hidden = ~pooled.model.reported
     counts, absent, estimable = fits.counts, fits.absent & ~hidden, ~np.isnan(fits.values) | hidden
     too_small = (counts < by.min_rows) | (fits.df < 1)
-    too_small[list(fits.failures)] = True
+    too_small[list(failures)] = True
     table[too_small] = table[:, hidden] = np.nan
     estimates = as_estimates(table.reshape(-1, table.shape[-1]))
     indices = np.column_stack([fits.r2, fits.sigma]).tolist()
@@ -81,7 +82,7 @@ async def fit_groups(pooled: Fit) -> Grouped:
         if too_small[position]:
             needed = max(by.min_rows, design.width + 1)
             few = f"it has {n:,} row{'s' * (n > 1)}, and needs {needed:,}"
-            groups[name] = Group(n, skipped=fits.failures.get(position, few) if n >= needed else few)
+            groups[name] = Group(n, skipped=failures.get(position, few) if n >= needed else few)
             continue
         own = dict(zip(design.names, estimates[position * design.width : (position + 1) * design.width], strict=True))
         own, note = dict(compress(own.items(), shown[position])), None
@@ -90,12 +91,14 @@ async def fit_groups(pooled: Fit) -> Grouped:
         elif not fits.sigma[position]:
             note = "The fit is perfect, so there are no standard errors."
         groups[name] = Group(n, own, GroupPerformance(*indices[position]), note)
-    if too_small.all() and fits.failures:
-        raise ModelError(f"no group of {by.column} can be fitted. In one, {next(iter(fits.failures.values()))}.")
+    if too_small.all() and failures:
+        raise ModelError(f"no group of {by.column} can be fitted. In one, {next(iter(failures.values()))}.")
     if too_small.all():
         raise ModelError(f"every group of {by.column} is too small to fit: the largest has {counts.max():,} rows.")
     average = dict(zip(design.names, _average(table, counts, test_df, context.spec.level), strict=True))
-    return Grouped(by.column, groups, _heterogeneity(design, table, test_df), average, buckets, fits, table)
+    return Grouped(
+        by.column, groups, _differences(pooled, fits, scatter, table, test_df), average, buckets, fits, table
+    )
 
 
 def _average(table: Array, counts: Array, df: Array, level: float) -> list[Estimate]:
@@ -119,24 +122,22 @@ def _lacks(design: Design, absent: Array, estimable: Array) -> str:
     return " ".join(parts)
 
 
-def _heterogeneity(design: Design, table: Array, df: Array) -> dict[str, Heterogeneity]:
-    usable = table[..., 1] > 0
-    values, weights = np.where(usable, table[..., 0], 0.0), np.where(usable, table[..., 1] ** -2.0, 0.0)
-    count, shares = usable.sum(axis=0), weights / weights.sum(axis=0)
-    cochran = (weights * (values - (shares * values).sum(axis=0)) ** 2).sum(axis=0)
-    spread = np.where(usable, (1 - shares) ** 2 / df[:, None], 0.0).sum(axis=0) / (count**2 - 1)
-    statistic, df2 = cochran / (count - 1) / (1 + 2 * (count - 2) * spread), np.minimum(1 / (3 * spread), 1e9)
-    tested = np.flatnonzero((count > 1) & (np.arange(design.width) >= design.formula.intercept))
-    p_values = special.fdtrc(count - 1, df2, statistic)[tested]
-    return {
-        design.names[at]: Heterogeneity(
-            int(count[at]),
-            statistic[at],
-            int(count[at]) - 1,
-            df2[at],
-            p_value,
-            p_adjusted,
-            max(1 - (count[at] - 1) / cochran[at], 0.0),
-        )
-        for at, p_value, p_adjusted in zip(tested, p_values, adjusted(p_values), strict=True)
-    }
+def _differences(
+    pooled: Fit, fits: GroupFits, scatter: Scatter, table: Array, test_df: Array
+) -> dict[str, Heterogeneity]:
+    """With HC2 errors, unless the model's own allow for something that those do not."""
+    design, spec, kind = pooled.design, pooled.context.spec, pooled.estimator.errors.kind
+    values, own, rows = table[..., 0], np.square(table[..., 1]), np.minimum(scatter.rows, test_df[:, None])
+    if spec.method == "firth":  # a separated group leaves almost no residuals
+        variances = np.maximum(own, scatter.robust)
+    elif kind == "classical":
+        variances = own * scatter.robust / scatter.classical
+    elif kind.startswith("hc") and not spec.impute:
+        variances = scatter.robust
+    else:  # a sandwich of a few clusters runs small, which adds up over many groups
+        variances = own * (1 + 3 / rows)
+    tested = np.flatnonzero(
+        (np.isfinite(values).sum(axis=0) > 1) & (np.arange(design.width) >= design.formula.intercept)
+    )
+    found = heterogeneity(values, variances, rows, fits.df, scatter, tested)
+    return {design.names[at]: one for at, one in zip(tested, found, strict=True)}

@@ -64,7 +64,7 @@ def test_no_error_for_an_unseen_row_rests_on_rows_declared_to_be_alike(cli, erro
 def test_an_interaction_is_told_of_the_focal_predictor(cli):
     x, noise = normal(2)
     text = screen(cli, "{formula: y ~ arm * age, focal: arm}", arm=ARM, age=x, y=2 * x * (ARM == "drug") + noise)
-    assert "The association with arm depends on age" in text
+    assert "The association with arm reverses with age" in text
 
 
 def test_a_trial_is_not_told_to_adjust_for_a_second_outcome(cli):

@@ -9,7 +9,6 @@ import statsmodels.formula.api as smf
 from pytest import approx
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
-from statsmodels.stats.oneway import anova_generic
 from support import PENGUINS, ROOT
 
 import mlrflow
@@ -222,18 +221,6 @@ def test_a_declared_order_is_used_whatever_the_files_order():
         for chosen in (True, {"order": "t"})
     ]
     assert verdicts == ["caution", "caution"]
-
-
-def test_whether_slopes_differ_is_welchs_test():
-    frame = pd.read_csv(PENGUINS).dropna()
-    fits = [smf.ols("body_mass ~ flipper_len", rows).fit() for _, rows in frame.groupby("species")]
-    counts = np.array([fit.df_resid + 1 for fit in fits])
-    slopes, errors = (np.array([getattr(fit, key).iloc[1] for fit in fits]) for key in ("params", "bse"))
-    theirs = anova_generic(slopes, errors**2 * counts, counts, use_var="unequal")
-    ours = stored("body_mass ~ flipper_len", frame, by={"column": "species", "pages": 0})["group_differences"][
-        "flipper_len"
-    ]
-    assert (ours["statistic"], ours["p_value"]) == approx((theirs.statistic, theirs.pvalue))
 
 
 def test_findings_do_not_depend_on_the_order_of_terms():

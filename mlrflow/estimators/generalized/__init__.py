@@ -13,6 +13,7 @@ from mlrflow.design.build import build_design, rows_for
 from mlrflow.design.factoring import whole_triangle
 from mlrflow.engine.buckets import Buckets, count_buckets
 from mlrflow.engine.passes import gather, run_on
+from mlrflow.engine.rows import Omitted
 from mlrflow.engine.sampling import sample
 from mlrflow.errors import ModelError
 from mlrflow.estimators.context import Context
@@ -157,6 +158,14 @@ class Generalized(Estimator[GeneralizedModel]):
             return await self.fit(training, start)
         except NoConvergence:
             return await flattened(self.table, training, start.family if start else self.family, _DEVIANCE_TOLERANCE)
+
+    async def without(self, model: GeneralizedModel, rows: Array) -> GeneralizedModel:
+        """The rows may hold all the events of a small level, and the other findings must still be checked."""
+        try:
+            return await super().without(model, rows)
+        except NoConvergence:
+            design = model.design.narrowed(Omitted(np.sort(rows)), model.design.n - len(rows))
+            return await flattened(self.table, design, model.family, _DEVIANCE_TOLERANCE)
 
     async def _search(self, design: Design) -> Refitting:
         selector = Selector.of(design, self.spec, await whole_triangle(self.table, design))

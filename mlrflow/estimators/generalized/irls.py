@@ -22,6 +22,7 @@ from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import listing
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working, WorkingRows
 from mlrflow.estimators.protocol import NoConvergence
+from mlrflow.estimators.summary import SEPARATION
 from mlrflow.linalg.solution import Solution, solve
 from mlrflow.linalg.triangles import from_products, products, triangle
 from mlrflow.linalg.wide import WIDE
@@ -128,6 +129,6 @@ def separation(problem: Working, first: Array, step: Array) -> str:
     else:
         cause, cure = "that the count is zero", "Merge"
     return (
-        f"there is separation: in some rows {terms} settle{'s' * (len(named) < 2)} {cause}, so some coefficients are"
+        f"{SEPARATION}: in some rows {terms} settle{'s' * (len(named) < 2)} {cause}, so some coefficients are"
         f" infinite. {cure} sparse levels, or drop the term."
     )

@@ -16,6 +16,7 @@ from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.words import numbers
 
 MOST_PAIRED = 6
+RUNS_OFF = " The widest intervals run off the plot."
 
 
 def pairs(
@@ -135,6 +136,7 @@ def radar(models: Sequence[str], spokes: Mapping[str, Array]) -> Figure:
 
 def caterpillar(title: str, values: Array, axis: str, pooled: float) -> Figure:
     """A forest plot for more groups than can be named."""
+    limits = usual_range(values, pooled)
 
     def draw(ax: Sketch) -> None:
         order = np.argsort(values[:, 0])
@@ -142,11 +144,21 @@ def caterpillar(title: str, values: Array, axis: str, pooled: float) -> Figure:
         marks.rule(ax, y=pooled, dashed=True)
         ax.vlines(ranks + 1, *values[order[ranks], 1:].T, color=GREY, lw=0.8, alpha=0.7)
         ax.plot(ranks + 1, values[order[ranks], 0], color=BLUE, lw=2)
-        ax.set(xlabel="Groups in order of their estimate", ylabel=axis)
+        ax.set(xlabel="Groups in order of their estimate", ylabel=axis, **({"ylim": limits} if limits else {}))
 
     return Figure(
         title,
-        "Intervals of evenly spaced groups. Without real differences, nearly all cross the dashed mean over groups.",
+        "Intervals of evenly spaced groups. Without real differences, nearly all cross the dashed mean over groups."
+        + RUNS_OFF * bool(limits),
         draw,
         2.6,
     )
+
+
+def usual_range(values: Array, pooled: float) -> tuple[float, float] | None:
+    """For an axis that a few very wide intervals would otherwise stretch. It holds every estimate."""
+    if not np.isfinite(values[:, 2]).any():
+        return None
+    margin = np.nanmedian(values[:, 2] - values[:, 1])
+    low, high = min(values[:, 0].min(), pooled) - margin, max(values[:, 0].max(), pooled) + margin
+    return (low, high) if np.nanmax(values[:, 2]) - np.nanmin(values[:, 1]) > 2 * (high - low) else None

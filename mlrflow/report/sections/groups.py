@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,8 @@ from mlrflow.errors import listing
 from mlrflow.inference.estimates import Estimate
 from mlrflow.report.document import MOST_ROWS, Bullets, Cell, Element, Figure, Figures, Paragraph, ReportTable, Slugs
 from mlrflow.report.figures import marks
-from mlrflow.report.figures.overview import caterpillar
+from mlrflow.report.figures.overview import RUNS_OFF, caterpillar, usual_range
+from mlrflow.report.figures.sketch import Sketch
 from mlrflow.report.view import View
 from mlrflow.report.words import cautions, findings, numbers
 from mlrflow.report.words.alerts import Alert, alerts
@@ -68,11 +70,31 @@ def headline(view: View, grouped: Grouped) -> str:
     tests, by = grouped.group_differences, view.names.column(grouped.by)
     if not tests:
         return f"There are too few groups of {by}, or too few slopes, to compare."
+    subject = view.response.subject
     differing = [view.mention(key) for key, one in tests.items() if one.p_adjusted < 0.05]
+    unknown = [view.mention(key) for key, one in tests.items() if math.isnan(one.p_adjusted)]
+    if len(unknown) == len(tests):
+        return f"The groups of {by} have too few {view.noun} to tell whether any slope for {subject} differs."
+    doubt = f" For {listing(unknown, 3)}, the groups have too few {view.noun} to tell." if unknown else ""
     if not differing:
-        return f"No slope for {view.response.subject} clearly differs by {by}."
-    rest = " The others do not clearly differ." if len(differing) < len(tests) else ""
-    return f"Between groups of {by}, the slopes for {view.response.subject} differ in {listing(differing, 4)}.{rest}"
+        return f"No slope for {subject} clearly differs by {by}.{doubt}"
+    several = len(differing) > 1
+    rest = " The others do not clearly differ." * (len(differing) + len(unknown) < len(tests))
+    return (
+        f"The association{'s' * several} of {subject} with {listing(differing, 4)} differ{'s' * (not several)} between"
+        f" groups of {by}.{doubt}{rest}"
+    )
+
+
+def rows_used(view: View) -> int:
+    """Without those of any groups that were not fitted."""
+    groups = view.result.grouped.groups.values() if view.result.grouped else ()
+    return view.fit.n - sum(group.n for group in groups if group.skipped)
+
+
+def fitted_count(grouped: Grouped) -> str:
+    fitted, total = sum(not group.skipped for group in grouped.groups.values()), len(grouped.groups)
+    return f"{fitted:,} of {total:,}" if fitted < total else f"{total:,}"
 
 
 def _ratio(view: View, key: str) -> str:
@@ -94,6 +116,8 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
     for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
         estimates = grouped.table[:, view.fit.design.names.index(key), 0]
         verdict = Cell("Differs", "warn") if one.p_adjusted < 0.05 else Cell("No clear difference", "plain")
+        if math.isnan(one.p_adjusted):
+            verdict = Cell("Not assessed", "plain", f"it rests on too few {view.noun} in each group")
         estimates = np.exp(estimates.clip(max=700)) if _ratio(view, key) else estimates
         extent = numbers.span(np.nanmin(estimates), np.nanmax(estimates))
         rows.append(
@@ -116,8 +140,9 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
             "Between groups",
         ]
         note = (
-            "The mean weights each group by its rows. Welch's test of equal slopes, with Holm's adjustment. I² is the"
-            " share of the variation between groups that is more than noise."
+            "The mean weights each group that has the slope by its rows. The test of equal slopes allows for small"
+            " groups and uneven scatter, with Holm's adjustment. I² is the share of the variation between groups that"
+            " is more than noise."
         )
         if view.outcome.ratio:
             note += " Ratios are averaged and compared on the log scale."
@@ -141,7 +166,9 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
     )
     yield from differences(view, grouped)
     tests = grouped.group_differences
-    ranked = sorted(tests, key=lambda key: -tests[key].statistic) or list(names[-1:])
+    ranked = sorted(tests, key=lambda key: (np.nan_to_num(tests[key].p_value, nan=2.0), -tests[key].statistic)) or list(
+        names[-1:]
+    )
     if view.illustrated:
         yield Figures([_figure(view, grouped, key) for key in names if key in ranked[:_MOST_FIGURES]])
     keys = [key for key in names if key in ranked[:_MOST_COLUMNS]]
@@ -188,7 +215,7 @@ def _figure(view: View, grouped: Grouped, key: str) -> Figure:
     if fitted.sum() > marks.MOST_BARS:
         return caterpillar(title, values[fitted], "Coefficient", pooled)
     labels = [name for name, kept in zip(grouped.groups, fitted, strict=True) if kept]
-    return (marks.ratio_forest if _ratio(view, key) else marks.forest)(
+    plain = (marks.ratio_forest if _ratio(view, key) else marks.forest)(
         title,
         f"With {view.level} intervals. The upright line is the mean over groups.",
         labels,
@@ -196,3 +223,11 @@ def _figure(view: View, grouped: Grouped, key: str) -> Figure:
         numbers.sentence(_ratio(view, key) or "coefficient"),
         pooled,
     )
+    if not (limits := usual_range(values[fitted], pooled)):
+        return plain
+
+    def draw(ax: Sketch) -> None:
+        ax.set_xlim(*limits)
+        plain.draw(ax)
+
+    return replace(plain, draw=draw, look_for=plain.look_for + RUNS_OFF)

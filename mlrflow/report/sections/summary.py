@@ -12,7 +12,7 @@ from mlrflow.report.estimators import compared_rows, wordings
 from mlrflow.report.sections import groups
 from mlrflow.report.sections.interval_plot import interval_plot
 from mlrflow.report.view import View
-from mlrflow.report.words import cautions, comparison, findings, numbers, verdicts
+from mlrflow.report.words import cautions, comparison, findings, numbers, reversals, verdicts
 from mlrflow.report.words import headline as of_findings
 from mlrflow.report.words.findings import Statement
 from mlrflow.report.words.held_out import typical_error
@@ -124,10 +124,10 @@ def _held_out_headline(view: View, held_out: HeldOut) -> str:
 
 def facts(view: View) -> list[tuple[str, str]]:
     fit, held_out, indices = view.fit, view.result.validate, view.fit.performance
-    items = [(f"{fit.n:,} of {fit.rows.eligible:,}", f"{view.noun} used")]
+    items = [(f"{groups.rows_used(view):,} of {fit.rows.eligible:,}", f"{view.noun} used")]
     items += [fact for one in wordings(view) for fact in one.facts()]
     if grouped := view.result.grouped:
-        items.append((f"{sum(not group.skipped for group in grouped.groups.values()):,}", "groups fitted"))
+        items.append((groups.fitted_count(grouped), "groups fitted"))
     else:
         explained = (
             "of the size explained, counting from zero"
@@ -191,8 +191,9 @@ def _chosen(found: Sequence[Statement], most: int) -> list[Statement]:
     wholes = strongest([one for one in found if not one.finding.part_of], most)
     kept, room = {one.key for one in wholes}, most + _MOST_PARTS - len(wholes)
     for whole in sorted(wholes, key=lambda one: (one.finding.kind != "whole_curve", *of_findings.strength(one))):
-        parts = {one.key for one in found if one.finding.part_of == whole.key and one.stands_alone}
-        if len(parts) <= min(room, _MOST_PARTS):
+        own = [one for one in found if one.finding.part_of == whole.key and one.stands_alone]
+        parts, has_sizes = {one.key for one in own}, any(not math.isnan(one.change.estimate) for one in own)
+        if has_sizes and len(parts) <= min(room, _MOST_PARTS):
             kept, room = kept | parts, room - len(parts)
     return [one for one in found if one.key in kept]
 
@@ -213,6 +214,9 @@ def findings_table(view: View, most: int) -> ReportTable:
             [scale.change_text(one.change), findings.difference_text(view, one)],
             verdicts.verdict(view, one),
         )
+        if turn := reversals.reversal(view, one):
+            hidden = f"though the average hides a reversal: {reversals.sides(view, one, turn)}"
+            verdict = replace(verdict, detail="; ".join(filter(None, [verdict.detail, hidden])))
         if one not in sized:
             sizes = ["", ""]
         if whole := one.finding.part_of:

@@ -11,6 +11,7 @@ from mlrflow.report.words.names import quoted
 from mlrflow.report.words.scoring import flagged_rows
 from mlrflow.results import Results
 from mlrflow.steps.checks import CheckResult
+from mlrflow.steps.groups import Grouped
 from mlrflow.steps.sensitivity.refits import can_impute
 from mlrflow.steps.sensitivity.variant import IMPUTED
 
@@ -96,6 +97,25 @@ def _too_little(view: View) -> Iterator[Callout]:
             yield Callout("warn", title, text, see="sensitivity")
 
 
+def _unfitted_groups(view: View, grouped: Grouped) -> Iterator[Callout]:
+    left_out = {name: group for name, group in grouped.groups.items() if group.skipped}
+    if not left_out:
+        return
+    separated = [name for name, group in left_out.items() if group.is_separated]
+    text = (
+        f"The means and comparisons leave out {len(left_out):,} of the {len(grouped.groups):,} groups, with"
+        f" {view.rows(sum(group.n for group in left_out.values()))}."
+    )
+    if separated:
+        text += (
+            f" In {len(separated):,} ({listing(separated, 3)}) the outcome never varies, or a predictor settles it"
+            " (separation). These may be where an association is strongest, so the means can mislead."
+        )
+    if others := [name for name, group in left_out.items() if not group.is_separated]:
+        text += f" In {len(others):,} ({listing(others, 3)}) there are too few {view.noun}, or too little variation."
+    yield Callout("warn", "Some groups were not fitted", text)
+
+
 def about_the_fit(view: View) -> list[Callout]:
     result, rows = view.result, view.fit.rows
     found = [Callout("warn", "Read the fit with care", note.text) for note in view.fit.notes if note.caution]
@@ -107,25 +127,21 @@ def about_the_fit(view: View) -> list[Callout]:
             f" ({numbers.percent(rows.incomplete / (rows.incomplete + rows.used))}) lack a value."
         )
         differences = [
-            f"{view.names.column(name)} (mean {numbers.exact(one.dropped_mean, 4)} against"
-            f" {numbers.exact(one.kept_mean, 4)})"
+            f"{view.names.column(name)} (mean {' against '.join(numbers.apart(one.dropped_mean, one.kept_mean))})"
             for name, one in rows.differences.items()
         ]
         text += f" They differ from the rows kept in {listing(differences, 3)}." if differences else ""
         text += (
             f" The conclusions apply to complete {view.noun}. {fixes.agreement(view, IMPUTED, 'Filling in the gaps')}"
         )
-        fix = fixes.placed(view, {"impute": 20}) if can_impute(view.fit) else ""
+        is_allowed = can_impute(view.fit) and (not result.grouped or result.grouped.can_be_fitted_apart)
+        fix = fixes.placed(view, {"impute": 20}) if is_allowed else ""
         found.append(Callout("warn", f"Dropped {view.noun} may bias the results", text.strip(), fix))
     if result.selection:
         fix = "" if result.validate else fixes.placed(view, {"validate": "true"})
         found.append(Callout("warn", AFTER_SELECTION.title, AFTER_SELECTION.text, fix, "coefficients"))
-    if result.grouped and (left_out := [name for name, group in result.grouped.groups.items() if group.skipped]):
-        found.append(
-            Callout(
-                "warn", "Some groups were not fitted", f"Too few rows, or too little variation, in {listing(left_out)}."
-            )
-        )
+    if result.grouped:
+        found += _unfitted_groups(view, result.grouped)
     if result.validate and result.validate.unseen_rows:
         text = (
             f"{numbers.count(result.validate.unseen_rows, 'held-out row')} had a level that the training rows lacked,"

@@ -217,7 +217,8 @@ def _independence(view: View, found: Diagnostics) -> Advice:
     if time and (not groups or not time.is_tied or (time.is_firm and not groups[0].is_firm)):
         return _persistence(view, time, evidence)
     if groups:
-        return _groups(view, sorted(groups, key=lambda one: not one.is_firm), evidence)
+        main = fixes.main_grouping(view)
+        return _groups(view, sorted(groups, key=lambda one: (one.column != main, not one.is_firm)), evidence)
     # Files are often sorted by a yes/no outcome, and the statistic then says only that.
     aside = f" {evidence}." if serial.order or not found.distribution else ""
     if errors and errors.sampling:

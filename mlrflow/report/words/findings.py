@@ -48,11 +48,19 @@ class Statement:
         return self.finding.kind.startswith("average")
 
     @property
+    def leaving_out(self) -> str:
+        """Follows "the widest gap"."""
+        levels = self.finding.quantity.left_out
+        return f", leaving out {listing(levels, 3)}, which these data cannot compare" if levels else ""
+
+    @property
     def label(self) -> str:
         if self.finding.kind == "interaction":
             return f"{self.subject} (interaction)"
         if self.is_whole:
-            return f"{self.subject}, " + ("widest gap: " + self.step if self.step else "as a curve")
+            levels = self.finding.quantity.left_out
+            gap = f"widest gap without {listing(levels, 3)}" if levels else "widest gap"
+            return f"{self.subject}, " + (f"{gap}: {self.step}" if self.step else "as a curve")
         return f"{self.subject}, {self.step}" + " (average)" * self.is_average
 
 
@@ -253,7 +261,8 @@ def shapes(view: View) -> Iterator[str]:
                 view.names.opening(view.subject),
                 "differs" if is_clear else "does not clearly differ",
             )
-            yield f"{subject} {verb} by {view.names.variable(quantity.variable)} (all levels together, {evidence}){end}"
+            levels = f"all levels but {listing(quantity.left_out, 3)}" if quantity.left_out else "all levels"
+            yield f"{subject} {verb} by {view.names.variable(quantity.variable)} ({levels} together, {evidence}){end}"
 
 
 def restated(view: View, statement: Statement, estimate: Estimate) -> str:

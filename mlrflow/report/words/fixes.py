@@ -43,15 +43,32 @@ def from_trials(view: View, check: str, measure: str, spell: Callable[[float], s
     return Fix(f"{did}{', and held-out error falls too' * view.predicting}.", placed(view, last.options))
 
 
-def _widening(view: View, name: str) -> str:
-    """What a variant did to the interval that it changed most."""
-    ratios = [
+def _width_ratios(view: View, name: str) -> list[tuple[float, str]]:
+    """Of each interval in a variant to the model's own, with its subject."""
+    return [
         ((other.conf_high - other.conf_low) / (one.finding.value.conf_high - one.finding.value.conf_low), one.subject)
         for one in findings.statements(view)
         if (other := one.finding.variants.get(name)) and one.finding.value.std_error > 0 and other.std_error > 0
         if not one.finding.part_of or one.finding.kind == "span"
     ]
-    if not ratios:
+
+
+def main_grouping(view: View) -> str | None:
+    """Of the columns that errors must be clustered by, the one that widens an interval most over all the rows."""
+    checked, wanted = view.result.sensitivity, view.result.threats and view.result.threats.dependence.errors
+    if not (wanted and wanted.ways):
+        return None
+    cures = [name for name, one in checked.variants.items() if one.cures] if checked else []
+    columns = [name.removeprefix(named.CLUSTERED) for name in cures if name.startswith(named.CLUSTERED)]
+    return max(
+        [wanted.columns[0], *columns],
+        key=lambda column: max(_width_ratios(view, named.CLUSTERED + column), default=(0.0, ""))[0],
+    )
+
+
+def _widening(view: View, name: str) -> str:
+    """What a variant did to the interval that it changed most."""
+    if not (ratios := _width_ratios(view, name)):
         return ""
     ratio, subject = max(ratios) if max(ratios)[0] > 1.05 else min(ratios)
     if abs(math.log(ratio)) < 0.05:
@@ -81,7 +98,7 @@ def other_errors(view: View) -> Fix:
     """Those that allow for the most, so that no two cautions offer different ones."""
     checked, threats, own = view.result.sensitivity, view.result.threats, view.fit.se
     wanted = threats and threats.dependence.errors
-    name = named.CLUSTERED + wanted.columns[0] if wanted and wanted.ways else named.ROBUST
+    name = named.CLUSTERED + column if (column := main_grouping(view)) else named.ROBUST
     if variant := checked and checked.variants.get(name):
         if variant.inference:
             return Fix(_widening(view, name), placed(view, _as_options(view, variant.inference.errors)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from mlrflow.errors import listing
 from mlrflow.report.estimators import wordings
 from mlrflow.report.view import View
-from mlrflow.report.words import findings, numbers, verdicts
+from mlrflow.report.words import findings, numbers, reversals, verdicts
 from mlrflow.report.words.findings import Statement
 from mlrflow.steps.sensitivity.variant import SPLINE
 
@@ -19,11 +19,18 @@ def headline(view: View) -> str:
     every = findings.statements(view)
     found = sorted((one for one in every if not one.finding.part_of), key=strength)
     firm = [one for one in found if _is_firm(view, one)]
-    main = [one for one in firm if one.finding.kind != "interaction"]
+    turning = {one.key: (one, turn) for one in found if (turn := reversals.reversal(view, one))}
+    told = reversals.one_for_each_pair(view, turning.values())
+    main = [one for one in firm if one.finding.kind != "interaction" and one.key not in turning]
     main.sort(key=lambda one: one.finding.quantity.pairs > _MOST_PAIRS)
     interactions = [one for one in firm if one.finding.kind == "interaction"]
-    parts = [*_associations(view, main, every), *_interactions(view, interactions)]
-    stated = {one.subject for one in firm}
+    interactions = [one for one in interactions if frozenset(one.finding.quantity.columns) not in told]
+    parts = [
+        *_associations(view, main, every),
+        *reversals.sentences(view, told.values()),
+        *_interactions(view, interactions),
+    ]
+    stated = {one.subject for one in found if _is_firm(view, one) or one.key in turning}
     doubts = list(_doubts(view, [one for one in found if one.subject not in stated], alone=not parts))
     if not parts:
         assessed = [one for one in found if not (one.finding.reason or _is_curved(one) or _looks_clear(view, one))]
@@ -32,7 +39,9 @@ def headline(view: View) -> str:
         elif not any(one.finding.verdict == "fragile" for one in found):
             parts = list(_nothing_clear(view, assessed))
     if parts and (scope := next(filter(None, (one.scope() for one in wordings(view))), "")):
-        lowered = re.sub(r"^(No|There|Together)\b", lambda word: word[0].lower(), view.names.inline(parts[0]))
+        lowered = re.sub(
+            r"^(No|There|Together|The(?= association))\b", lambda word: word[0].lower(), view.names.inline(parts[0])
+        )
         parts[0] = f"{scope}, {lowered}"
     return " ".join([*parts, *doubts])
 
@@ -98,7 +107,7 @@ def _bends(view: View, curve: Statement) -> bool:
 def _qualified(view: View, statement: Statement) -> str:
     if statement.finding.kind == "factor":
         named = "" if statement.subject in statement.comparison else f" by {statement.subject}"
-        return f" (the widest gap{named})"
+        return f" (the widest gap{named}{statement.leaving_out})"
     return " on average" * (statement.is_average or _is_bent(view, statement))
 
 

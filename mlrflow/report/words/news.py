@@ -71,6 +71,8 @@ class Movement:
     def sentence(self, against: str) -> str:
         response, (before, now), decimals = self.view.response, self.means, self.decimals
         old, new = (numbers.number(one, decimals) for one in (before, now))
+        if old == new:  # its parts are large, and cancel
+            old, new = (numbers.number(one, numbers.decimals_for(abs(now - before))) for one in (before, now))
         if math.isclose(before, now):
             level = with_unit(numbers.number(now), response.subject_unit)
             return f"{subject(self.view)} stayed at {level}, as in {against}."

@@ -36,6 +36,14 @@ def exact(value: float, digits: int = 5) -> str:
     return text.replace("-", "−")
 
 
+def apart(first: float, second: float) -> list[str]:
+    """Two different values, with four digits or as many as show their gap to two."""
+    gap, size = decimals_for(abs(first - second)), decimals_for(max(abs(first), abs(second)))
+    if gap is None or size is None or gap <= max(size + 2, 0):
+        return [exact(first, 4), exact(second, 4)]
+    return [number(first, gap), number(second, gap)]
+
+
 def decimals_for(uncertainty: float) -> int | None:
     """Enough to show the uncertainty to two digits."""
     return 1 - math.floor(math.log10(uncertainty)) if 0 < uncertainty < math.inf else None

@@ -80,7 +80,7 @@ def _predicts_no_worse(bench: Workbench, sketch: Sketch) -> bool:
 
 
 def _straightening(bench: Workbench) -> Iterator[Trial]:
-    """The first that leaves no curve; else the best of those that remove a third of it."""
+    """Of those that remove a third of the curve, the first that leaves none to speak of; else the best."""
     assert bench.as_fitted
     before, partial = bench.as_fitted.curvature[0], []
     for new, formula in bench.straighteners():
@@ -88,7 +88,7 @@ def _straightening(bench: Workbench) -> Iterator[Trial]:
             continue
         after, remains = sketch.curvature
         trial = Trial(list(map(str, new)), {"formula": str(formula)}, before, after, False)
-        if after < before * (2 / 3 if remains else 1) and _predicts_no_worse(bench, sketch):
+        if after < before * 2 / 3 and _predicts_no_worse(bench, sketch):
             if not remains:
                 yield replace(trial, helps=True)
                 return
@@ -121,7 +121,7 @@ def _penalizing(bench: Workbench) -> Iterator[Trial]:
             abs(one.model.coefficients * bench.as_fitted.model.typical_columns)[1:] for one in (bench.as_fitted, sketch)
         ]
         before, after = (float(one[sizes[0].argmax()]) for one in sizes)
-        yield Trial(["Firth's penalty"], {"method": "firth"}, before, after, after < before)
+        yield Trial(["Firth's penalty"], {"method": "firth"}, before, after, after < 0.95 * before)
 
 
 _TRIALS: dict[str, Callable[[Workbench], Iterator[Trial]]] = {

@@ -14,7 +14,7 @@ from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.formula import Expression
 from mlrflow.inference.estimates import Estimate, adjusted
 from mlrflow.inference.wald import Inference
-from mlrflow.steps.effects.moderation import JohnsonNeyman, johnson_neyman
+from mlrflow.steps.effects.moderation import JohnsonNeyman, Reversal, johnson_neyman, reversal
 from mlrflow.steps.effects.plots import AddedVariable, Curves, Plane, added_variable, curves, plane, spread_of
 from mlrflow.steps.fit import Fit
 from mlrflow.steps.focal import focal_predictors
@@ -40,6 +40,7 @@ class Effect:
     cells: dict[str, dict[str, dict[str, Estimate]]] | None = None  # `means`, by second predictor and its value
     simple_contrasts: dict[str, dict[str, dict[str, Contrast]]] | None = None  # and `contrasts`
     johnson_neyman: dict[str, JohnsonNeyman] | None = None  # by second predictor
+    reversals: list[Reversal] | None = None
     along: Expression | None = field(default=None, metadata=HIDDEN)  # what the simple slopes are per unit of
 
 
@@ -72,13 +73,16 @@ async def effects(fit: Fit) -> Effects:
 
     async def effect(one: Predictor) -> Effect:
         others = [second for first, second in directed if first is one]
-        own, bands = await gather(
+        partners = [other for pair in pairs if one in pair for other in pair if other is not one]
+        own, bands, turns = await gather(
             _of_factor(averages, inference, one, others, chosen.adjust)
             if one.levels
             else _of_number(averages, inference, one, others),
             gather_named({other.name: johnson_neyman(linear, inference, one, other) for other in others}),
+            gather(*(reversal(averages, inference, one, by, spread_of(by, _MOST_MODERATING)) for by in partners)),
         )
-        return replace(own, johnson_neyman={name: band for name, band in bands.items() if band} or None)
+        found = {name: band for name, band in bands.items() if band}
+        return replace(own, johnson_neyman=found or None, reversals=list(filter(None, turns)) or None)
 
     found, lines, surface = await gather(
         gather_named({name: effect(one) for name, one in fit.predictors.items()}),

@@ -7,10 +7,11 @@ import numpy as np
 
 from mlrflow.columns import Array
 from mlrflow.design.average_design import Settings
-from mlrflow.design.predictors import Predictor
-from mlrflow.estimands.averages import LinearAverages
+from mlrflow.design.predictors import Predictor, Value
+from mlrflow.estimands.averages import Averages, LinearAverages
 from mlrflow.estimands.estimand import Estimand
 from mlrflow.formula import Expression
+from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.wald import Inference
 from mlrflow.storing import HIDDEN
 
@@ -33,6 +34,28 @@ class JohnsonNeyman:
     grid: Array = field(metadata=HIDDEN)
     band: Array = field(metadata=HIDDEN)  # along the grid: the estimate and its bounds
     along: Expression | None = field(metadata=HIDDEN)  # what a slope is per unit of; None for a difference
+
+
+@dataclass(frozen=True)
+class Reversal:
+    moderator: str
+    values: list[Value]  # of the moderator: where the association is most clearly negative, and positive
+    sides: list[Estimate]  # the slope, or the difference between two levels, at each
+
+
+async def reversal(
+    averages: Averages, inference: Inference, focal: Predictor, moderator: Predictor, values: Sequence[Value]
+) -> Reversal | None:
+    """Sought on the scale of the coefficients, which takes little work, and then measured in the outcome's units."""
+    if len(focal.levels) not in (0, 2):
+        return None
+    _, each = await _at(LinearAverages(averages.table, averages.model), focal, moderator, values)
+    alpha = (1 - inference.level) / len(values)  # among many values, one may point the other way by chance
+    clarity = np.array([one.statistic if one.p_value < alpha else 0.0 for one in each.estimates(inference)])
+    if not clarity.min() < 0 < clarity.max():
+        return None
+    ends = [values[int(clarity.argmin())], values[int(clarity.argmax())]]
+    return Reversal(moderator.name, ends, (await _at(averages, focal, moderator, ends))[1].estimates(inference))
 
 
 async def johnson_neyman(
@@ -64,7 +87,7 @@ async def johnson_neyman(
 
 
 async def _at(
-    averages: LinearAverages, focal: Predictor, moderator: Predictor, values: Sequence[float]
+    averages: Averages, focal: Predictor, moderator: Predictor, values: Sequence[Value]
 ) -> tuple[Expression | None, Estimand]:
     if not focal.levels:
         return await averages.rate(focal, {moderator: values})

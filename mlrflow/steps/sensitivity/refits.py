@@ -97,6 +97,7 @@ async def trimmed(case: Case, diagnostics: Diagnostics | None) -> Variant | None
     model = await fit.estimator.without(fit.model, rows)
     estimates = estimates_of(model, await case.infer(fit.estimator, model, case.errors), case.quantities)
     which = "the most influential row" if len(rows) == 1 else f"the {len(rows):,} most influential rows"
+    which += ", drawn a little towards the mean as the rest are separated" * model.is_flattened
     named = fit.context.name_rows(rows[:10]) or None
     # The misclassified rows are what keeps a logistic slope finite, so it always grows without them.
     same_scale = fit.model.link.is_linear or rule.step is not None or not influential

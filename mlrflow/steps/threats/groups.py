@@ -28,6 +28,7 @@ _WIDER = 1.25  # a variance this many times as large matters
 _LEAST_PRESENT = 0.8  # a column with more gaps may be filled in only where the event happened
 _MOST_SLOPES = 6
 _LEAST_ORDERED = 5  # values, for an order to show
+_MANY_VALUES = 100
 _TREND_LEVEL = 0.01
 _MOST_ROUGHNESS = 0.2  # of the variation between a measurement's values, beyond a smooth trend and noise
 
@@ -216,7 +217,15 @@ def _is_measurement(examined: Examined, column: Column, codes: Array, times: Arr
         return special.fdtrc(degree, df, (between / max(left(degree), 1e-300) - 1) * df / degree)
 
     is_smooth = left(3) - (len(sizes) - 4) * noise < _MOST_ROUGHNESS * between
-    return bool(is_smooth and min(p_value(1), p_value(3)) < _TREND_LEVEL)
+    is_fractional = (column.values[known] % 1 > 0).any()  # a score, however rough its trend
+    if (is_smooth or is_fractional) and min(p_value(1), p_value(3)) < _TREND_LEVEL:
+        return True
+    # Over many values a trend may turn too often for a cubic, but each mean is still close to its neighbours'.
+    scaled = means * roots
+    likeness = scaled[1:] @ scaled[:-1] / max(between - (len(sizes) - 1) * noise, between / 4, 1e-300)
+    # So it can be for postcodes or days, but their counts are erratic or even, and a measurement's taper off smoothly.
+    tapers = sizes.std() > sizes.mean() / 2 and np.square(np.diff(sizes)).mean() < sizes.var()
+    return bool(len(sizes) >= _MANY_VALUES and tapers and likeness > 1 - 2 * _MOST_ROUGHNESS)
 
 
 def _alike(values: Array, codes: Array, within: Array | None, has_effects: bool) -> tuple[float, float, float]:

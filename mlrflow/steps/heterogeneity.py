@@ -1,0 +1,69 @@
+"""Whether a coefficient is the same in every group: Brown and Forsythe's test, with Mehrotra's degrees of freedom.
+
+With estimates b, their variances v, and weights w that have the shares s,
+
+    F = Σ w (b - Σ s b)² / Σ w v (1 - s)
+
+The two sums have the same mean under any fixed weights. Welch's weights of 1 / v are not fixed: among hundreds of small
+groups, some v is tiny by chance, and that group decides the test. So a group is weighted by its design, and by its own
+scatter only as far as the ν rows behind the coefficient can be trusted to show it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from mlrflow.columns import Array
+from mlrflow.estimators.group_scatter import Scatter
+from mlrflow.inference.estimates import adjusted
+
+_HALF_TRUSTED = 15  # rows
+_PER_ROOT_GROUP = 4  # further rows. Under skewed errors a weight that follows the scatter biases each group a little
+_GROSS = 10  # times the usual dispersion. Beyond it a group would drown the others, and few groups are
+_FEWEST_DF = 3
+
+
+@dataclass(frozen=True)
+class Heterogeneity:
+    """The p-values are NaN where the groups have too few rows to tell."""
+
+    groups: int  # that could be compared
+    statistic: float
+    df1: float
+    df2: float
+    p_value: float
+    p_adjusted: float  # Holm, across the coefficients
+    i_squared: float  # the share of the variation between groups that is more than noise
+
+
+def heterogeneity(
+    values: Array, variances: Array, rows: Array, df: Array, scatter: Scatter, tested: Array
+) -> list[Heterogeneity]:
+    """For the `tested` columns of groups by coefficients. `rows` is ν, and `df` each group's residual df."""
+    usable = np.isfinite(values) & (variances > 0) & (rows > 0) & (scatter.classical > 0)
+
+    def only(array: Array) -> Array:
+        return np.where(usable, array, 0.0)
+
+    def centred(array: Array, weights: Array) -> Array:
+        return only(array - (weights * only(array)).sum(axis=0) / weights.sum(axis=0))
+
+    trust = only(rows / (rows + _HALF_TRUSTED))
+    weights, df = only(trust / scatter.reach), df[:, None]
+    # The dispersion with the slope held at the mean: a group's own would reward it for a slope that fits by chance.
+    dispersion = (df * scatter.classical + np.square(centred(values, weights))) / (df + 1) / scatter.reach
+    excess, count = centred(np.log(dispersion), weights), usable.sum(axis=0)
+    usual = np.minimum(excess, np.log(_GROSS))
+    power = only(rows / (rows + _HALF_TRUSTED + _PER_ROOT_GROUP * np.sqrt(count)))
+    weights = weights * np.exp(-power * usual - trust * (excess - usual))
+    shares, noise = weights / weights.sum(axis=0), weights * only(variances)
+    expected = (parts := noise * (1 - shares)).sum(axis=0)
+    statistic = (weights * np.square(centred(values, weights))).sum(axis=0) / expected
+    df1 = expected**2 / ((noise**2 * (1 - 2 * shares)).sum(axis=0) + (noise * shares).sum(axis=0) ** 2)
+    df2 = expected**2 / only(parts**2 / rows).sum(axis=0)
+    statistic = np.where((count > 1) & (df2 >= _FEWEST_DF), statistic, np.nan)
+    p_values = special.fdtrc(df1, df2, statistic)[tested]
+    fields = [one[tested] for one in (count, statistic, df1, df2)]
+    fields += [p_values, adjusted(p_values), np.maximum(1 - 1 / statistic[tested], 0.0)]
+    return [Heterogeneity(*one) for one in zip(*(field.tolist() for field in fields), strict=True)]
