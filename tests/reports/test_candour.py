@@ -36,7 +36,7 @@ def test_an_average_that_hides_a_reversal_gives_both_sides(cli):
     found = results["effects"]["first"]["reversals"][0]["sides"]
     assert [one["estimate"] for one in found] == approx(list(means.male - means.female))
     assert "The association with first reverses with second: y is" in text
-    assert "the average hides a reversal" in text
+    assert "only on average: it reverses with second" in text
     same_side = frame.assign(y=frame.y + 10 * (frame["first"] == "male") + 20 * (frame.second == "male"))
     assert "revers" not in reported(cli, same_side, "y ~ first * second")[1]
 
@@ -47,8 +47,8 @@ def test_unfitted_groups_are_counted_by_cause_without_advice_that_is_refused(cli
     frame.loc[g < 4, "y"] = 1 * (frame.x > 0)
     frame.loc[(frame.index % 60 >= 45) | ((g == 4) & (frame.index % 60 > 0)), "x"] = np.nan
     _, text = reported(cli, frame, "{formula: y ~ x, family: binomial, by: g}")
-    assert "leave out 5 of the 510 groups, with 181 rows. In 4 (" in text
-    assert "In 1 (4) there are too few rows" in text
+    assert "leave out 5 of the 510 groups, with 181 rows. In 4 groups (g 0, " in text
+    assert "In 1 group (g 4) there are too few rows" in text
     assert f"{505 * 45:,} of 30,600" in text
     assert "may bias the results" in text
     assert "impute" not in text

@@ -215,7 +215,7 @@ def findings_table(view: View, most: int) -> ReportTable:
             verdicts.verdict(view, one),
         )
         if turn := reversals.reversal(view, one):
-            hidden = f"though the average hides a reversal: {reversals.sides(view, one, turn)}"
+            hidden = f"though only on average: it reverses with {view.names.column(turn.moderator)}"
             verdict = replace(verdict, detail="; ".join(filter(None, [verdict.detail, hidden])))
         if one not in sized:
             sizes = ["", ""]

@@ -101,6 +101,10 @@ def _unfitted_groups(view: View, grouped: Grouped) -> Iterator[Callout]:
     left_out = {name: group for name, group in grouped.groups.items() if group.skipped}
     if not left_out:
         return
+
+    def counted(names: list[str]) -> str:
+        return f"{numbers.count(len(names), 'group')} ({view.names.column(grouped.by)} {listing(names, 3)})"
+
     separated = [name for name, group in left_out.items() if group.is_separated]
     text = (
         f"The means and comparisons leave out {len(left_out):,} of the {len(grouped.groups):,} groups, with"
@@ -108,11 +112,11 @@ def _unfitted_groups(view: View, grouped: Grouped) -> Iterator[Callout]:
     )
     if separated:
         text += (
-            f" In {len(separated):,} ({listing(separated, 3)}) the outcome never varies, or a predictor settles it"
+            f" In {counted(separated)} the outcome never varies, or a predictor settles it"
             " (separation). These may be where an association is strongest, so the means can mislead."
         )
     if others := [name for name, group in left_out.items() if not group.is_separated]:
-        text += f" In {len(others):,} ({listing(others, 3)}) there are too few {view.noun}, or too little variation."
+        text += f" In {counted(others)} there are too few {view.noun}, or too little variation."
     yield Callout("warn", "Some groups were not fitted", text)
 
 

@@ -35,7 +35,7 @@ def _width(estimate: Estimate) -> float:
     return estimate.conf_high - estimate.conf_low
 
 
-def sides(view: View, statement: Statement, found: Reversal, comparison: str = "") -> str:
+def _sides(view: View, statement: Statement, found: Reversal, comparison: str) -> str:
     """Such as "8 g lower for A than for B where sex is male, and 6 g higher where it is female"."""
     scale = findings.scale_of(view) if view.fit.model.link.is_linear else view.response
     low, high = (scale.change(side, statement.size) for side in found.sides)
@@ -61,5 +61,5 @@ def sentences(view: View, found: Iterable[Turning]) -> Iterator[str]:
         comparison = statement.comparison and statement.comparison + "," * statement.comparison.startswith("where")
         yield (
             f"The association with {statement.subject} reverses with {view.names.column(one.moderator)}:"
-            f" {subject} is {sides(view, statement, one, comparison)}."
+            f" {subject} is {_sides(view, statement, one, comparison)}."
         )
