@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlrflow.columns import Array, Block, Column
+from mlrflow.columns.coercion import numbers
 from mlrflow.data import Table
 from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.design.predictors import Predictor, Value
@@ -61,7 +62,9 @@ class AverageDesign:
     async def rate(self, predictor: Predictor, settings: Settings) -> tuple[Expression, Array]:
         """The slope along the one variable through which the predictor enters, such as log(x); else along itself."""
         encoders = [one for one in self.design.encoders.values() if predictor.name in one.reads]
-        ends, only = [predictor.encoder.moments.min, predictor.encoder.moments.max], encoders[0]
+        moments, only = predictor.encoder.moments, encoders[0]
+        codes = sorted((one for one in predictor.labelled if one in predictor.levels), key=float)
+        ends: list[Value] = [codes[0], codes[-1]] if codes else [moments.min, moments.max]
         if (
             len(encoders) == 1
             and only.reads == (predictor.name,)
@@ -137,11 +140,12 @@ def set_to(block: Block, case: Case) -> Block:
 
 def derivative(block: Block, parts: tuple[Part, ...], varied: Predictor) -> Array:
     """Of a term's columns along a predictor, by central differences."""
-    step, values = _STEP * (varied.encoder.moments.sd or 1.0), block.columns[varied.name].values
+    step = _STEP * (1.0 if varied.labelled else varied.encoder.moments.sd or 1.0)
+    values = numbers(block.columns[varied.name])  # labels stand for their codes
     nudged = [(replace(one, expression=_nudged(one, varied.name)), every_level) for one, every_level in parts]
 
     def moved(to: Array) -> Array:
-        both = block.with_columns({_NUDGED.name: Column(varied.kind, to)})
+        both = block.with_columns({_NUDGED.name: Column("number" if varied.labelled else varied.kind, to)})
         return crossed(encoder.columns(both, every_level) for encoder, every_level in nudged).astype(float)
 
     above, below = values + step, values - step

@@ -111,6 +111,12 @@ async def learn_variable(
 ) -> Encoder:
     curve = written if isinstance(written, Call) and written.function in BASES else None
     expression = shared.expression if shared else bind(curve)["x"] if curve else written
+    if (
+        curve
+        and isinstance(expression, Name)
+        and any(isinstance(one, Labelled) for one in table.columns[expression.name].levels)
+    ):
+        expression = Call("as.numeric", (expression,))  # its codes, not the positions of its levels
     while (argument := next_summary(expression)) is not None:
         summary = await _profiled(table, rows, argument, argument, as_number=True)
         expression = with_summary(expression, argument, summary.moments)

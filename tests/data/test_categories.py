@@ -245,3 +245,19 @@ def test_an_undefined_derived_value_is_an_error_unless_it_is_dealt_with(tmp_path
         read({"path": path, "derive": {"x": "log(x)"}})
     assert read({"path": path, "derive": {"x": "log(x)"}, "filter": "y < 3"})["x"] == [0, None]
     assert read({"path": path, "derive": {"x": "ifelse(x > 0, log(x), NA)"}})["x"] == [0, None, None]
+
+
+@pytest.mark.parametrize(("formula", "key"), [("y ~ poly(x, 2)", "x"), ("y ~ I(9 - x) * z", "I(9 - x)")])
+def test_a_labelled_item_has_the_fit_and_the_slope_of_its_codes(cli, formula, key):
+    frame = pd.DataFrame({"x": [1.0, 2, 4, 7] * 6, "z": [n % 5.0 for n in range(24)]})
+    frame["y"] = frame.x**2 + frame.x * frame.z + [n * n % 7 for n in range(24)]
+    pyreadstat.write_sav(frame, cli.path / "d.sav", variable_value_labels={"x": {1: "a", 2: "b", 4: "c", 7: "d"}})
+    frame.to_csv(cli.path / "d.csv", index=False)
+    found, plain = (
+        cli.run(f"data: {name}\nmodels:\n  m: {formula}").results["models"]["m"] for name in ("d.sav", "d.csv")
+    )
+    assert [one["estimate"] for one in found["coefficients"].values()] == pytest.approx(
+        [one["estimate"] for one in plain["coefficients"].values()]
+    )
+    slopes = [one["findings"][key]["estimate"] for one in (found, plain)]
+    assert slopes[0] == pytest.approx(slopes[1])
