@@ -5,6 +5,7 @@ import sqlite3
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -430,3 +431,13 @@ def test_a_difference_that_only_two_rows_make_possible_is_not_assessed():
     frame.loc[7:8, "y"] += 6
     _, model = analysed("y ~ board + dean + t", frame)
     assert [one.get("reason") for one in model["findings"].values()] == ["few_rows", "few_rows", None]
+
+
+def test_a_labelled_item_behind_a_predictor_is_no_set_of_groups(tmp_path):
+    labels = {"score": {code: f"answer {code * 7 % 11}" for code in range(11)}}
+    pyreadstat.write_sav(scores(), tmp_path / "d.sav", variable_value_labels=labels)
+    config = {
+        "data": {"path": str(tmp_path / "d.sav"), "derive": {"x": "pmin(10 - score, 8)"}},
+        "models": {"m": "y ~ x"},
+    }
+    assert mlrflow.run(config).results["models"]["m"]["findings"]["x"]["verdict"] == "holds"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mlrflow.columns import Array
+from mlrflow.columns import Array, Labelled
 from mlrflow.columns.distinct import numbered
 from mlrflow.config.standard_errors import OrderedErrors, StandardErrors
 from mlrflow.engine.passes import gather_named
@@ -160,7 +160,9 @@ def _measures_behind(context: Context, examined: Examined) -> list[str]:
             for call in (node for node in walk(tree) if isinstance(node, Call)):
                 codes.update(columns_of(call) if call.function in ("==", "!=", "%in%") else ())
                 codes.update(columns_of(*(value for key, value in call.keywords if key == "by")))
-    return [name for name, one in examined.block.columns.items() if name in wanted - codes and one.kind == "number"]
+    columns = {name: one for name, one in examined.block.columns.items() if name in wanted - codes}
+    is_scored = {name: any(isinstance(level, Labelled) for level in one.levels) for name, one in columns.items()}
+    return [name for name, one in columns.items() if one.kind == "number" or is_scored[name]]
 
 
 def _clusters(examined: Examined, found: Dependence, errors: StandardErrors) -> Array | None:
