@@ -169,9 +169,12 @@ def _is_recoding(column: Column, predictor: Column) -> bool:
     Sites that each have their own value of a measurement also match it one to one, but in no order and unevenly.
     """
     known = ~(column.missing | predictor.missing)
-    pairs = np.unique(np.column_stack([predictor.values[known], column.values[known]]), axis=0)
+    both = np.column_stack([predictor.values[known], column.values[known]])
+    if predictor.kind == "category" or len(np.unique(both[:500, 0])) != len(np.unique(both[:500, 1])):  # a quick look
+        return False
+    pairs = numbered(both)[0]
     steps, others = np.diff(pairs, axis=0).T
-    if predictor.kind == "category" or len(pairs) < 2 or not steps.all() or len(set(pairs[:, 1])) < len(pairs):
+    if len(pairs) < 2 or not steps.all() or len(set(pairs[:, 1])) < len(pairs):
         return False
     is_in_step = column.kind != "category" and len(set(np.sign(others))) == 1
     return is_in_step or bool(np.allclose(steps, steps[0]))
