@@ -1,11 +1,12 @@
 """The options of each step."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mlrflow.config.base import FormulaText, Scalar, Section, Text, Texts, one_or_many
 from mlrflow.config.standard_errors import StandardErrorsKey
+from mlrflow.formula import amend
 
 Metric = Literal["lmg", "pmvd", "first", "last", "betasq", "pratt", "genizi", "car"]
 
@@ -42,6 +43,11 @@ class Variant(Section):
     drop: Texts = Field(default=[], description="Terms to drop.")
     weights: Text | None = Field(default=None, description="Another column of weights.")
     se: StandardErrorsKey | None = Field(default=None, description="Other standard errors.")
+
+    def changes(self, formula: str) -> dict[str, Any]:
+        """To the options of a model that has this formula."""
+        given = {key: value for key in ("weights", "se") if (value := getattr(self, key))}
+        return {"formula": amend(self.formula or formula, self.add, self.drop), **given}
 
 
 class Sensitivity(Section):

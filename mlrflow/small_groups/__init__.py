@@ -4,16 +4,18 @@ Hiding a small group's own numbers would not do, since totals less the other gro
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, starmap
 
 import numpy as np
 
 from mlrflow.columns import Array, Block, Moments
 from mlrflow.data import Partition, Table
-from mlrflow.design import Rows
+from mlrflow.design import Design, Rows
 from mlrflow.engine.passes import gather, scan
 from mlrflow.engine.rows import Omitted
-from mlrflow.errors import ModelError
+from mlrflow.errors import ConfigError, ModelError
 from mlrflow.estimators import estimator_for
 from mlrflow.estimators.context import Context
 from mlrflow.small_groups.cells import REASON, cells_of, counted, rows_in
@@ -55,7 +57,8 @@ async def _protected(contexts: dict[str, Context], least: int) -> dict[str, Cont
                 f"{dropped:,} rows lie in groups of fewer than {least}, which 'min_cell' leaves out."
                 f" Merge small levels, or lower it. Without those rows, {error}"
             ) from None
-        cells = await cells_of(list(zip(contexts.values(), designs, strict=True)))
+        models = list(zip(contexts.values(), designs, strict=True))
+        cells = await cells_of([*models, *chain.from_iterable(await gather(*starmap(_variants, models)))])
         keys, counts = await counted(cells)
         small = keys[counts < least, 1]
         rows = await (rows_in(cells, small) if len(small) else isolated_rows(cells, keys, least))
@@ -63,6 +66,16 @@ async def _protected(contexts: dict[str, Context], least: int) -> dict[str, Cont
             return contexts
         safe = dict(zip(tables, await gather(*(_without(table, rows) for table in tables)), strict=True))
         contexts = {name: replace(one, table=safe[one.table]) for name, one in contexts.items()}
+
+
+async def _variants(context: Context, design: Design) -> list[tuple[Context, Design]]:
+    """The model's own `sensitivity.variants`, less those that cannot be fitted and so give nothing away."""
+    found = []
+    for variant in context.spec.sensitivity.variants.values() if context.spec.sensitivity else ():
+        with suppress(ModelError, ConfigError):
+            other = context.varied(**variant.changes(str(design.formula)), select=None)
+            found.append((other, await estimator_for(other).build_design(design.rows, design)))
+    return found
 
 
 @dataclass(frozen=True)

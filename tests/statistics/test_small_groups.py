@@ -22,6 +22,8 @@ STAFF = pd.DataFrame(
         "grade": ["junior"] * 40 + ["senior"] * 40,
     }
 )
+VARIANTS = {"adjusted": {"add": ["tenure", "grade"]}, "impossible": {"add": "log(-tenure)"}}
+WITH_VARIANTS = {"formula": "pay ~ team", "sensitivity": {"variants": VARIANTS}}
 
 
 def run(models, rows, **report):
@@ -44,6 +46,8 @@ def altered(rows, **columns):
         ({"m": {"formula": "pay ~ tenure", "by": "team"}}, [1, 2, 3, 4], {"team": "board"}),
         ({"m": "pay ~ team + tenure", "n": "pay ~ team"}, [7], {"tenure": np.nan}),
         ({"m": "pay ~ team + tenure"}, [7], {"tenure": np.nan}),
+        ({"m": WITH_VARIANTS}, [7], {"tenure": np.nan}),
+        ({"m": WITH_VARIANTS}, [7, 8], {"grade": "chief"}),
     ],
 )
 def test_nothing_depends_on_the_outcome_of_a_small_group(models, rows, columns):

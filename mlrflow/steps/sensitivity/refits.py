@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from mlrflow.estimands.averages import LinearAverages
 from mlrflow.estimands.quantities import estimates_of
 from mlrflow.estimators import Estimation
 from mlrflow.estimators.context import NotApplicable
-from mlrflow.formula import Call, Name, RandomTerm, amend
+from mlrflow.formula import Call, Name, RandomTerm
 from mlrflow.inference.estimates import Estimate
 from mlrflow.inference.sandwich import usual_lags
 from mlrflow.inference.wald import Inference
@@ -227,8 +226,7 @@ async def corrected(case: Case) -> Variant | None:
 
 async def declared(case: Case, variant: options.Variant) -> Variant:
     fit = case.fit
-    changed: dict[str, Any] = {key: value for key in ("weights", "se") if (value := getattr(variant, key))}
-    other = await case.refit(formula=amend(variant.formula or fit.formula, variant.add, variant.drop), **changed)
+    other = await case.refit(**variant.changes(fit.formula))
     formula = other.model.design.formula
     changes = [
         str(formula),
