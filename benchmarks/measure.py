@@ -41,7 +41,7 @@ def race(commands: dict[str, list], runs: int, memory_cap: int = 0) -> dict[str,
     best: dict[str, Timing] = {}
     for attempt in range(runs):
         for name, command in commands.items():
-            if attempt and (name not in best or best[name].seconds > 25):
+            if attempt and (name not in best or best[name].seconds > 30):
                 continue
             if (timing := timed(command, memory_cap)) and (name not in best or timing.seconds < best[name].seconds):
                 best[name] = timing
