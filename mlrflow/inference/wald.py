@@ -123,6 +123,14 @@ class Inference:
         lead = len(rows) - len(contrasts)
         return Hypothesis(directions[:, lead:], None if lead else contrasts)
 
+    def apart_from(self, hypothesis: Hypothesis, given: Array) -> Hypothesis:
+        """Made uncorrelated with the `given` combinations under these errors, as car::Anova does for type II."""
+        if self.is_textbook or not (len(given) and self.is_defined):
+            return hypothesis
+        others, own = self.hypothesis(given).directions, hypothesis.directions
+        weighed = others.T @ self._covariance.matrix
+        return Hypothesis(np.linalg.qr(own - others @ np.linalg.lstsq(weighed @ others, weighed @ own)[0])[0])
+
     def in_sequence(self, columns: slice) -> Hypothesis:
         """That these columns add nothing to those before them."""
         positions = np.arange(len(self._solution.kept))

@@ -1,6 +1,7 @@
 """Tests of whole terms, of types I (anova), II and III (car::Anova, with sum contrasts), under the model's errors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -44,9 +45,9 @@ async def anova(fit: Fit) -> Anova:
     by_likelihood = fit.estimator.tests_by_likelihood and inference.errors.kind == "classical"
     by_likelihood &= 2 * len(design.terms) * design.n * (design.width + 10) <= _REFITTING_BUDGET
 
-    async def test(hypothesis: Hypothesis, position: int, given: frozenset[int]) -> TermTest:
+    async def test(hypothesis: Hypothesis, position: int, given: frozenset[int], above: Sequence[int] = ()) -> TermTest:
         if not by_likelihood:
-            return _wald(fit, hypothesis)
+            return _wald(fit, hypothesis, inference.apart_from(hypothesis, unit[list(above)]))
         without, within = await gather(*map(deviance, (given - {position}, given | {position})))
         if math.isnan(without - within):
             return _wald(fit, hypothesis)
@@ -60,16 +61,17 @@ async def anova(fit: Fit) -> Anova:
         if model.is_identified and (own := [column for column in term.positions if model.kept[column]]):
             above = [column for other in higher for column in design.terms[other].positions if model.kept[column]]
             hypothesis = inference.hypothesis(unit[own], unit[above])
-            second[term.label] = test(hypothesis, position, everything.difference(higher))
+            second[term.label] = test(hypothesis, position, everything.difference(higher), above)
             if model.kept.all() and (higher or any(every_level for _, every_level in term.parts)):
                 third[term.label] = _wald(fit, inference.hypothesis(averaged_over_levels(design, term)))
     type1, type2 = await gather(gather_named(first), gather_named(second))
     return Anova(fit.sums_of_squares, type1, type2 or None, type2 | third if model.kept.all() else None)
 
 
-def _wald(fit: Fit, hypothesis: Hypothesis) -> TermTest:
+def _wald(fit: Fit, hypothesis: Hypothesis, tested: Hypothesis | None = None) -> TermTest:
+    """`tested` is the hypothesis as the model's errors have it. The sum of squares does not depend on those."""
     _, inference = fit.inferred
-    test, squares, share = inference.joint_test(hypothesis), None, None
+    test, squares, share = inference.joint_test(tested or hypothesis), None, None
     if fit.sums_of_squares:
         squares = inference.sum_of_squares(hypothesis)
         share = squares / ((squares + fit.sums_of_squares.residual) or math.nan)

@@ -278,3 +278,9 @@ def test_rs_row_names_can_be_the_id(cli):
 
 def test_an_average_that_the_formula_forces_to_zero_is_no_finding():
     assert list(stored("y ~ scale(x):z")["findings"]) == ["scale(x)", "scale(x):z"]
+
+
+def test_type_two_tests_under_robust_errors_are_cars():
+    """car::Anova(lm(body_mass ~ species * flipper_len), white.adjust = "hc3")."""
+    tests = stored("body_mass ~ species * flipper_len", pd.read_csv(PENGUINS), se="hc3")["anova"]["type2"]
+    assert [one["statistic"] for one in tests.values()] == approx([24.30627, 233.80116, 7.11565], abs=1e-5)

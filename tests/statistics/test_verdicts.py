@@ -441,3 +441,28 @@ def test_a_labelled_item_behind_a_predictor_is_no_set_of_groups(tmp_path):
         "models": {"m": "y ~ x"},
     }
     assert mlrflow.run(config).results["models"]["m"]["findings"]["x"]["verdict"] == "holds"
+
+
+def test_a_cure_never_narrows_an_interval_that_is_clustered_already():
+    random, (school, year) = np.random.default_rng(0), np.divmod(np.arange(16_000), 100)
+    frame = pd.DataFrame({"school": school, "year": [f"y{one}" for one in year]})
+    frame["size"], frame["x"] = random.normal(size=160)[school], random.normal(size=100)[year]
+    shocks = 2 * random.normal(size=160)[school] + random.normal(size=100)[year]
+    frame["y"] = 2 * frame["size"] + frame.x + shocks + random.normal(size=16_000)
+    config = {"models": {"m": {"formula": "y ~ size + x", "se": {"cluster": "school"}}}}
+    found = mlrflow.run(config, frame).results["models"]["m"]["findings"]
+    assert found["size"]["variants"]["clustered by year"]["std_error"] < found["size"]["std_error"]
+    shown = found["size"]["variants"].get(found["size"].get("cured_by"), found["size"])
+    assert shown["std_error"] >= found["size"]["std_error"]
+    assert found["x"]["cured_by"] in ("clustered by year", "few clusters")
+
+
+def test_a_second_test_score_on_a_rough_scale_is_no_set_of_groups():
+    random = np.random.default_rng(0)
+    grade, ability = random.integers(0, 4, 8000), random.normal(size=8000)
+    raw = np.rint(6 * (ability + random.normal(size=8000) / 2))
+    frame = pd.DataFrame({"grade": grade, "read": 400 + 41 * grade + (3 + grade) * raw, "x": random.normal(size=8000)})
+    frame["y"] = 2 * grade + ability + frame.x / 5 + random.normal(size=8000) / 2
+    assert (
+        mlrflow.run({"models": {"m": "y ~ x + factor(grade)"}}, frame).results["models"]["m"]["threats"]["groups"] == []
+    )

@@ -76,7 +76,7 @@ async def sensitivity(
     withheld |= dict.fromkeys(too_few | information.between_few_groups(case) | in_few_units, "few_clusters")
     withheld |= dict.fromkeys(information.resting_on_few_rows(case), "few_rows")
     withheld |= dict.fromkeys(_selected(fit, found), "selected")
-    verdicts = judged(found, variants, withheld, inference.level)
+    verdicts = judged(found, variants, withheld, inference)
     if fit.context.config.report.smallest_cell > 1:
         verdicts = {key: _without_trimmed(one) for key, one in verdicts.items()}
     return Sensitivity(variants, dict(sorted(left_out.items())), _together(case, variants), verdicts)

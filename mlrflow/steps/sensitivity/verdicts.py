@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlrflow.inference.estimates import Estimate
+from mlrflow.inference.wald import Inference
 from mlrflow.steps.sensitivity.findings import Break, Finding, Reason, Verdict, difference_under, is_tested
 from mlrflow.steps.sensitivity.variant import DIFFERENCES, FEW_CLUSTERS, IMPUTED, SPLINE, Variant
 
@@ -15,10 +16,13 @@ _MOST_MOVEMENT = 0.5
 
 
 def judged(
-    findings: Mapping[str, Finding], variants: Mapping[str, Variant], withheld: Mapping[str, Reason], level: float
+    findings: Mapping[str, Finding], variants: Mapping[str, Variant], withheld: Mapping[str, Reason], own: Inference
 ) -> dict[str, Finding]:
-    alpha = 1 - level
-    found = {key: _judged(key, one, variants, withheld.get(key) or one.reason, alpha) for key, one in findings.items()}
+    alpha, is_guarded = 1 - own.level, bool(own.errors.ways or own.errors.newey_west)
+    found = {
+        key: _judged(key, one, variants, withheld.get(key) or one.reason, alpha, is_guarded)
+        for key, one in findings.items()
+    }
     family = {key: _least_favourable(one, variants) for key, one in found.items() if not (one.part_of or one.reason)}
     for key, p_value in zip(family, _false_discovery(np.array(list(family.values()))).tolist(), strict=True):
         found[key] = replace(found[key], p_adjusted=p_value)
@@ -36,9 +40,12 @@ def _least_favourable(finding: Finding, variants: Mapping[str, Variant]) -> floa
 
 
 def _judged(
-    key: str, finding: Finding, variants: Mapping[str, Variant], reason: Reason | None, alpha: float
+    key: str, finding: Finding, variants: Mapping[str, Variant], reason: Reason | None, alpha: float, is_guarded: bool
 ) -> Finding:
-    """A variant that cannot estimate the quantity says nothing about it, unless it is the cure."""
+    """A variant that cannot estimate the quantity says nothing about it, unless it is the cure.
+
+    The model `is_guarded` if its own errors allow for some dependence, which those of a cure for another may not.
+    """
     base = finding.value
     others = {name: one.estimates[key] for name, one in variants.items() if key in one.estimates}
     failed = [name for name, other in others.items() if variants[name].cures and not is_tested(other)]
@@ -63,12 +70,18 @@ def _judged(
         name
         for name, other in others.items()
         if variants[name].cures
+        and not (is_guarded and variants[name].same_scale and _is_narrower(other, base))
         and (is_clear or name in breaks or other.p_value >= alpha or (name == FEW_CLUSTERS and breaks))
     ]
     cure = max(cures, key=lambda name: _precedence(name, variants[name], others[name]), default=None)
     inference = variants[cure].inference if cure else None
     difference = difference_under(finding, inference) if inference else None
     return replace(finding, verdict=verdict, breaks=breaks, variants=others, cured_by=cure, cured_difference=difference)
+
+
+def _is_narrower(estimate: Estimate, other: Estimate) -> bool:
+    own, others = (one.conf_high - one.conf_low for one in (estimate, other))
+    return estimate.p_value < other.p_value if math.isnan(others) else own < others
 
 
 def _precedence(name: str, variant: Variant, estimate: Estimate) -> tuple[bool, float]:

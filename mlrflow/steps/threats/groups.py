@@ -30,6 +30,7 @@ _MOST_SLOPES = 6
 _LEAST_ORDERED = 5  # values, for an order to show
 _MANY_VALUES = 100
 _TREND_LEVEL = 0.01
+_TRACKING = 0.7  # a number that correlates so with the outcome measures much the same
 _MOST_ROUGHNESS = 0.2  # of the variation between a measurement's values, beyond a smooth trend and noise
 
 
@@ -221,13 +222,15 @@ def _is_measurement(examined: Examined, column: Column, codes: Array, times: Arr
 
     is_smooth = left(3) - (len(sizes) - 4) * noise < _MOST_ROUGHNESS * between
     is_fractional = (column.values[known] % 1 > 0).any()  # a score, however rough its trend
-    if (is_smooth or is_fractional) and min(p_value(1), p_value(3)) < _TREND_LEVEL:
+    is_uneven = sizes.std() > sizes.mean() / 2  # as the counts of a score's values are, and those of batches are not
+    tracks = is_uneven and abs(np.corrcoef(codes[known], examined.outcome[known])[0, 1]) > _TRACKING
+    if (is_smooth or is_fractional or tracks) and min(p_value(1), p_value(3)) < _TREND_LEVEL:
         return True
     # Over many values a trend may turn too often for a cubic, but each mean is still close to its neighbours'.
     scaled = means * roots
     likeness = scaled[1:] @ scaled[:-1] / max(between - (len(sizes) - 1) * noise, between / 4, 1e-300)
     # So it can be for postcodes or days, but their counts are erratic or even, and a measurement's taper off smoothly.
-    tapers = sizes.std() > sizes.mean() / 2 and np.square(np.diff(sizes)).mean() < sizes.var()
+    tapers = is_uneven and np.square(np.diff(sizes)).mean() < sizes.var()
     return bool(len(sizes) >= _MANY_VALUES and tapers and likeness > 1 - 2 * _MOST_ROUGHNESS)
 
 
