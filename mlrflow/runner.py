@@ -18,6 +18,7 @@ from mlrflow.errors import MlrflowError, ModelError
 from mlrflow.estimators.context import Context, seed_for
 from mlrflow.other_columns import read_with_others
 from mlrflow.report.words.alerts import broken_data
+from mlrflow.report.words.names import outcome_title
 from mlrflow.required_columns import needs_of, unknown_names, unknown_shown, with_described
 from mlrflow.results import Results
 from mlrflow.small_groups import protected
@@ -86,10 +87,7 @@ async def analyse_tables(
     for position, one in enumerate(config.checks):
         with project.at("checks", position):
             checks += [await check(name, models[name], one.require) for name in ([one.model] if one.model else models)]
-    outcome = next(iter(models.values())).fit.design.outcome.reads[0]
-    title = (
-        config.title or f"Regression of {(outcome in config.variables and config.variables[outcome].label) or outcome}"
-    )
+    title = config.title or f"Regression of {outcome_title(config, next(iter(models.values())).fit.design)}"
     label = period.label if period else None
     primary, described = primary_model(config, models, comparisons), None
     if options := config.describe:

@@ -52,6 +52,11 @@ class Quantity:
     left_out: tuple[str, ...] = ()  # of a factor as a whole, the levels that cannot be compared with the rest
 
     @property
+    def compares_nothing(self) -> bool:
+        """Whether it is a factor of which no two levels can be compared, as when another is nested in it."""
+        return self.kind == "factor" and self.tested is not None and not len(self.tested)
+
+    @property
     def pairs(self) -> int:
         """The comparisons among which this one was chosen as the largest."""
         return max(math.comb(len(self.tested) + 1, 2), 1) if self.kind == "factor" and self.tested is not None else 1
@@ -150,6 +155,8 @@ def _levels(
     comparable = np.isfinite(gaps[base := int(np.isfinite(gaps).sum(axis=1).argmax())])
     heights = {at: gap for at, gap, flag in zip(usable, gaps[base], comparable, strict=True) if flag}
     ends = [min(heights, key=heights.__getitem__), max(heights, key=heights.__getitem__)]
+    if ends[0] == ends[1]:  # a level is never set against itself, which would give a gap of zero
+        ends[1] = next(at for at in (*heights, *usable) if at != ends[0])
     if key in like and {like[key].reference, like[key].level} <= set(levels):
         ends = [levels.index(str(like[key].reference)), levels.index(str(like[key].level))]
     tested = (rows[list(heights)[1:]] - rows[next(iter(heights))])[:, :-1]

@@ -3,10 +3,23 @@
 import numpy as np
 
 from mlrflow.columns import Array
+from mlrflow.config.models import ModelSpec, family_problems
 from mlrflow.design import Design, TermColumns
 from mlrflow.errors import ModelError, listing
 from mlrflow.estimators.models import LinearizedModel
 from mlrflow.estimators.summary import Note
+
+FIRTH_OR_MERGE = "Use 'method: firth', which keeps them finite, or merge"
+
+
+def allows_firth(spec: ModelSpec) -> bool:
+    """Whether the config would still be accepted with 'method: firth'."""
+    return not spec.select and not any(family_problems(spec.model_copy(update={"method": "firth"}), "binomial"))
+
+
+def without_firth(message: str) -> str:
+    """A message about separation, for a model that cannot take that advice."""
+    return message.replace(FIRTH_OR_MERGE, "Merge")
 
 
 def check_enough_rows(design: Design) -> None:
@@ -20,6 +33,7 @@ def check_enough_rows(design: Design) -> None:
 def aliasing_notes(model: LinearizedModel) -> list[Note]:
     design, notes, empty = model.design, [], []
     gaps: dict[TermColumns, dict[str, None]] = {}
+    overlaps: dict[TermColumns, list[set[TermColumns]]] = {}
     for column in np.flatnonzero(~model.kept & model.reported):
         causes = [
             design.names[other] for other in np.flatnonzero(model.solution.dependencies[:, column]) if other != column
@@ -30,11 +44,14 @@ def aliasing_notes(model: LinearizedModel) -> list[Note]:
             notes.append(f"{design.names[column]} does not vary, so it has no coefficient.")
         elif found := _empty_cells(design, int(column), model.solution.dependencies[:, column]):
             gaps.setdefault(found[0], {}).update(dict.fromkeys(found[1]))
+        elif factors := _factors_in(design, int(column), model.solution.dependencies[:, column]):
+            overlaps.setdefault(factors[0], []).append(set(factors[1:]))
         else:
             notes.append(
                 f"{design.names[column]} is an exact combination of {listing(causes)}, so it has no coefficient of its"
                 " own and theirs include its part. Drop one of them."
             )
+    notes[:0] = [_overlap(design, term, others, empty) for term, others in overlaps.items()]
     notes[:0] = [
         f"No row has {listing(cells, 4)}, so {term.label} lacks a coefficient, and some comparisons that it takes part"
         " in cannot be made. Merge levels so that every combination has rows, or drop the interaction."
@@ -45,6 +62,39 @@ def aliasing_notes(model: LinearizedModel) -> list[Note]:
     if len(notes) > 10:
         notes[10:] = [f"{len(notes) - 10:,} more columns are exact combinations of others."]
     return [Note(text, caution=True) for text in notes]
+
+
+def _factors_in(design: Design, column: int, dependency: Array) -> list[TermColumns]:
+    """The column's own term and then those that it depends on, if they are several and each is a plain factor."""
+    involved = [term for term in design.terms if column in term.positions or dependency[term.span].any()]
+    if len(involved) < 2 or not all(len(term.parts) == 1 and term.parts[0][0].levels for term in involved):
+        return []
+    return sorted(involved, key=lambda term: column not in term.positions)
+
+
+def _overlap(design: Design, term: TermColumns, causes: list[set[TermColumns]], empty: list[str]) -> str:
+    """One note for a factor. `causes` has the other factors behind each coefficient that it loses.
+
+    With a factor nested in one of k levels, the two have k - 1 columns too many, and otherwise fewer.
+    """
+    others, lost = [one for one in design.terms if any(one in own for own in causes)], len(causes)
+    levels = {one: len(one.parts[0][0].levels) - len(set(one.names) & set(empty)) for one in (*others, term)}
+    outer, inner, *more = sorted(levels, key=levels.__getitem__)
+    if more or lost < levels[outer] - 1:
+        names = listing([one.label for one in others])
+        return (
+            f"{term.label} overlaps with {names}: some sets of their levels hold exactly the same rows. So {lost:,} of"
+            f" its coefficients {'are' if lost > 1 else 'is'} missing, and the rest mix these factors. Drop a factor,"
+            " or merge levels."
+        )
+    if levels[outer] == levels[inner]:
+        return f"{outer.label} and {inner.label} divide the rows in the same way. Drop one of them."
+    return (
+        f"{inner.label} is nested in {outer.label}: each of its levels lies within one level of {outer.label}. So"
+        f" differences by {outer.label} cannot be estimated, and the coefficients of the two are mixed. Drop"
+        f" {outer.label}, which changes no fitted value; or, to compare its levels, drop {inner.label} and cluster the"
+        " errors by it."
+    )
 
 
 def _empty_cells(design: Design, column: int, dependency: Array) -> tuple[TermColumns, list[str]] | None:

@@ -1,21 +1,28 @@
 """The `by` option: one fit for each group from one pass, with the same coding in all, and a test of their slopes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
 from mlrflow import limits
 from mlrflow.columns import Array
+from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.design import Design
 from mlrflow.engine.buckets import Buckets, by_value
 from mlrflow.engine.passes import gather
 from mlrflow.errors import ModelError, listing
+from mlrflow.estimands.quantities import MOST_LEVELS
+from mlrflow.estimators.context import NotApplicable
 from mlrflow.estimators.group_scatter import Scatter
+from mlrflow.estimators.notes import allows_firth, without_firth
 from mlrflow.estimators.summary import SEPARATION, GroupFits
-from mlrflow.inference.estimates import Estimate, as_estimates, t_table
+from mlrflow.inference.estimates import Estimate, adjusted, as_estimates, t_table
 from mlrflow.steps.fit import Fit
+from mlrflow.steps.focal import focal_predictors
 from mlrflow.steps.heterogeneity import Heterogeneity, heterogeneity
+from mlrflow.steps.threats import Dependence
 from mlrflow.storing import HIDDEN
 
 
@@ -47,6 +54,14 @@ class Grouped:
     buckets: Buckets = field(metadata=HIDDEN)
     fits: GroupFits = field(metadata=HIDDEN)
     table: Array = field(metadata=HIDDEN)  # groups by coefficients by the fields of Estimate
+    scatter: Scatter = field(metadata=HIDDEN)
+    focal: list[str] = field(metadata=HIDDEN)  # the coefficients that are not only controls
+    allowed_for: list[StandardErrors] = field(default_factory=list, metadata=HIDDEN)  # besides the model's own errors
+    is_doubted: bool = field(default=False, metadata=HIDDEN)  # rows depend on each other beyond any cure
+
+    @property
+    def focal_differences(self) -> dict[str, Heterogeneity]:
+        return {key: self.group_differences[key] for key in self.focal if key in self.group_differences}
 
     @property
     def can_be_fitted_apart(self) -> bool:
@@ -68,8 +83,8 @@ async def fit_groups(pooled: Fit) -> Grouped:
     fits = await pooled.estimator.fit_groups(pooled.model, buckets)
     (table, test_df), scatter = await gather(fits.infer(None), fits.scatter())
     failures = fits.failures
-    if buckets.count > limits.GROUPS_FITTED_APART:  # their advice is Firth's penalty, which would be refused
-        failures = {place: text.partition(". Use 'method: firth'")[0] for place, text in failures.items()}
+    if failures and (buckets.count > limits.GROUPS_FITTED_APART or not allows_firth(context.spec)):
+        failures = {place: without_firth(text) for place, text in failures.items()}
     hidden = ~pooled.model.reported
     counts, absent, estimable = fits.counts, fits.absent & ~hidden, ~np.isnan(fits.values) | hidden
     too_small = (counts < by.min_rows) | (fits.df < 1)
@@ -96,9 +111,62 @@ async def fit_groups(pooled: Fit) -> Grouped:
     if too_small.all():
         raise ModelError(f"every group of {by.column} is too small to fit: the largest has {counts.max():,} rows.")
     average = dict(zip(design.names, _average(table, counts, test_df, context.spec.level), strict=True))
-    return Grouped(
-        by.column, groups, _differences(pooled, fits, scatter, table, test_df), average, buckets, fits, table
-    )
+    focal, tests = _focal(pooled), _differences(pooled, fits, scatter, table, test_df, pooled.estimator.errors.kind)
+    return Grouped(by.column, groups, _adjusted(tests, focal), average, buckets, fits, table, scatter, focal)
+
+
+async def allowing_for(grouped: Grouped, pooled: Fit, found: Collection[Dependence]) -> Grouped:
+    """With each test and mean under the least favourable of the model's errors and the cures for what was `found`."""
+    tests, average, cures = grouped.group_differences, grouped.group_average, []
+    if any(one.time and one.time.is_firm and one.time.wanders and not one.time.is_tied for one in found):
+        grouped = replace(grouped, is_doubted=True)  # no errors in levels are right for series that wander
+    for errors in _cures(found):
+        try:
+            table, df = await grouped.fits.infer(errors)
+        except (NotApplicable, ModelError):
+            grouped = replace(grouped, is_doubted=True)
+            continue
+        table = np.where(np.isnan(grouped.table[..., :1]), np.nan, table)
+        cured = _differences(pooled, grouped.fits, grouped.scatter, table, df, errors.kind)
+        tests = {
+            key: max(one, cured[key], key=lambda test: np.nan_to_num(test.p_value, nan=2.0))
+            for key, one in tests.items()
+        }
+        means = _average(table, grouped.fits.counts, df, pooled.context.spec.level)
+        average = {
+            key: max(one, mean, key=lambda own: own.conf_high - own.conf_low)
+            for (key, one), mean in zip(average.items(), means, strict=True)
+        }
+        cures.append(errors)
+    return replace(grouped, group_differences=_adjusted(tests, grouped.focal), group_average=average, allowed_for=cures)
+
+
+def _cures(found: Iterable[Dependence]) -> list[StandardErrors]:
+    """For whatever is firm in any group: errors clustered by each column, and those along time with the most lags."""
+    columns, serial = set[str](), []
+    for one in found:
+        columns.update(groups.column for groups in one.groups if groups.is_firm)
+        if one.errors:
+            columns.update(one.errors.columns)
+            serial += [one.errors] if one.errors.newey_west and one.time and one.time.is_firm else []
+    longest = sorted(serial, key=lambda errors: errors.newey_west or 0)[-1:]
+    return [*(StandardErrors(cluster=column) for column in sorted(columns)), *longest]
+
+
+def _focal(pooled: Fit) -> list[str]:
+    """A factor with many levels is a set of controls, unless there is nothing else to speak of."""
+    names = {one.name for one in focal_predictors(pooled)}
+    terms = [term for term in pooled.design.terms if term.reads & names]
+    few = [term for term in terms if all(len(part.levels) <= MOST_LEVELS for part, _ in term.parts)]
+    return [name for term in few or terms or pooled.design.terms for name in term.names]
+
+
+def _adjusted(tests: Mapping[str, Heterogeneity], focal: Iterable[str]) -> dict[str, Heterogeneity]:
+    """Holm's adjustment: of the focal slopes among themselves, and of the controls among all."""
+    p_values: dict[str, float] = {}
+    for family in (list(tests), [key for key in focal if key in tests]):
+        p_values |= zip(family, adjusted(np.array([tests[key].p_value for key in family])).tolist(), strict=True)
+    return {key: replace(one, p_adjusted=p_values[key]) for key, one in tests.items()}
 
 
 def _average(table: Array, counts: Array, df: Array, level: float) -> list[Estimate]:
@@ -123,10 +191,10 @@ def _lacks(design: Design, absent: Array, estimable: Array) -> str:
 
 
 def _differences(
-    pooled: Fit, fits: GroupFits, scatter: Scatter, table: Array, test_df: Array
+    pooled: Fit, fits: GroupFits, scatter: Scatter, table: Array, test_df: Array, kind: str
 ) -> dict[str, Heterogeneity]:
-    """With HC2 errors, unless the model's own allow for something that those do not."""
-    design, spec, kind = pooled.design, pooled.context.spec, pooled.estimator.errors.kind
+    """With HC2 errors, unless the `kind` behind the table allows for something that those do not."""
+    design, spec = pooled.design, pooled.context.spec
     values, own, rows = table[..., 0], np.square(table[..., 1]), np.minimum(scatter.rows, test_df[:, None])
     if spec.method == "firth":  # a separated group leaves almost no residuals
         variances = np.maximum(own, scatter.robust)

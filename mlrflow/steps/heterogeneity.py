@@ -9,6 +9,7 @@ groups, some v is tiny by chance, and that group decides the test. So a group is
 scatter only as far as the ν rows behind the coefficient can be trusted to show it.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,6 @@ from scipy import special
 
 from mlrflow.columns import Array
 from mlrflow.estimators.group_scatter import Scatter
-from mlrflow.inference.estimates import adjusted
 
 _HALF_TRUSTED = 15  # rows
 _PER_ROOT_GROUP = 4  # further rows. Under skewed errors a weight that follows the scatter biases each group a little
@@ -33,8 +33,8 @@ class Heterogeneity:
     df1: float
     df2: float
     p_value: float
-    p_adjusted: float  # Holm, across the coefficients
     i_squared: float  # the share of the variation between groups that is more than noise
+    p_adjusted: float = math.nan  # by Holm's method, once all the tests are known
 
 
 def heterogeneity(
@@ -65,5 +65,5 @@ def heterogeneity(
     statistic = np.where((count > 1) & (df2 >= _FEWEST_DF), statistic, np.nan)
     p_values = special.fdtrc(df1, df2, statistic)[tested]
     fields = [one[tested] for one in (count, statistic, df1, df2)]
-    fields += [p_values, adjusted(p_values), np.maximum(1 - 1 / statistic[tested], 0.0)]
+    fields += [p_values, np.maximum(1 - 1 / statistic[tested], 0.0)]
     return [Heterogeneity(*one) for one in zip(*(field.tolist() for field in fields), strict=True)]

@@ -14,6 +14,7 @@ from mlrflow.errors import ModelError
 from mlrflow.estimators import Estimation, estimate
 from mlrflow.estimators.context import Context, NotApplicable
 from mlrflow.estimators.models import LinearizedModel
+from mlrflow.estimators.notes import allows_firth, without_firth
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import Selection
 from mlrflow.inference.wald import Inference
@@ -28,7 +29,7 @@ from mlrflow.steps.fit import Fit, fit
 from mlrflow.steps.fitted_rows import FittedRows, fitted_rows
 from mlrflow.steps.forecast import Forecast, forecast
 from mlrflow.steps.forecaster import forecaster
-from mlrflow.steps.groups import Grouped, fit_groups
+from mlrflow.steps.groups import Grouped, allowing_for, fit_groups
 from mlrflow.steps.importance import Importance, importance
 from mlrflow.steps.predict import Prediction, Scores, predictions, scores
 from mlrflow.steps.sensitivity import Finding, Sensitivity, findings, sensitivity
@@ -147,7 +148,12 @@ async def analyse_model(
     context: Context, rows: Rows | None = None, shared: Design | None = None, only: Collection[str] | None = None
 ) -> ModelResult:
     """On those of `rows` that the model can use, with every step or `only` some besides the fit."""
-    estimation = await estimate(context, rows or Rows(), shared, for_steps=True)
+    try:
+        estimation = await estimate(context, rows or Rows(), shared, for_steps=True)
+    except NoConvergence as error:
+        if allows_firth(context.spec):
+            raise
+        raise NoConvergence(without_firth(str(error))) from None
     scope = "page" if rows and rows.group else "pool" if context.spec.by else "model"
     chosen = {
         name: step
@@ -219,4 +225,6 @@ async def _with_pages(result: ModelResult, grouped: Grouped) -> ModelResult:
     keys = zip(grouped.groups.items(), grouped.buckets.starts.tolist(), strict=True)
     pages = await gather_named({name: page(name, key) for (name, group), key in keys if not group.skipped})
     details = {name: one for name, one in pages.items() if one}
-    return replace(result, group_details=details, skipped=dict(sorted(skipped.items())))
+    found = [one.threats.dependence for one in details.values() if one.threats]
+    grouped = await allowing_for(grouped, result.fit, found)
+    return replace(result, grouped=grouped, group_details=details, skipped=dict(sorted(skipped.items())))

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pytest
+import yaml
 from pytest import approx
 from scipy import special
 
+import mlrflow
+from mlrflow.errors import ModelError
 from mlrflow.report.figures.overview import usual_range
 from mlrflow.report.words import numbers
 
@@ -112,3 +116,25 @@ def test_one_tiny_group_does_not_set_the_axis():
     values = np.array([[0.0, -1, 1], [1, 0, 2], [-7, -170, 160], [4, 3, 5]])
     assert usual_range(values, 0.5) == (-9, 6)
     assert usual_range(values[:2], 0.5) is None
+
+
+@pytest.mark.parametrize(
+    ("outcome", "title"),
+    [("I(hits / tries)", "hits/tries"), ("log(tries)", "tries"), ("cbind(hits, tries - hits)", "hits")],
+)
+def test_the_title_names_the_whole_outcome(cli, outcome, title):
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame({"x": random.normal(size=60), "tries": random.integers(20, 40, 60)})
+    frame["hits"] = random.binomial(frame.tries, 0.3)
+    family = "binomial" if outcome.startswith("cbind") else "gaussian"
+    _, text = reported(cli, frame, f"{{formula: '{outcome} ~ x', family: {family}}}")
+    assert text.startswith(f"# Regression of {title}\n")
+
+
+@pytest.mark.parametrize("option", ["", "survey: {weights: w}", "link: probit"])
+def test_separation_advises_firth_only_where_it_can_be_used(option):
+    frame = pd.DataFrame({"arm": ["a", "b"] * 20, "y": [0, 0, 0, 1] * 10, "w": [1.0, 2.0, 3.0, 4.0, 5.0] * 8})
+    model = yaml.safe_load(f"{{formula: y ~ arm, family: binomial, {option}}}")
+    with pytest.raises(ModelError, match=r"separation.*erge sparse levels") as raised:
+        mlrflow.run({"models": {"m": model}}, frame, write=False)
+    assert ("firth" in str(raised.value)) == (not option)

@@ -21,6 +21,7 @@ from mlrflow.engine.passes import scan
 from mlrflow.engine.summaries import Keyed, Triangle
 from mlrflow.errors import listing
 from mlrflow.estimators.generalized.model import GeneralizedModel, Working, WorkingRows
+from mlrflow.estimators.notes import FIRTH_OR_MERGE
 from mlrflow.estimators.protocol import NoConvergence
 from mlrflow.estimators.summary import SEPARATION
 from mlrflow.linalg.solution import Solution, solve
@@ -125,7 +126,7 @@ def separation(problem: Working, first: Array, step: Array) -> str:
     named = [label for label, size in by_term.items() if size >= 0.2 * max(by_term.values())]
     terms = listing(sorted(named, key=by_term.__getitem__, reverse=True), 3) or "the intercept"
     if problem.family.bounds[1] == 1:
-        cause, cure = "whether the event happens", "Use 'method: firth', which keeps them finite, or merge"
+        cause, cure = "whether the event happens", FIRTH_OR_MERGE
     else:
         cause, cure = "that the count is zero", "Merge"
     return (

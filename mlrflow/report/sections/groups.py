@@ -67,7 +67,7 @@ def to_look_at(results: Results, views: Mapping[str, View]) -> Iterator[ReportTa
 
 
 def headline(view: View, grouped: Grouped) -> str:
-    tests, by = grouped.group_differences, view.names.column(grouped.by)
+    tests, by = grouped.focal_differences, view.names.column(grouped.by)
     if not tests:
         return f"There are too few groups of {by}, or too few slopes, to compare."
     subject = view.response.subject
@@ -77,13 +77,36 @@ def headline(view: View, grouped: Grouped) -> str:
         return f"The groups of {by} have too few {view.noun} to tell whether any slope for {subject} differs."
     doubt = f" For {listing(unknown, 3)}, the groups have too few {view.noun} to tell." if unknown else ""
     if not differing:
-        return f"No slope for {subject} clearly differs by {by}.{doubt}"
+        return f"No slope for {subject}{_only_focal(view, grouped)} clearly differs by {by}.{doubt}"
     several = len(differing) > 1
+    if grouped.is_doubted:
+        return f"Whether the slopes for {subject} differ by {by} cannot be assessed: {_dependent(view)}."
     rest = " The others do not clearly differ." * (len(differing) + len(unknown) < len(tests))
     return (
         f"The association{'s' * several} of {subject} with {listing(differing, 4)} differ{'s' * (not several)} between"
         f" groups of {by}.{doubt}{rest}"
     )
+
+
+def _only_focal(view: View, grouped: Grouped) -> str:
+    """Names what was compared, where controls were not."""
+    compared = set(grouped.focal_differences)
+    terms = [view.names.term(term) for term in view.fit.design.terms if compared.intersection(term.names)]
+    return f" on {listing(terms, 4).replace(' and ', ' or ')}" * (len(compared) < len(grouped.group_differences))
+
+
+def _dependent(view: View) -> str:
+    return f"the {view.noun} are not independent, and that could not be allowed for"
+
+
+def _allowances(view: View, grouped: Grouped) -> Iterator[str]:
+    if columns := [view.names.column(name) for errors in grouped.allowed_for for name in errors.columns]:
+        yield f"The tests and means allow for {view.noun} with the same {' or '.join(columns)} being alike."
+    if any(errors.newey_west for errors in grouped.allowed_for):
+        yield f"The tests and means allow for neighbouring {view.noun} being alike."
+    focal = set(grouped.focal)
+    if controls := [view.names.term(term) for term in view.fit.design.terms if focal.isdisjoint(term.names)]:
+        yield f"Only adjusted for, and not compared here: {listing(controls, 6)}."
 
 
 def rows_used(view: View) -> int:
@@ -112,12 +135,14 @@ def _label(view: View, key: str) -> str:
 
 
 def differences(view: View, grouped: Grouped) -> Iterator[Element]:
-    rows = []
-    for key, one in islice(grouped.group_differences.items(), MOST_ROWS):
+    rows, tests = [], grouped.focal_differences
+    for key, one in islice(tests.items(), MOST_ROWS):
         estimates = grouped.table[:, view.fit.design.names.index(key), 0]
         verdict = Cell("Differs", "warn") if one.p_adjusted < 0.05 else Cell("No clear difference", "plain")
         if math.isnan(one.p_adjusted):
             verdict = Cell("Not assessed", "plain", f"it rests on too few {view.noun} in each group")
+        elif grouped.is_doubted and one.p_adjusted < 0.05:
+            verdict = Cell("Not assessed", "plain", _dependent(view))
         estimates = np.exp(estimates.clip(max=700)) if _ratio(view, key) else estimates
         extent = numbers.span(np.nanmin(estimates), np.nanmax(estimates))
         rows.append(
@@ -148,7 +173,7 @@ def differences(view: View, grouped: Grouped) -> Iterator[Element]:
             note += " Ratios are averaged and compared on the log scale."
         elif not view.fit.model.link.is_linear:
             note += f" Slopes are changes in the {view.outcome.label}."
-        yield ReportTable("", header, rows, note, "lrrrrl", total=len(grouped.group_differences))
+        yield ReportTable("", header, rows, " ".join([note, *_allowances(view, grouped)]), "lrrrrl", total=len(tests))
 
 
 def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator[Element]:
@@ -165,7 +190,7 @@ def overview(view: View, grouped: Grouped, pages: Mapping[str, str]) -> Iterator
         f" for {by}."
     )
     yield from differences(view, grouped)
-    tests = grouped.group_differences
+    tests = grouped.focal_differences
     ranked = sorted(tests, key=lambda key: (np.nan_to_num(tests[key].p_value, nan=2.0), -tests[key].statistic)) or list(
         names[-1:]
     )

@@ -91,6 +91,7 @@ def _too_little(view: View) -> Iterator[Callout]:
         ),
     }
     withheld = [one for one in findings.statements(view) if one.finding.reason in causes and not one.finding.part_of]
+    withheld = [one for one in withheld if not one.finding.quantity.compares_nothing]
     for reason, (title, cause) in causes.items():
         if subjects := {one.subject: None for one in withheld if one.finding.reason == reason}:
             text = f"The result for {listing(subjects, 3)} {cause}. No interval or p-value for it can be trusted."

@@ -57,6 +57,8 @@ class Statement:
     def label(self) -> str:
         if self.finding.kind == "interaction":
             return f"{self.subject} (interaction)"
+        if self.finding.quantity.compares_nothing:
+            return self.subject
         if self.is_whole:
             levels = self.finding.quantity.left_out
             gap = f"widest gap without {listing(levels, 3)}" if levels else "widest gap"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import product
 
 from mlrflow.columns import level_name
-from mlrflow.config import Variable
+from mlrflow.config import Config, Variable
 from mlrflow.config.standard_errors import StandardErrors
 from mlrflow.data import ColumnInfo
 from mlrflow.design import Design, Encoder, TermColumns
 from mlrflow.design.predictors import Predictor
 from mlrflow.estimands.increments import increment, logarithm
 from mlrflow.estimators.models import Model
-from mlrflow.formula import Call, Constant, Expression, Name
+from mlrflow.formula import Call, Constant, Expression, Name, columns_of
 from mlrflow.formula.functions import bind
 from mlrflow.report.words import numbers
 from mlrflow.report.words.scale import Scale, difference_of, with_unit
@@ -137,6 +137,15 @@ class Names:
             return Scale(self.variable(written), "", self.column(logged[0]), self.unit(logged[0]), logged[1])
         label, unit = self.variable(written), self.unit(written.name) if isinstance(written, Name) else ""
         return Scale(label, unit, label, unit)
+
+
+def outcome_title(config: Config, design: Design) -> str:
+    """The outcome's column, or its whole expression where it combines several. Counts of trials are no part of it."""
+    names, written = Names(config.variables, {}), design.formula.outcome
+    if isinstance(written, Call) and written.function == "cbind":
+        written = bind(written)["successes"]
+    first, *others = dict.fromkeys(columns_of(written) or design.outcome.reads)
+    return names.variable(written) if others else names.column(first)
 
 
 def errors_name(errors: StandardErrors | None) -> str:

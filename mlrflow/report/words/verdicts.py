@@ -36,7 +36,9 @@ def verdict(view: View, statement: Statement, detailed: bool = True) -> Cell:
 
 def reasons(view: View, statement: Statement) -> Iterator[str]:
     finding = statement.finding
-    if finding.reason == "undefined" and statement.stands_alone and math.isnan(finding.value.estimate):
+    if finding.quantity.compares_nothing:
+        yield "it cannot be estimated, as other terms of the model account for all its levels"
+    elif finding.reason == "undefined" and statement.stands_alone and math.isnan(finding.value.estimate):
         yield "these data cannot tell it from the rest of the model"
     elif finding.reason:
         yield _withheld(view, finding.reason)

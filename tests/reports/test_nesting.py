@@ -1,0 +1,80 @@
+"""Pupils in classes in schools: nested factors, and differences between groups whose rows are not independent."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+
+
+def reported(cli, frame, model):
+    done = cli.run(f"data: rows.csv\nmodels:\n  m: {model}", {"rows.csv": frame.to_csv(index=False)})
+    return done.results["models"]["m"], (done.folder / "report.md").read_text().replace("\\", "")
+
+
+def schools(count=12):
+    random = np.random.default_rng(1)
+    at = np.repeat(np.arange(count), 40)
+    frame = pd.DataFrame({"school": [f"s{one}" for one in at], "area": np.array(["city", "farm", "town"])[at % 3]})
+    frame["x"], frame["z"] = random.normal(size=(2, len(at)))
+    frame["grade"] = np.tile(["first", "second"], len(at) // 2)
+    frame["y"] = frame.x + at % 3 + random.normal(size=len(at))
+    return frame
+
+
+@pytest.mark.parametrize("terms", ["area + school", "school + area", "0 + area + school"])
+def test_a_nested_factor_is_named_once_and_the_outer_one_has_no_gap(cli, terms):
+    results, text = reported(cli, schools(), f"y ~ x + {terms}")
+    assert str(results["notes"]).count("school is nested in area") == 1
+    assert "is an exact combination" not in text
+    assert results["findings"]["area"]["estimate"] is None
+    assert "city vs city" not in text
+    assert "it cannot be estimated" in text
+
+
+def test_factors_that_only_overlap_are_not_called_nested(cli):
+    frame = schools()
+    frame.loc[frame.index[frame.school == "s0"][:20], "area"] = "farm"
+    _, text = reported(cli, frame, "y ~ x + school + area")
+    assert "area overlaps with school" in text
+    assert "is nested in" not in text
+
+
+def test_differences_between_groups_allow_for_clusters_that_the_run_finds(cli):
+    random = np.random.default_rng(4)
+    room = np.repeat(np.arange(80), 25)
+    frame = pd.DataFrame({"room": [f"r{one}" for one in room], "grade": np.where(room < 40, "first", "second")})
+    frame["small"] = room % 2
+    frame["y"] = 2 * random.normal(size=80)[room] + random.normal(size=len(room))
+    frame["y"] -= frame.groupby(["grade", "small"]).y.transform("mean")
+    frame["y"] += frame.small * (frame.grade == "first")  # one standard error by rooms, and five by rows
+    frame = frame.sample(frac=1, random_state=1)
+    naive, _ = reported(cli, frame.drop(columns="room"), "{formula: y ~ small, by: grade}")
+    declared, _ = reported(cli, frame, "{formula: y ~ small, by: grade, se: {cluster: room}}")
+    found, text = reported(cli, frame, "{formula: y ~ small, by: grade}")
+    assert naive["group_differences"]["small"]["p_adjusted"] < 0.05 < found["group_differences"]["small"]["p_adjusted"]
+    for key in ("group_differences", "group_average"):
+        assert found[key]["small"] == approx(declared[key]["small"])
+    assert "No slope for y clearly differs by grade" in text
+    assert "allow for rows with the same room" in text
+
+
+def test_slopes_of_series_that_wander_are_not_said_to_differ(cli):
+    walks = np.random.default_rng(2).normal(size=(2, 2, 200)).cumsum(axis=-1).reshape(2, -1)
+    frame = pd.DataFrame({"x": walks[0], "y": walks[1], "site": np.repeat(["north", "south"], 200)})
+    frame["y"] += 3 * frame.x * (frame.site == "north")
+    _, text = reported(cli, frame, "{formula: y ~ x, by: site}")
+    assert "differ by site cannot be assessed" in text
+
+
+@pytest.mark.parametrize(("focal", "controls", "slopes"), [("", "school", 2), (", focal: x", "z and school", 1)])
+def test_controls_are_not_compared_between_groups(cli, focal, controls, slopes):
+    frame = schools(35)
+    frame["y"] += (frame.grade == "first") * (0.4 * frame.x + 3 * (frame.school == "s7"))
+    model = f"{{formula: y ~ x + z + school, by: {{column: grade, pages: 0}}{focal}}}"
+    results, text = reported(cli, frame, model)
+    assert "The association of y with x differs between groups of grade." in text
+    assert f"not compared here: {controls}." in text
+    assert "school: s7" not in text.lower()
+    test = results["group_differences"]["x"]
+    assert test["p_adjusted"] == approx(slopes * test["p_value"], abs=0)
+    assert "school[s7]" in results["group_differences"]
