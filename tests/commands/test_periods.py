@@ -1,4 +1,5 @@
 import json
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT
 
-from mlrflow.commands import periods
+from mlrflow.commands import archive, periods
 from mlrflow.commands.run import outcomes, run_project
 from mlrflow.config import load_project
 from mlrflow.config.calendar import Span
@@ -120,3 +121,11 @@ def test_the_sales_example_needs_no_particular_date(today, now):
     today(now)
     (outcome,) = run_project(load_project(ROOT / "configs/sales.yaml"), output=ROOT / "absent", write=False)
     assert (outcome.results.period, len(terminal.alerts(outcome.results))) == ("2025-12", 0)
+
+
+def test_ctrl_c_while_the_index_is_written_waits_for_it(cli, monkeypatch):
+    render = archive.render_index
+    monkeypatch.setattr(archive, "render_index", lambda *given: signal.raise_signal(signal.SIGINT) or render(*given))
+    done = cli.run(MONTHLY, {"months.csv": months([1, 1])}, "--period", "2020-01..2020-02")
+    assert done.code == 130
+    assert json.loads((done.folder / "index.json").read_text())["periods"] == ["2020-01", "2020-02"]

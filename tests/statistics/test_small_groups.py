@@ -189,6 +189,14 @@ def test_each_period_of_a_rolling_window_is_protected(cli):
     assert found["data"]["data"]["columns"]["pay"]["mean"] == approx(STAFF.pay.drop(40).mean())
 
 
+def test_a_rolling_window_on_a_derived_date_is_refused():
+    source, period = {"derive": {"day": "day + 1"}}, {"every": "month", "column": "day", "window": 2}
+    config = {"data": {"data": source}, "models": {"m": "pay ~ tenure"}, "period": period, "report": {"min_cell": 5}}
+    rows = STAFF.assign(day=pd.to_datetime(["2026-01-15", "2026-02-15"] * 40))
+    with pytest.raises(mlrflow.ConfigError, match="two rolling windows can be subtracted"):
+        mlrflow.run(config, rows, period="2026-02")
+
+
 @pytest.mark.parametrize(
     ("source", "formula", "is_refused"),
     [

@@ -265,9 +265,3 @@ def shapes(view: View) -> Iterator[str]:
             )
             levels = f"all levels but {listing(quantity.left_out, 3)}" if quantity.left_out else "all levels"
             yield f"{subject} {verb} by {view.names.variable(quantity.variable)} ({levels} together, {evidence}){end}"
-
-
-def restated(view: View, statement: Statement, estimate: Estimate) -> str:
-    """Another estimate of the same finding, for the same step."""
-    scale = scale_of(view)
-    return scale.change_text(scale.change(estimate, statement.size))
